@@ -1,0 +1,5 @@
+import sys
+
+from forkenv.cli import forkenv
+
+sys.exit(forkenv())

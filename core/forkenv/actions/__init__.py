@@ -1,0 +1,40 @@
+"""The core's actions. `step` takes these objects, or dicts with their name under "type"."""
+
+from forkenv.actions.browser import Back, ClickElement, Fill, Goto, Targeted
+from forkenv.actions.common import Done, Wait
+from forkenv.actions.input import (
+    Click,
+    Drag,
+    KeyDown,
+    KeyUp,
+    MouseDown,
+    MouseUp,
+    MoveTo,
+    PressKeys,
+    ScrollBy,
+    TypeText,
+)
+from forkenv.actions.keys import NAMED_KEYS, US_SHIFTED, parse_keys
+
+__all__ = [
+    "NAMED_KEYS",
+    "US_SHIFTED",
+    "Back",
+    "Click",
+    "ClickElement",
+    "Done",
+    "Drag",
+    "Fill",
+    "Goto",
+    "KeyDown",
+    "KeyUp",
+    "MouseDown",
+    "MouseUp",
+    "MoveTo",
+    "PressKeys",
+    "ScrollBy",
+    "Targeted",
+    "TypeText",
+    "Wait",
+    "parse_keys",
+]

@@ -1,0 +1,28 @@
+"""The actions that every driver has."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import attrs
+
+from forkenv.actions.input import LongText
+from forkenv.structuring import Between
+
+
+@attrs.frozen
+class Done:
+    """End the episode, with the answer if one is asked. Success is false if it cannot be done."""
+
+    success: bool = True
+    answer: LongText | None = None
+
+
+@attrs.frozen
+class Wait:
+    """Let time pass in the world."""
+
+    seconds: Annotated[float, Between(0, 3600)] = 1.0
+
+
+COMMON_ACTIONS: dict[str, type] = {"done": Done, "wait": Wait}

@@ -1,0 +1,103 @@
+"""The verifiers that come with the core. Each is a measure too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, ClassVar
+
+import attrs
+
+from forkenv.errors import RequirementError, brief
+from forkenv.manifest.model import Seconds, Table
+from forkenv.paths import get_path
+from forkenv.reference import Reference
+from forkenv.values import Verdict
+from forkenv.verification import Absent, Ending, Uncompared, Verifier
+
+
+@attrs.frozen
+class State(Verifier):
+    """The value at a dotted path of the state."""
+
+    path: str = ""
+
+    def requires(self) -> Collection[str]:
+        return ["state_inspection"]
+
+    def read(self, ending: Ending) -> Any:
+        state = ending.world.state()
+        try:
+            return get_path(state, self.path)
+        except LookupError:
+            return Absent(f'the state has no "{self.path}": {brief(state)}')
+
+
+@attrs.frozen
+class Command(Verifier):
+    """The output of shell text in the world. Without a comparison it passes on exit status 0."""
+
+    run: str
+    timeout_s: Seconds = 60.0
+    uncompared: ClassVar[Uncompared] = "exists"
+
+    def requires(self) -> Collection[str]:
+        return ["shell"]
+
+    def read(self, ending: Ending) -> Any:
+        ran = ending.world.execute(self.run, self.timeout_s)
+        return Absent(ran.failure()) if ran.returncode else ran.stdout.rstrip("\n")
+
+
+@attrs.frozen
+class File(Verifier):
+    """The text of a file in the world. Without a comparison it passes if the file exists."""
+
+    path: str
+    uncompared: ClassVar[Uncompared] = "exists"
+
+    def requires(self) -> Collection[str]:
+        return ["shell"]
+
+    def read(self, ending: Ending) -> Any:
+        try:
+            return ending.world.read_file(self.path).decode(errors="replace")
+        except FileNotFoundError:
+            return Absent(f"there is no file {self.path}")
+
+
+@attrs.frozen
+class Answer(Verifier):
+    """The answer that the agent gave with `done`."""
+
+    def read(self, ending: Ending) -> Any:
+        return Absent("the agent gave no answer") if ending.answer is None else ending.answer
+
+
+@attrs.frozen
+class Driver(Verifier):
+    """The backend's own verdict."""
+
+    uncompared: ClassVar[Uncompared] = "verdict"
+
+    def preflight(self, has_hook: Callable[[str], bool]) -> None:
+        if not has_hook("evaluate"):
+            raise RequirementError("this driver has no evaluate hook, and so no verdict of its own")
+
+    def read(self, ending: Ending) -> Verdict:
+        return ending.world.evaluate()
+
+
+@attrs.frozen
+class Python(Verifier):
+    """What the user's function returns. It takes its arguments by name."""
+
+    function: Reference
+    args: Table = attrs.field(factory=dict)
+    uncompared: ClassVar[Uncompared] = "verdict"
+
+    def preflight(self, has_hook: Callable[[str], bool]) -> None:
+        self.function.check_parameters(["state", *attrs.fields_dict(Ending), *self.args])
+
+    def read(self, ending: Ending) -> Any:
+        offered = attrs.asdict(ending, recurse=False)
+        return self.function.call({"state": ending.world.state(), **offered, **self.args})

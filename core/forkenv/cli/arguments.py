@@ -1,0 +1,65 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import tomli
+
+from forkenv.errors import InputError
+
+
+def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
+    """MANIFEST, `--driver` and `--set`. Read the last two with `overrides_from`."""
+    parser.add_argument("manifest", metavar="MANIFEST", help="a task file or folder")
+    parser.add_argument("--driver", metavar="NAME", help="use this driver, not the manifest's")
+    add_set_argument(parser)
+
+
+def add_set_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a manifest key, in TOML: --set task.max_steps=5",
+    )
+
+
+def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
+    """`--agent` and its options. Read the options with `agent_options_from`."""
+    group = parser.add_argument_group("agent")
+    group.add_argument("--agent", metavar="NAME", help="scripted, random, model or module:callable")
+    group.add_argument("--model", metavar="PROVIDER:NAME", help="the model, for --agent model")
+    group.add_argument("--base-url", metavar="URL", help="the model's server, if it is your own")
+    group.add_argument(
+        "--agent-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="any other, in TOML",
+    )
+
+
+def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    overrides = _assignments("--set", arguments.set)
+    if driver := getattr(arguments, "driver", None):
+        overrides.setdefault("environment", {})["driver"] = driver
+    return overrides
+
+
+def agent_options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    named = {"model": arguments.model, "base_url": arguments.base_url}
+    given = {key: value for key, value in named.items() if value is not None}
+    return given | _assignments("--agent-option", arguments.agent_option)
+
+
+def _assignments(flag: str, lines: list[str]) -> dict[str, Any]:
+    try:
+        return tomli.loads("\n".join(lines))
+    except tomli.TOMLDecodeError as error:
+        raise InputError(
+            f"{flag} takes KEY=VALUE in TOML, where text needs quotes, as in"
+            f" {flag} 'key=\"text\"': {error.msg} in {lines[min(error.lineno, len(lines)) - 1]!r}"
+        ) from None

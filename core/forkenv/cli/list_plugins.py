@@ -1,0 +1,30 @@
+"""List the installed drivers with their capabilities, and the other plugins."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+import attrs
+
+from forkenv.cli.output import table
+from forkenv.plugins import plugin_names
+from forkenv.survey import survey_drivers
+
+_KINDS = ("agents", "interventions", "verifiers", "formats", "engines", "capabilities")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    drivers = survey_drivers()
+    others = {kind: names for kind in _KINDS if (names := plugin_names(kind))}
+    if arguments.json:
+        print(json.dumps({"drivers": list(map(attrs.asdict, drivers)), **others}))
+        return 0
+    rows = [(d.name, d.status, ", ".join(d.capabilities) or d.detail) for d in drivers]
+    print(table([("driver", "status", "capabilities, with default options"), *rows]), end="\n\n")
+    print(table((kind, ", ".join(names)) for kind, names in others.items()))
+    return 0

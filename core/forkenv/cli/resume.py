@@ -1,0 +1,63 @@
+"""Restore a step of a run, prove it, and let an agent go on. This runs the run's manifest."""
+
+from __future__ import annotations
+
+import argparse
+
+import attrs
+
+from forkenv.agents import load_agent, play
+from forkenv.cli.arguments import (
+    add_agent_arguments,
+    add_set_argument,
+    agent_options_from,
+    overrides_from,
+)
+from forkenv.cli.output import only_ours_on_stdout, report
+from forkenv.run import load_run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run folder")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--step", type=int, metavar="N", help="default: the last")
+    where.add_argument("--fraction", type=float, metavar="F", help="this far through, from 0 to 1")
+    where.add_argument("--before", metavar="TYPE", help="before the first action of this type")
+    parser.add_argument("--history", action="store_true", help="give the agent the earlier turns")
+    parser.add_argument("--condition", metavar="NAME", help="default: the run's")
+    parser.add_argument("--out", metavar="DIR", help="the run folder; default: a new one in ./runs")
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument(
+        "--manifest-dir", metavar="DIR", help="where the manifest's folder moved to"
+    )
+    parser.add_argument(
+        "--allow-changed-inputs", action="store_true", help="go on though an outside file changed"
+    )
+    add_set_argument(parser)
+    add_agent_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    parent, step = load_run(arguments.run), arguments.step
+    if arguments.fraction is not None or arguments.before is not None:
+        step = parent.pause(fraction=arguments.fraction, before=arguments.before).step
+    history = parent.history(step) if arguments.history else []
+    with only_ours_on_stdout():
+        env, _ = parent.resume(
+            step,
+            out=arguments.out,
+            condition=arguments.condition or parent.condition,
+            overrides=overrides_from(arguments),
+            fast_io=True,
+            record=True,
+            manifest_dir=arguments.manifest_dir,
+            allow_changed_inputs=arguments.allow_changed_inputs,
+        )
+        with env:
+            agent = load_agent(env, arguments.agent, agent_options_from(arguments))
+            result = play(env, agent, history=history)
+    assert env.proof
+    if not arguments.json:
+        print(f"restored, {env.proof}")
+    proof = attrs.asdict(env.proof) | {"level": env.proof.level}
+    return report(result, env.run_dir, arguments.json, proof=proof)

@@ -1,0 +1,133 @@
+"""Every error that forkenv raises on purpose. Each carries the commands' exit status."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class ForkenvError(Exception):
+    """The base of all errors; the message is written for the user."""
+
+    exit_status = 3
+
+
+class InputError(ForkenvError, ValueError):
+    """What was asked for is wrong, and nothing was changed."""
+
+    exit_status = 2
+
+
+class ManifestError(InputError):
+    """A manifest cannot be read, or holds a wrong key or value."""
+
+
+class RequirementError(InputError):
+    """The driver or this machine lacks something that the task needs."""
+
+
+class InvalidAction(InputError):
+    """An action is malformed. None of its batch was sent."""
+
+
+class NotResumable(InputError):
+    """A run or a step can be inspected but not restored."""
+
+
+class PluginError(InputError):
+    """A plugin cannot be used."""
+
+
+class UnknownPlugin(PluginError):
+    """No installed plugin has this name."""
+
+
+class MissingExtra(PluginError):
+    """The plugin is here, but the libraries of its extra are not."""
+
+
+class BrokenPlugin(PluginError):
+    """The plugin fails on import or is wired wrongly."""
+
+
+class DuplicatePlugin(PluginError):
+    """Two distributions claim one name."""
+
+
+class NotRunning(ForkenvError, RuntimeError):
+    """The environment is closed or was never reset, or its episode is over."""
+
+    exit_status = 2
+
+
+class DriverError(ForkenvError, RuntimeError):
+    """The world broke. The episode is over; `reset` or `restore` starts another."""
+
+
+class SetupError(DriverError):
+    """A set-up step failed."""
+
+
+class VerifierError(ForkenvError, RuntimeError):
+    """A verifier or a measure could not run. This is never a score of 0."""
+
+
+class InterventionError(ForkenvError, RuntimeError):
+    """An intervention raised, or returned something unusable."""
+
+
+class AgentError(ForkenvError, RuntimeError):
+    """An agent raised."""
+
+
+class RecordError(ForkenvError):
+    """A run folder cannot be written, or a part of it is missing or damaged."""
+
+
+class RestoreDiverged(ForkenvError):
+    """A restored world differs from the saved one.
+
+    `step` is the first step that differed, `fields` the differing paths and `region` the
+    differing part of the screen as (x, y, width, height). `image` shows the saved screen, the
+    restored one and their difference; `image_path` is its file, unless nothing is recorded.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        step: int = 0,
+        fields: Sequence[str] = (),
+        region: tuple[int, int, int, int] | None = None,
+        image: Image | None = None,
+        image_path: Path | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.step = step
+        self.fields = tuple(fields)
+        self.region = region
+        self.image = image
+        self.image_path = image_path
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that gives the nearest known name, or else all of them."""
+    by_folded = {option.casefold(): option for option in sorted(known)}
+    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f'Did you mean "{by_folded[nearest[0]]}"?'
+    return f"Known: {', '.join(by_folded.values()) or 'none'}."
+
+
+def describe(error: BaseException) -> str:
+    """An exception as text, with its type unless the message was written for the user."""
+    return str(error) if isinstance(error, ForkenvError) else f"{type(error).__name__}: {error}"
+
+
+def brief(value: object, limit: int = 120) -> str:
+    """A value's repr, cut to fit in a message."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."

@@ -1,0 +1,82 @@
+"""Digests, links and the user's cache."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+# Disk images are hashed once for each change, and not once for each run.
+_REMEMBER_ABOVE_BYTES = 32 << 20
+
+
+def cache_dir(name: str) -> Path:
+    """The folder `$XDG_CACHE_HOME/forkenv/NAME`, made if needed and private to the user."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "forkenv"
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (root / name).mkdir(mode=0o700, exist_ok=True)
+    return root / name
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """A file's SHA-256. That of a large file is remembered until its size or time changes."""
+    stat = path.stat()
+    if stat.st_size <= _REMEMBER_ABOVE_BYTES:
+        return sha256(path.read_bytes())
+    note = cache_dir("digests") / f"{stat.st_dev}-{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}"
+    if note.exists() and len(digest := note.read_text()) == 64:
+        return digest
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    note.write_text(digest)
+    return digest
+
+
+def tree_digests(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> dict[str, str]:
+    """The digest of each file below `root`, by relative path. Links are not followed."""
+    digests = {}
+    for path in sorted(root.iterdir()):
+        if path.is_symlink():
+            digests[path.name] = f"link to {os.readlink(path)}"
+        elif path.is_file():
+            digests[path.name] = file_digest(path)
+        elif path.is_dir() and not skip(path):
+            digests |= {f"{path.name}/{name}": v for name, v in tree_digests(path, skip).items()}
+    return digests
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Give a file that never changes a second name; across file systems, copy it."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def link_tree(source: Path, target: Path) -> None:
+    shutil.copytree(source, target, symlinks=True, copy_function=link_or_copy, dirs_exist_ok=True)
+
+
+def open_private(path: str, flags: int) -> int:
+    """An opener for `open` that makes files readable by their owner alone."""
+    return os.open(path, flags, 0o600)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a private file that appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with open(partial, "wb", opener=open_private) as file:
+            file.write(data)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise

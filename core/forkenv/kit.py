@@ -1,0 +1,55 @@
+"""Public building blocks for plugins, beside the contract that `forkenv` itself exports."""
+
+from forkenv.cli.arguments import (
+    add_agent_arguments,
+    add_manifest_arguments,
+    agent_options_from,
+    overrides_from,
+)
+from forkenv.cli.output import action_text, jsonable, table
+from forkenv.errors import brief, describe, suggest
+from forkenv.files import cache_dir, file_digest, link_or_copy
+from forkenv.frame import FrameBuffer
+from forkenv.loop import LoopThread
+from forkenv.manifest.document import Layer
+from forkenv.manifest.formats import TaskFormat
+from forkenv.paths import get_path, set_path
+from forkenv.plugins import load_plugin, plugin_names
+from forkenv.process import Child, Scratch
+from forkenv.reference import Reference
+from forkenv.schema import json_schema
+from forkenv.structuring import Invalid, structure, unstructure
+from forkenv.values import Region, Size
+
+__all__ = [
+    "Child",
+    "FrameBuffer",
+    "Invalid",
+    "Layer",
+    "LoopThread",
+    "Reference",
+    "Region",
+    "Scratch",
+    "Size",
+    "TaskFormat",
+    "action_text",
+    "add_agent_arguments",
+    "add_manifest_arguments",
+    "agent_options_from",
+    "brief",
+    "cache_dir",
+    "describe",
+    "file_digest",
+    "get_path",
+    "json_schema",
+    "jsonable",
+    "link_or_copy",
+    "load_plugin",
+    "overrides_from",
+    "plugin_names",
+    "set_path",
+    "structure",
+    "suggest",
+    "table",
+    "unstructure",
+]

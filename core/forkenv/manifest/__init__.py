@@ -1,0 +1,1 @@
+"""Reading manifests: files become one `Document`, which becomes a `Manifest`."""

@@ -1,0 +1,64 @@
+"""From a path to a `Document`, through the task format that claims the path."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from forkenv.errors import ManifestError, PluginError, suggest
+from forkenv.manifest.document import Document, Layer
+from forkenv.plugins import load_plugin, plugin_names
+
+
+class TaskFormat(Protocol):
+    """A kind of task file. Register the class under `forkenv.formats`."""
+
+    def claims(self, path: Path) -> bool:
+        """Whether this file or folder is in this format."""
+
+    def tasks(self, path: Path) -> Sequence[str]:
+        """The ids of its tasks."""
+
+    def load(self, path: Path, task_id: str) -> Sequence[Layer]:
+        """One task as manifest data; later layers override earlier ones."""
+
+
+def list_tasks(path: str | os.PathLike[str]) -> list[str]:
+    """The ids of the tasks in a manifest file or folder."""
+    task_format, absolute = _claim(path)
+    return list(task_format.tasks(absolute))
+
+
+def read_document(path: str | os.PathLike[str], task_id: str | None) -> Document:
+    task_format, absolute = _claim(path)
+    tasks = task_format.tasks(absolute)
+    if task_id is None:
+        if len(tasks) != 1:
+            raise ManifestError(f"{path} has {len(tasks)} tasks; choose one: {', '.join(tasks)}")
+        task_id = tasks[0]
+    elif task_id not in tasks:
+        raise ManifestError(f'{path} has no task "{task_id}". {suggest(task_id, tasks)}')
+    return functools.reduce(Document.with_layer, task_format.load(absolute, task_id), Document())
+
+
+def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:
+    absolute = Path(os.path.abspath(os.path.expanduser(path)))
+    if not absolute.exists():
+        raise ManifestError(f"{path}: no such file or folder")
+    unusable = []
+    # Ours goes first, so that reading a manifest imports no other format.
+    for name in sorted(plugin_names("formats"), key=lambda name: name != "toml"):
+        try:
+            task_format: TaskFormat = load_plugin("formats", name)()
+        except PluginError as error:
+            unusable.append(f"\n{error}")
+            continue
+        if task_format.claims(absolute):
+            return task_format, absolute
+    raise ManifestError(
+        f"{path} is not a .toml file or a folder with an env.toml, and no other task format"
+        f" ({', '.join(plugin_names('formats'))}) claims it.{''.join(unusable)}"
+    )

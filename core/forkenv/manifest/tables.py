@@ -1,0 +1,53 @@
+"""Tables that configure a plugin: its attrs init fields are the table's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import attrs
+
+from forkenv.errors import BrokenPlugin, InputError, ManifestError, describe, suggest
+from forkenv.manifest.document import Document
+from forkenv.plugins import load_plugin
+from forkenv.structuring import Keys, init_fields
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class _Typed:
+    type: str
+
+
+def build_plugin(document: Document, keys: Keys, kind: str, common: type[T]) -> tuple[str, Any, T]:
+    """Split a table into its `type`, that plugin, and the `common` keys of all of its kind."""
+    name = document.get(keys, _Typed, only=["type"]).type
+    with document.blaming(*keys, "type"):
+        cls = load_plugin(kind, name)
+    plugin = configure(document, keys, cls, also=["type", *key_names(common)])
+    return name, plugin, document.get(keys, common, only=key_names(common))
+
+
+def configure(document: Document, keys: Keys, cls: Any, also: Collection[str] = ()) -> Any:
+    """Construct `cls` from the table at `keys`, which may `also` hold keys meant for another."""
+    with document.blaming(*keys):
+        try:
+            own = key_names(cls)
+        except NameError as error:
+            raise BrokenPlugin(f"an annotation of {cls.__name__} is wrong: {error}") from error
+        for key in document.get(keys, dict[str, Any]):
+            if key not in own and key not in also:
+                hint = suggest(key, [*own, *also])
+                raise ManifestError(f"{document.where((*keys, key))}: unknown key. {hint}")
+        if attrs.has(cls):
+            return document.get(keys, cls, only=own)
+        try:
+            return cls()
+        except TypeError as error:
+            why = f"{cls.__name__} must be an attrs class to take options: {describe(error)}"
+            raise InputError(why) from error
+
+
+def key_names(cls: type) -> list[str]:
+    return [str(field.alias) for field in init_fields(cls)]

@@ -1,0 +1,63 @@
+"""`run.json`: all that is known of a run before its first step."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from forkenv.errors import InputError, RecordError
+from forkenv.record.layout import FORMAT, HEADER, read_part
+from forkenv.structuring import structure
+from forkenv.values import RestoreMode
+
+
+@attrs.frozen
+class Parent:
+    """The run and step that a run was restored from. `path` is relative to the child's folder."""
+
+    id: str
+    step: int
+    path: str
+
+
+@attrs.frozen(kw_only=True)
+class Header:
+    """`instruction` and `manifest` are in the codec's form."""
+
+    format: int = FORMAT
+    id: str
+    created: str
+    task: str
+    driver: str
+    condition: str | None
+    seed: int
+    instruction: Any
+    fast_io: bool
+    pictures: bool
+    restore: RestoreMode
+    inspect_only: str | None
+    side_effects: str | None
+    parent: Parent | None
+    proof: str | None
+    inputs: dict[str, str]
+    manifest: Any
+    origins: list[tuple[tuple[str, ...], str]]
+
+
+def read_header(run_dir: Path) -> Header:
+    if not (run_dir / HEADER).exists():
+        raise InputError(f"{run_dir} is not a run folder: it has no {HEADER}")
+    try:
+        data = json.loads(read_part(run_dir, HEADER))
+        version = data["format"]
+        if version <= FORMAT:
+            return structure(data, Header)
+    except (ValueError, TypeError, KeyError) as error:
+        raise RecordError(f"{run_dir / HEADER} is damaged: {error}") from None
+    raise InputError(
+        f"{run_dir} is in run format {version}, which is newer than format {FORMAT} of this"
+        " forkenv. Upgrade forkenv to open it."
+    )

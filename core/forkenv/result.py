@@ -1,0 +1,25 @@
+"""How an episode ended."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    reason: str
+    """"done", "terminated", "max_steps" or "timeout"; or, with no verdict, "closed" or "error"."""
+    steps: int
+    reward: float = 0.0
+    """The sum of the driver's rewards or, if it gave none, the score."""
+    passed: bool | None = None
+    score: float | None = None
+    """The lowest of the verifiers' scores, since all must pass."""
+    checks: list[dict[str, Any]] = attrs.field(factory=list)
+    measures: dict[str, Any] = attrs.field(factory=dict)
+    answer: str | None = None
+    success: bool | None = None
+    never_fired: list[str] = attrs.field(factory=list)
+    error: str | None = None
