@@ -1,0 +1,1 @@
+"""Three drivers whose worlds are declared in TOML and live in memory."""
