@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _work_in_tmp_path(tmp_path, monkeypatch):
+    """Runs go to ./runs unless told otherwise, and must not land in the checkout."""
+    monkeypatch.chdir(tmp_path)
