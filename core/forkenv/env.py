@@ -168,6 +168,11 @@ class Env:
         return self.plan.manifest.task
 
     @property
+    def world(self) -> World:
+        """The running world, true state included. It is for the experimenter, not the agent."""
+        return self._running().world
+
+    @property
     def capabilities(self) -> frozenset[str]:
         return self.plan.capabilities
 

@@ -18,7 +18,7 @@ from forkenv.plugins import load_plugin, plugin_names
 from forkenv.process import Child, Scratch
 from forkenv.reference import Reference
 from forkenv.schema import json_schema
-from forkenv.structuring import Invalid, structure, unstructure
+from forkenv.structuring import Invalid, Regex, structure, unstructure
 from forkenv.values import Region, Size
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Layer",
     "LoopThread",
     "Reference",
+    "Regex",
     "Region",
     "Scratch",
     "Size",
