@@ -1,0 +1,1 @@
+"""The `miniwob` driver: the MiniWoB++ pages, with their own instructions and rewards."""

@@ -1,0 +1,109 @@
+"""The driver's `[environment.options]`, and what follows from them."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urljoin, urlsplit
+
+import attrs
+
+from forkenv import Between
+from forkenv.kit import Size
+from forkenv_playwright.app_server import Server
+from forkenv_playwright.hosts import BLANK, LOOPBACK, SITE, HostPattern, Hosts
+from forkenv_playwright.session import Settings
+
+Seconds = Annotated[float, Between(0.01, 3600)]
+
+
+@attrs.define(eq=False, kw_only=True)
+class Options:
+    url: str | None = None
+    serve: Path | None = None
+    server: Server | None = None
+    allow_hosts: tuple[HostPattern, ...] | None = None
+    uploads: tuple[Path, ...] = ()
+    state_script: str | None = None
+    viewport: Size = (1280, 720)
+    device_scale_factor: Annotated[float, Between(0.5, 4)] = 1.0
+    locale: str = "en-US"
+    timezone: str = "UTC"
+    clock: Literal["controlled", "real"] | None = None
+    start_time: Annotated[str, datetime.datetime.fromisoformat] = "2026-01-05T09:00:00Z"
+    seconds_per_action: Annotated[float, Between(0, 3600)] = 1.0
+    patience_s: Seconds = 3.0
+    action_timeout_s: Seconds = 30.0
+    browser: str | None = None
+    browser_args: tuple[str, ...] = ()
+    headless: bool = True
+
+    def __attrs_post_init__(self) -> None:
+        if self.serve and self.server:
+            raise ValueError("give either serve or server")
+        if self.serve and not self.serve.is_dir():
+            raise ValueError(f"serve: {self.serve} is not a folder")
+        for path in self.uploads:
+            if not path.is_file():
+                raise ValueError(f"uploads: {path} is not a file")
+        if len({path.name for path in self.uploads}) < len(self.uploads):
+            raise ValueError("uploads: two files have one name, and an agent asks for them by name")
+        url = self.start_url
+        if not re.match(f"https?://|data:|{BLANK}$", url):
+            raise ValueError(
+                f'url: "{url}" is not an http or https URL. For local pages, name their folder'
+                " with serve and give a url relative to it."
+            )
+        if url.startswith("http") and not self.hosts.allows(url):
+            raise ValueError(f"url: {self.hosts.why_blocked(url)}")
+
+    @property
+    def has_site(self) -> bool:
+        return bool(self.serve or self.server)
+
+    @property
+    def start_url(self) -> str:
+        return urljoin(SITE, self.url or "") if self.has_site else self.url or BLANK
+
+    @property
+    def hosts(self) -> Hosts:
+        usual = LOOPBACK if self.has_site else ("*",)
+        return Hosts(usual if self.allow_hosts is None else self.allow_hosts, self.has_site)
+
+    @property
+    def is_controlled(self) -> bool:
+        """A live site is left its real clock, unless the manifest says otherwise."""
+        is_live = urlsplit(self.start_url).hostname not in (None, *LOOPBACK)
+        return self.clock == "controlled" if self.clock else not is_live
+
+    def settings(self) -> Settings:
+        width, height = (round(side * self.device_scale_factor) for side in self.viewport)
+        return Settings(
+            screen=(width, height),
+            scale=self.device_scale_factor,
+            hosts=self.hosts,
+            uploads={path.name: path for path in self.uploads},
+            controlled=self.is_controlled,
+            action_ms=round(self.seconds_per_action * 1000),
+            patience_s=self.patience_s,
+            timeout_s=self.action_timeout_s,
+        )
+
+    def context_options(self) -> dict[str, Any]:
+        return {
+            "viewport": dict(zip(("width", "height"), self.viewport, strict=True)),
+            "device_scale_factor": self.device_scale_factor,
+            "locale": self.locale,
+            "timezone_id": self.timezone,
+        }
+
+    def page_config(self, seed: int) -> dict[str, Any]:
+        start = datetime.datetime.fromisoformat(self.start_time)
+        return {
+            "seed": str(seed),
+            "controlled": self.is_controlled,
+            "epoch": round(start.replace(tzinfo=start.tzinfo or datetime.UTC).timestamp() * 1000),
+            "patience": self.patience_s * 1000,
+        }

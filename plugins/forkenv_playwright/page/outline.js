@@ -1,0 +1,168 @@
+// The accessibility outline: one line for each element that means something or can be used.
+
+const TAG_ROLES = {
+  article: "article", aside: "complementary", button: "button", canvas: "canvas",
+  details: "group", dialog: "dialog", fieldset: "group", footer: "contentinfo", form: "form",
+  frame: "iframe", h1: "heading", h2: "heading", h3: "heading", h4: "heading", h5: "heading",
+  h6: "heading", header: "banner", iframe: "iframe", img: "image", li: "listitem", main: "main",
+  meter: "meter", nav: "navigation", ol: "list", optgroup: "group", option: "option",
+  output: "status", p: "paragraph", progress: "progressbar", summary: "button", svg: "image",
+  table: "table", td: "cell", textarea: "textbox", th: "columnheader", tr: "row", ul: "list",
+  video: "video",
+};
+const INPUT_ROLES = {
+  button: "button", checkbox: "checkbox", file: "button", image: "button", number: "spinbutton",
+  radio: "radio", range: "slider", reset: "button", search: "searchbox", submit: "button",
+};
+const PLAIN_INPUTS = new Set(["text", "button", "submit", "checkbox", "radio", "range", "number"]);
+const NAMED_BY_CONTENT = new Set(["button", "link", "heading", "option", "tab", "menuitem"]);
+const ARIA_STATES = ["checked", "selected", "expanded", "pressed", "disabled", "invalid"];
+
+const isEditingHost = (e) => e.isContentEditable && !e.parentElement?.isContentEditable;
+
+function roleOf(element) {
+  const declared = element.getAttribute("role")?.match(/[\w-]+/)?.[0];
+  if (declared) return ["none", "presentation"].includes(declared) ? null : declared;
+  switch (element.localName) {
+    case "a":
+      return element.hasAttribute("href") ? "link" : null;
+    case "input":
+      return INPUT_ROLES[element.type] ?? "textbox";
+    case "select":
+      return element.multiple || element.size > 1 ? "listbox" : "combobox";
+  }
+  return isEditingHost(element) ? "textbox" : (TAG_ROLES[element.localName] ?? null);
+}
+
+function labelText(label, control) {
+  const parts = [...childrenOf(label)].filter((node) => node !== control);
+  const text = (node) => (node.nodeType === Node.TEXT_NODE ? node.data : "");
+  return parts.map((node) => (node instanceof Element ? textOf(node) : text(node))).join("");
+}
+
+function givenName(element) {
+  const attribute = (name) => element.getAttribute(name);
+  const root = element.getRootNode();
+  const labelledBy = attribute("aria-labelledby")?.split(/\s+/) ?? [];
+  const isButton = element.localName === "input" && /^(button|submit|reset)$/.test(element.type);
+  const candidates = [
+    labelledBy.map((id) => root.getElementById(id)?.textContent ?? "").join(" "),
+    attribute("aria-label"),
+    [...(element.labels ?? [])].map((label) => labelText(label, element)).join(" "),
+    isButton ? element.value || element.type : null,
+    ["option", "optgroup"].includes(element.localName) ? element.label : null,
+    attribute("alt"),
+    attribute("placeholder"),
+  ];
+  return candidates.map((name) => squeeze(name ?? "")).find(Boolean) ?? "";
+}
+
+/** What a form control holds, or undefined for any other element. */
+function valueOf(element) {
+  if (element.localName === "select") {
+    const values = [...element.selectedOptions].map((option) => option.value);
+    return element.multiple ? values : (values[0] ?? null);
+  }
+  if (element.localName === "textarea") return element.value;
+  if (element.localName !== "input") return isEditingHost(element) ? element.innerText : undefined;
+  if (element.type === "file") return [...element.files].map((file) => file.name);
+  if (/^(checkbox|radio)$/.test(element.type)) return element.checked;
+  return /^(button|submit|reset|image)$/.test(element.type) ? undefined : element.value;
+}
+
+function propertiesOf(element, focused) {
+  const properties = [];
+  const add = (name, value) => properties.push(`${name}=${JSON.stringify(value)}`);
+  const value = valueOf(element) ?? element.getAttribute("aria-valuenow");
+  if (element.localName === "input" && !PLAIN_INPUTS.has(element.type)) add("type", element.type);
+  if (typeof value === "boolean") properties.push(value ? "checked" : "unchecked");
+  else if (element.type === "password") add("value", "\u2022".repeat(value.length));
+  else if (value !== null) add("value", value);
+  if (/^h[1-6]$/.test(element.localName)) add("level", Number(element.localName[1]));
+  if (element.localName === "a" && element.hasAttribute("href")) {
+    add("href", element.getAttribute("href").replace(/^(blob|data):.*/s, "$1:"));
+  }
+  if (element.localName === "option" && element.selected) properties.push("selected");
+  if (element.localName === "details") properties.push(element.open ? "expanded" : "collapsed");
+  if (element.matches(":disabled")) properties.push("disabled");
+  if (element.readOnly === true) properties.push("readonly");
+  if (element.required === true) properties.push("required");
+  for (const name of ARIA_STATES) {
+    if (element.getAttribute(`aria-${name}`) === "true") properties.push(name);
+  }
+  if (element.getAttribute("aria-expanded") === "false") properties.push("collapsed");
+  if (element === focused) properties.push("focused");
+  return properties;
+}
+
+function isClickable(element, style, parentStyle) {
+  if (element === document.body || element === document.documentElement) return false;
+  return (
+    listening.has(element) ||
+    Boolean(element.onclick || element.onmousedown) ||
+    element.getAttribute("tabindex") === "0" ||
+    element.getAttribute("draggable") === "true" ||
+    (style.cursor === "pointer" && parentStyle.cursor !== "pointer")
+  );
+}
+
+/** A list of items: runs of text, "\n" between blocks, and {id, role, name, properties, items}. */
+function itemsUnder(element, style, focused) {
+  if (element.localName === "textarea" || isFrame(element)) return [];
+  return [...childrenOf(element)].flatMap((child) => {
+    if (child.nodeType === Node.ELEMENT_NODE) return itemsFor(child, style, focused);
+    const shown = child.nodeType === Node.TEXT_NODE && style.visibility === "visible";
+    return shown ? [child.data.replace(/\s+/g, " ")] : [];
+  });
+}
+
+function itemsFor(element, parentStyle, focused) {
+  const style = drawnStyle(element);
+  if (!style || element.getAttribute("aria-hidden") === "true") return [];
+  const items = itemsUnder(element, style, focused);
+  const role = roleOf(element) ?? (isClickable(element, style, parentStyle) ? "clickable" : null);
+  if (!role || style.visibility !== "visible") {
+    return isInline(style) && element.localName !== "br" ? items : ["\n", ...items, "\n"];
+  }
+  const node = { element, role, name: givenName(element), items: joinText(items) };
+  const onlyText = node.items.length === 1 && typeof node.items[0] === "string";
+  if (!node.name && (NAMED_BY_CONTENT.has(role) || onlyText) && !isEditingHost(element)) {
+    node.name = squeeze(textOf(element)) || node.items.find((item) => item.name)?.name || "";
+  }
+  node.name ||= squeeze(element.getAttribute("title") ?? "");
+  if (onlyText && node.items[0] === node.name) node.items = [];
+  node.properties = propertiesOf(element, focused);
+  return [node];
+}
+
+function joinText(items) {
+  const joined = [""];
+  for (const item of items) {
+    if (typeof item !== "string") joined.push(item, "");
+    else if (item === "\n") joined.push("");
+    else joined[joined.length - 1] += item;
+  }
+  return joined.map((item) => (typeof item === "string" ? squeeze(item) : item)).filter(Boolean);
+}
+
+function writeLines(items, prefix, indent, lines) {
+  for (const item of items) {
+    // Text is quoted, so that a page cannot write what looks like a line of the outline.
+    if (typeof item === "string") {
+      lines.push(`${indent}text ${JSON.stringify(item)}`);
+      continue;
+    }
+    const name = item.name ? [JSON.stringify(item.name)] : [];
+    const words = [`[${prefix}${idOf(item.element)}]`, item.role, ...name, ...item.properties];
+    lines.push(indent + words.join(" "));
+    if (isFrame(item.element)) lines.push(`${indent}  ${frameMark(item.element)}`);
+    writeLines(item.items, prefix, `${indent}  `, lines);
+  }
+  return lines;
+}
+
+api.accessibility = (prefix) => {
+  const root = document.documentElement;
+  const items = root ? itemsFor(root, {}, focusedElement()) : [];
+  return writeLines(joinText(items), prefix, "", []).join("\n");
+};
