@@ -28,7 +28,7 @@ class Driver:
         self.instance = instance
         if faults := wiring_faults(type(instance)):  # type: ignore[arg-type]
             raise BrokenPlugin(f'driver "{name}" is wired wrongly: {" ".join(faults.values())}')
-        manager = pluggy.PluginManager("forkenv")
+        self.manager = manager = pluggy.PluginManager("forkenv")
         manager.add_hookspecs(DriverHooks)
         manager.register(instance)
         callers = {hook: getattr(manager.hook, hook) for hook in HOOK_PARAMETERS}

@@ -217,7 +217,7 @@ class Episode:
             self._trail.append(Played(step, tuple(_dicts(executed)), self._response_edits, witness))
             base = None if step else Base(None, tuple(self._trail), {})
         elif mode == "native" and writer and writer.checkpoint_is_due(step):
-            base = Base(self.world.save(step), (), self._responses.seen())
+            base = Base(self.world.save(step, just_reset=not step), (), self._responses.seen())
         return snapshot, edits, base
 
     def _log(

@@ -114,12 +114,13 @@ class RestoreDiverged(ForkenvError):
         self.image_path = image_path
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that gives the nearest known name, or else all of them."""
+def suggest(name: str, known: Iterable[str], listing: bool = False) -> str:
+    """Sentences that give the nearest known name, and all of them if none is near or if asked."""
     by_folded = {option.casefold(): option for option in sorted(known)}
-    if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
-        return f'Did you mean "{by_folded[nearest[0]]}"?'
-    return f"Known: {', '.join(by_folded.values()) or 'none'}."
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    guess = [f'Did you mean "{by_folded[near]}"?' for near in nearest]
+    everything = [f"Known: {', '.join(by_folded.values()) or 'none'}."]
+    return " ".join(guess + everything if listing else guess or everything)
 
 
 def describe(error: BaseException) -> str:

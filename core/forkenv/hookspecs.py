@@ -51,10 +51,11 @@ class DriverHooks(Protocol):
         """Give defaults for what a manifest leaves out, and declare side effects."""
 
     @hookspec
-    def preflight(self, restore: RestoreMode) -> None:
+    def preflight(self, restore: RestoreMode) -> str | None:
         """Raise `RequirementError` if this machine, these options or this mode cannot work.
 
-        Say how to mend it. `forkenv doctor` calls this too, with default options.
+        Say how to mend it. `forkenv doctor` calls this too, with default options, and shows any
+        note that it returns.
         """
 
     # An episode.
@@ -117,10 +118,11 @@ class DriverHooks(Protocol):
     # Saving and restoring.
 
     @hookspec
-    def checkpoint(self, directory: Path) -> Any:
+    def checkpoint(self, directory: Path, just_reset: bool) -> Any:
         """Return the whole state as plain values, bytes or arrays, leaving the world as it is.
 
-        Large things go in `directory`, whose files must never change afterwards.
+        Large things go in `directory`, whose files must never change afterwards. With `just_reset`
+        the world has only been looked at since `reset`, so a cached start may be handed out again.
         """
 
     @hookspec

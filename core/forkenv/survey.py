@@ -66,14 +66,14 @@ def _inspect(name: str) -> DriverReport:
             return DriverReport(name, "needs options", f"set {', '.join(required)}")
         driver = Driver(name, cls())
         capabilities = sorted(driver.call("capabilities"))
-        driver.call("preflight", restore="off")
+        note = driver.call("preflight", restore="off") or ""
     except MissingExtra as error:
         return DriverReport(name, "needs extra", str(error))
     except RequirementError as error:
         return DriverReport(name, "unmet", str(error), capabilities)
     except (ForkenvError, TypeError, ValueError) as error:
         return DriverReport(name, "broken", describe(error))
-    return DriverReport(name, "ready", "", capabilities)
+    return DriverReport(name, "ready", note, capabilities)
 
 
 if __name__ == "__main__":

@@ -140,10 +140,12 @@ class World:
             raise self.driver.fault(f"failed in volatile: {error}") from None
         return declared + self.plan.manifest.environment.volatile
 
-    def save(self, step: int) -> Saved:
+    def save(self, step: int, just_reset: bool = False) -> Saved:
         wanted = any(self.driver.takes(hook, "directory") for hook in ("checkpoint", "restore"))
         folder = new_saved_folder() if wanted else None
-        value = self.driver.call("checkpoint", directory=folder and folder.path)
+        value = self.driver.call(
+            "checkpoint", directory=folder and folder.path, just_reset=just_reset
+        )
         with self.plain_values("checkpoint"):
             return Saved(step, PLAIN.encode(value), folder)
 

@@ -54,7 +54,8 @@ class ActionSpace:
         if not isinstance(name, str):
             raise InvalidAction(f'action {brief(raw)} needs a "type": {", ".join(self.types)}')
         if name not in self.types:
-            raise InvalidAction(f'the driver has no action "{name}". {suggest(name, self.types)}')
+            hint = suggest(name, self.types, listing=True)
+            raise InvalidAction(f'the driver has no action "{name}". {hint}')
         value: Any = structure(fields, self.types[name])
         lowered = Input(tuple(value.events())) if isinstance(value, InputAction) else value
         return Action(name, value, lowered)

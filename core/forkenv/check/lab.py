@@ -1,0 +1,159 @@
+"""The worlds and reference runs that the checks share."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from forkenv.actions.common import Done
+from forkenv.check.report import Request, Skip
+from forkenv.codec import PLAIN
+from forkenv.driver import Driver
+from forkenv.errors import InputError
+from forkenv.files import tree_digests
+from forkenv.frame import Frame
+from forkenv.manifest.formats import read_document
+from forkenv.manifest.model import Manifest
+from forkenv.plan import Plan
+from forkenv.preflight import preflight
+from forkenv.restoration import await_match
+from forkenv.snapshot import Saved, Snapshot
+from forkenv.values import Observation
+from forkenv.world import World
+
+
+@attrs.frozen
+class Seen:
+    """A world after a step. `outcome` is each action's (ok, reward, terminated)."""
+
+    snapshot: Snapshot
+    outcome: list[tuple[bool, float | None, bool]] | None = None
+    saved: Saved | None = None
+    files: dict[str, str] | None = None
+
+    def files_now(self) -> dict[str, str] | None:
+        return tree_digests(self.saved.folder.path) if self.saved and self.saved.folder else None
+
+
+class Lab:
+    def __init__(self, request: Request, watch: Callable[[Driver], Driver]) -> None:
+        self.request = request
+        self.run_dir = Path(request.folder, "run")
+        document = read_document(request.manifest, request.task_id)
+        self.document = document.with_overrides(PLAIN.decode(request.overrides))
+        self.manifest = self.document.get((), Manifest)
+        self.seed = self.manifest.task.seed
+        self.length: int | None = None
+        """How many of the task's actions are played before its episode ends, once known."""
+        self._watch = watch
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        """Without interventions: it is the driver that is checked."""
+        plan = preflight(self.document)
+        return attrs.evolve(
+            plan, new_driver=lambda: self._watch(plan.new_driver()), interventions=()
+        )
+
+    @contextlib.contextmanager
+    def world(self, reset: bool = True) -> Iterator[World]:
+        world = World(self.plan)
+        try:
+            if reset:
+                self.reset(world)
+            yield world
+        finally:
+            # Whether `close` works has checks of its own, and must not hide this one's result.
+            with contextlib.suppress(Exception):
+                world.close()
+
+    def reset(self, world: World) -> None:
+        world.reset(self.seed)
+        world.settle()
+
+    def walk(self, world: World, start: int = 0) -> Iterator[tuple[int, Any, bool]]:
+        """Play on from a step. Yields (step, outcome, settled), first for the start itself."""
+        yield start, None, world.settle()
+        script = self.manifest.task.actions[: self.manifest.task.max_steps]
+        for step, raw in enumerate(script[start : self.length], start + 1):
+            outcome = [(bool(r.ok), r.reward, bool(r.terminated)) for r in world.play(raw)]
+            yield step, outcome, world.settle()
+            is_done = any(isinstance(action.value, Done) for action in self.plan.actions.parse(raw))
+            if is_done or any(terminated for _, _, terminated in outcome):
+                return
+
+    def record(self, world: World, save_at: Sequence[int] = ()) -> list[Seen]:
+        trace = []
+        for step, outcome, settled in self.walk(world):
+            snapshot = frozen(world.snapshot(settled))
+            seen = Seen(snapshot, outcome, world.save(step) if step in save_at else None)
+            trace.append(attrs.evolve(seen, files=seen.files_now()))
+        return trace
+
+    @functools.cached_property
+    def reference(self) -> list[Seen]:
+        """The task's actions, played on a new instance."""
+        with self.world() as world:
+            return self.record(world)
+
+    @functools.cached_property
+    def points(self) -> list[int]:
+        """The steps at which restoration is checked."""
+        assert self.length is not None
+        steps, chosen = range(self.length + 1), self.request.restore_points
+        for step in chosen or ():
+            if not -len(steps) <= step < len(steps):
+                raise InputError(
+                    f"--restore-points: the task has steps 0 to {steps[-1]}, not {step}"
+                )
+        return sorted({steps[step] for step in chosen}) if chosen else list(steps)
+
+    def match(self, world: World, expected: Snapshot, when: str) -> None:
+        _, comparison = await_match(world, expected, True)
+        if comparison.fields:
+            raise AssertionError(f"{when}, expected the same world; saw {comparison}")
+        if not comparison.compared:
+            raise Skip(f"nothing could be compared: {'; '.join(comparison.ignored)}")
+
+    def follow(self, world: World, trace: Sequence[Seen], start: int, when: str) -> None:
+        """Play on from `start`, and expect what `trace` saw after each later step."""
+        for step, outcome, _ in self.walk(world, start):
+            if step > start:
+                expected = trace[step].outcome
+                if expected is not None and outcome != expected:
+                    raise AssertionError(
+                        f"{when}, at step {step} expected (ok, reward, terminated) to be"
+                        f" {expected}; saw {outcome}"
+                    )
+                self.match(world, trace[step].snapshot, f"{when}, at step {step}")
+
+    def need_restoration(self) -> None:
+        if self.plan.inspect_only:
+            raise Skip(f'restore is "off": {self.plan.inspect_only}')
+
+    def need_checkpoints(self) -> None:
+        self.need_restoration()
+        if self.plan.restore != "native":
+            raise Skip('restore = "replay" takes no checkpoints')
+
+    def need_actions(self) -> None:
+        if not self.manifest.task.actions:
+            raise Skip("the task lists no actions; give it a known solution in task.actions")
+
+
+def frozen(snapshot: Snapshot) -> Snapshot:
+    """A copy that even a driver which breaks its promises cannot change."""
+    return attrs.evolve(snapshot, observation=deep_copy(snapshot.observation))
+
+
+def deep_copy(observation: Observation) -> Observation:
+    return {
+        name: Frame.of(value.image()) if isinstance(value, Frame) else copy.deepcopy(value)
+        for name, value in observation.items()
+    }
