@@ -1,0 +1,84 @@
+import pytest
+from support import write
+from support.counter import add
+
+from forkenv import InputError, SetupError, VerifierError, load_run, play
+
+
+def state(path, **comparison):
+    return {"type": "state", "path": path, **comparison}
+
+
+@pytest.mark.parametrize(
+    ("verify", "passed", "score"),
+    [
+        ([], None, None),
+        ([state("value", equals=2), state("said", matches="^hel+o$")], True, 1),
+        ([state("value", equals=2), state("said", contains="bye")], False, 0),
+        ([state("value", equals="2")], False, 0),
+        ([state("value", at_least=1, at_most=2)], True, 1),
+        ([state("", contains={"value": 2})], True, 1),
+        ([state("no.such.path", equals=2)], False, 0),
+        ([{"type": "answer", "equals": "two"}], True, 1),
+        ([{"type": "driver"}], False, 2 / 3),
+        ([{"type": "driver", "at_least": 0.5}], True, 1),
+        ([{"type": "python", "function": "judge:near", "args": {"goal": 2}}], True, 1),
+        ([{"type": "python", "function": "judge.py:half"}], False, 0.5),
+    ],
+    ids=str,
+)
+def test_verdicts(make, tmp_path, verify, passed, score):
+    write(
+        tmp_path / "judge.py",
+        "def near(state, goal, answer): return state['value'] == goal and answer == 'two'\n"
+        "def half(): return 0.5",
+    )
+    env = make(task={"verify": verify})
+    env.reset()
+    _, reward, _, info = env.step(
+        [add(2), {"type": "say", "text": "hello"}, {"type": "done", "answer": "two"}]
+    )
+    assert (info["verifier"]["passed"], info["verifier"]["score"]) == (passed, score)
+    assert reward == (score or 0)
+
+
+def test_measures_are_kept(make):
+    measures = [{"name": "value", **state("value")}, {"name": "absent", **state("nothing")}]
+    env = make(task={"measure": measures})
+    play(env)
+    assert load_run(env.run_dir).result.measures == {"value": 3, "absent": None}
+
+
+@pytest.mark.parametrize("body", ["return 1 / 0", "return None", "return 'yes'"])
+def test_a_broken_verifier_is_an_error_and_its_step_is_kept(make, tmp_path, body):
+    write(tmp_path / "judge.py", f"def judge(): {body}")
+    env = make(task={"verify": [{"type": "python", "function": "judge:judge"}]})
+    env.reset()
+    with pytest.raises(VerifierError):
+        env.step(add(), mark_done=True)
+    run = load_run(env.run_dir)
+    assert (run.steps[1].state["value"], run.result.reason, run.result.score) == (1, "error", None)
+
+
+def test_verifiers_run_once(make, tmp_path):
+    write(tmp_path / "judge.py", "calls = []\ndef judge(): calls.append(1); return len(calls)")
+    env = make(task={"measure": [{"name": "calls", "type": "python", "function": "judge:judge"}]})
+    assert play(env).measures == env.finish().measures == {"calls": 1}
+
+
+def test_a_function_that_could_never_be_called_is_refused_at_once(make, tmp_path):
+    write(tmp_path / "judge.py", "def judge(stat): ...")
+    with pytest.raises(InputError, match='takes "stat"; it may take state'):
+        make(task={"verify": [{"type": "python", "function": "judge:judge"}]})
+
+
+def test_python_set_up_runs_after_reset_and_a_failure_is_an_error(make, tmp_path):
+    write(
+        tmp_path / "prepare.py",
+        "def fill(world, by): world.play({'type': 'add', 'amount': 6 // by})",
+    )
+    assert make(task={"setup": [{"python": "prepare:fill", "args": {"by": 2}}]}).reset()[
+        "structured"
+    ] == {"value": 3}
+    with pytest.raises(SetupError, match=r"task.setup\[0\].*ZeroDivisionError"):
+        make(task={"setup": [{"python": "prepare:fill", "args": {"by": 0}}]}).reset()
