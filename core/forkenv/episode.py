@@ -245,11 +245,13 @@ class Episode:
         ending = Ending(self.world, self.progress.step, answer, success, run_dir)
         checks = self.plan.judge.verdicts(ending)
         score = min((check["score"] for check in checks), default=None)
+        passed = all(check["passed"] for check in checks) if checks else None
+        final = float((score if self.world.task.reward == "score" else passed) or 0)
         return Result(
             reason=reason,
             steps=self.progress.step,
-            reward=(score or 0.0) if self.progress.reward is None else self.progress.reward,
-            passed=all(check["passed"] for check in checks) if checks else None,
+            reward=final if self.progress.reward is None else self.progress.reward,
+            passed=passed,
             score=score,
             checks=checks,
             measures=self.plan.judge.measure(ending),

@@ -56,7 +56,8 @@ class Plan:
     def world_key(self) -> tuple[Any, ...]:
         """Equal for plans whose checkpoints fit each other."""
         environment = self.manifest.environment
-        return environment.driver, environment.options, self.restore, self.manifest.task.setup
+        options = environment.options_for.get(environment.driver, {}) | environment.options
+        return environment.driver, options, self.restore, self.manifest.task.setup
 
 
 def input_digest(path: Path) -> str:

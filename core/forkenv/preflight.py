@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable
+import json
+import shlex
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -50,6 +52,8 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     restore, inspect_only = offer.restoration(environment.restore)
     judge = _judge(offer, manifest)
     interventions = _interventions(offer, manifest, condition, actions, observe)
+    with document.blaming("task", "needs"):
+        _check_needs(task.needs, environment.provides)
     with document.blaming("environment"):
         offer.driver.call("preflight", restore=restore)
     source = [document.get(("environment", "driver"), Reference)] if ":" in offer.name else []
@@ -86,8 +90,8 @@ def driver_class(document: Document, name: str) -> Any:
 
 
 def driver_factory(document: Document, name: str) -> Callable[[], Driver]:
-    cls = driver_class(document, name)
-    return lambda: Driver(name, configure(document, ("environment", "options"), cls))
+    cls, filled = driver_class(document, name), document.with_options_for(name)
+    return lambda: Driver(name, configure(filled, ("environment", "options"), cls))
 
 
 @attrs.frozen
@@ -176,6 +180,16 @@ def _who_has(capability: str) -> str:
 
     names = [report.name for report in survey_drivers() if capability in report.capabilities]
     return f"Drivers that have it: {', '.join(names) or 'none that is installed'}."
+
+
+def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
+    """What is installed in a guest is beyond a driver's knowledge, so the user vouches for it."""
+    if unmet := [f"\n  {name}: {what}" for name, what in needs.items() if name not in provided]:
+        setting = shlex.quote(f"environment.provides={json.dumps(list(needs))}")
+        raise RequirementError(
+            f"the task needs what no driver supplies by itself:{''.join(unmet)}\nIf your"
+            f" environment has these, or the task can do without, say so: --set {setting}"
+        )
 
 
 def _judge(offer: _Offer, manifest: Manifest) -> Judge:

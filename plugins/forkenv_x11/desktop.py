@@ -6,7 +6,8 @@ import contextlib
 import re
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import attrs
@@ -47,7 +48,10 @@ class Desktop:
     """Construct it, `start` it, and `close` it whether or not it started."""
 
     def __init__(
-        self, options: DesktopOptions, vnc: tuple[socket.socket, str] | None = None
+        self,
+        options: DesktopOptions,
+        vnc: tuple[socket.socket, str] | None = None,
+        home: Path | None = None,
     ) -> None:
         self._options, self._vnc = options, vnc
         self._cleanup = contextlib.ExitStack()
@@ -57,11 +61,12 @@ class Desktop:
             network=options.network,
             mounts=options.mounts,
             variables=options.env,
+            home=home,
             viewers=vnc[0] if vnc else None,
         )
         self._cleanup.callback(self.session.close)
 
-    def start(self, setup: Callable[[], None]) -> None:
+    def start(self) -> None:
         options = self._options
         self._x = self.session.connect(options.display, options.size, options.start_timeout_s)
         self._cleanup.callback(self._x.close)
@@ -72,9 +77,11 @@ class Desktop:
             self._cleanup.callback(self._leave_as_found)
         if self._vnc:
             self.session.serve_vnc(*self._vnc)
-        setup()
+
+    def launch(self) -> None:
+        """Start the manifest's programs. Set-up goes between `start` and this."""
         with self.explained():
-            self._launch(time.monotonic() + options.start_timeout_s)
+            self._launch(time.monotonic() + self._options.start_timeout_s)
 
     def send(self, action: Input) -> None:
         with self.explained():

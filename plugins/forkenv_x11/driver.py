@@ -75,7 +75,9 @@ class X11(DesktopOptions):
             host, port = self.vnc_address = self._viewers.getsockname()
             print(f"VNC view at {host}:{port}, password {self.vnc_password}", file=sys.stderr)
         self._desktop = Desktop(self, (self._viewers, self.vnc_password) if self._viewers else None)
-        self._desktop.start(setup)
+        self._desktop.start()
+        setup()
+        self._desktop.launch()
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:

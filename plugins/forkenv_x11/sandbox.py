@@ -43,13 +43,13 @@ class Mount:
             raise ValueError(f"{self.source} does not exist")
 
 
-def sandbox_command(folder: Path, network: bool, mounts: Sequence[Mount]) -> list[str]:
-    """`folder` has the sandbox's "home" and "tmp"."""
+def sandbox_command(folder: Path, home: Path, network: bool, mounts: Sequence[Mount]) -> list[str]:
+    """`folder` is for the sandbox's own files, and has its "tmp"."""
     command = _isolation(network)
     for name, text in _ACCOUNTS.items():  # The same user everywhere, so that prompts are equal.
         (folder / name).write_text(text)
         command += ["--ro-bind", str(folder / name), f"/etc/{name}"]
-    command += ["--bind", str(folder / "tmp"), "/tmp", "--bind", str(folder / "home"), HOME]
+    command += ["--bind", str(folder / "tmp"), "/tmp", "--bind", str(home), HOME]
     command += _python()
     for mount in mounts:
         command += ["--ro-bind", str(mount.source), os.path.join(HOME, mount.target)]

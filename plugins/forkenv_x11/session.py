@@ -33,12 +33,13 @@ class Session:
         network: bool,
         mounts: Sequence[sandbox.Mount],
         variables: Mapping[str, str],
+        home: Path | None,
         viewers: socket.socket | None,
     ) -> None:
         self._scratch = Scratch()
         folder = self._scratch.path
-        home, tmp = folder / "home", folder / "tmp"
-        home.mkdir()
+        home, tmp = home or folder / "home", folder / "tmp"
+        home.mkdir(parents=True, exist_ok=True)
         (tmp / ".X11-unix").mkdir(parents=True)
         self._tmp = Path("/tmp") if sandboxed else tmp
         self._sockets = (tmp if sandboxed else Path("/tmp")) / ".X11-unix"
@@ -52,7 +53,7 @@ class Session:
             "LANG": "C.UTF-8",
             "TZ": "UTC",
         }
-        wrapper = sandbox.sandbox_command(folder, network, mounts) if sandboxed else []
+        wrapper = sandbox.sandbox_command(folder, home, network, mounts) if sandboxed else []
         source = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
         with (folder / "log").open("wb") as log:
             self._process = spawn(

@@ -65,6 +65,16 @@ class Document:
         """Paths in overrides are relative to the working directory."""
         return self.with_layer(Layer(Path.cwd() / OVERRIDES, overrides)) if overrides else self
 
+    def with_options_for(self, driver: str) -> Document:
+        """Fill in the options that `environment.options_for` gives this driver."""
+        environment, source = self.data["environment"], ("environment", "options_for", driver)
+        filled = self
+        for key, value in environment.get("options_for", {}).get(driver, {}).items():
+            if key not in environment.get("options", {}):
+                data = {"environment": {"options": {key: value}}}
+                filled = filled.with_layer(Layer(self._origin((*source, key)), data))
+        return filled
+
     def get(self, keys: Keys, cls: type[T], only: Collection[str] | None = None) -> T:
         """Structure the value at `keys`, or `only` those keys of it, as `cls`."""
         value: Any = self.data

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import attrs
 
@@ -22,6 +22,8 @@ class Environment:
 
     driver: str
     options: Table = attrs.field(factory=dict)
+    options_for: dict[str, Table] = attrs.field(factory=dict)
+    provides: tuple[str, ...] = ()
     restore: RestoreMode | None = None
     observe: tuple[str, ...] | None = None
     checkpoint_every: Annotated[int, Between(1)] | None = None
@@ -59,6 +61,8 @@ class Task:
     id: str = "task"
     instruction: str = ""
     required_capabilities: tuple[str, ...] = ()
+    needs: dict[str, str] = attrs.field(factory=dict)
+    reward: Literal["score", "passed"] = "score"
     max_steps: Annotated[int, Between(1)] | None = None
     timeout_s: Seconds | None = None
     seed: Seed = 0
