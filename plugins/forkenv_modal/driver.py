@@ -1,0 +1,158 @@
+"""The `modal` driver."""
+
+from __future__ import annotations
+
+import secrets
+import sys
+import time
+from contextlib import AbstractContextManager
+from typing import Any
+
+import attrs
+import modal
+from websockets.sync.client import ClientConnection
+
+from forkenv import CommandResult, DriverError, Input, Observation, Setup, Task, Traits, hookimpl
+from forkenv_modal import wire
+from forkenv_modal.image import SetupCache, desktop_image
+from forkenv_modal.link import Link
+from forkenv_modal.options import ModalOptions
+from forkenv_modal.pixels import Receiver
+from forkenv_modal.sandbox import Sandbox, modal_errors, require_credentials
+from forkenv_modal.vnc import ViewerPort
+
+# The frame that came with an action serves the `observe` that follows at once, and no later one.
+_FRESH_S = 0.01
+_SNAPSHOT_TIMEOUT_S = 600
+
+
+@attrs.define(eq=False, kw_only=True)
+class Modal(ModalOptions):
+    """The `x11` desktop in a Modal sandbox, which is new at each reset."""
+
+    vnc_password: str = attrs.field(
+        init=False, factory=lambda: secrets.token_urlsafe(6), repr=False
+    )
+    _viewers: ViewerPort | None = attrs.field(init=False, default=None)
+    _built: tuple[modal.App, modal.Image] | None = attrs.field(init=False, default=None)
+    _sandbox: Sandbox | None = attrs.field(init=False, default=None)
+    _pixels: Receiver = attrs.field(init=False)
+    _fresh_until: float = attrs.field(init=False, default=0.0)
+
+    @hookimpl
+    def capabilities(self) -> set[str]:
+        # Not "snapshot_restore": Modal's snapshots bring back files, but no running program.
+        return {"visual_observation", "pointer_action", "keyboard_action", "shell"}
+
+    @hookimpl
+    def traits(self) -> Traits:
+        if self.network:
+            return Traits(modalities=("screen",), side_effects="the sandbox has network access")
+        return Traits(modalities=("screen",), restore="replay")
+
+    @hookimpl
+    def preflight(self) -> None:
+        require_credentials()
+
+    @hookimpl
+    def reset(self, task: Task, setup: Setup) -> None:
+        self._end_sandbox()
+        if self.vnc and not self._viewers:
+            self._viewers = ViewerPort(self.vnc_port, self._connect_viewer)
+            host, port = self._viewers.address
+            print(f"VNC view at {host}:{port}, password {self.vnc_password}", file=sys.stderr)
+        with modal_errors():
+            if not self._built:
+                app = modal.App.lookup(self.app, create_if_missing=True)
+                self._built = app, desktop_image(self).build(app)
+            app, image = self._built
+            cache = SetupCache(image, self, setup.key) if self.cache_setup and task.setup else None
+            if not (cache and self._start_from(cache, app)):
+                sandbox = self._start(app, image)
+                setup()
+                if cache and self._link.call("only_files_changed").value:
+                    cache.keep(sandbox.remote.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S))
+        self._link.call("launch", takes=self.start_timeout_s)
+
+    @hookimpl
+    def observe(self, modalities: tuple[str, ...]) -> Observation:
+        if not modalities:
+            return {}
+        if time.monotonic() > self._fresh_until:
+            self._with_frame("frame")
+        self._fresh_until = 0.0
+        return {"screen": self._pixels.frame()}
+
+    @hookimpl
+    def act(self, action: Input) -> None:
+        self._with_frame("act", wire.plain_events(action))
+
+    @hookimpl
+    def settle(self, timeout: float) -> bool:
+        return bool(self._with_frame("settle", timeout, takes=timeout))
+
+    @hookimpl
+    def execute(self, command: str, timeout: float) -> CommandResult:
+        self._fresh_until = 0.0
+        return CommandResult(*self._link.call("execute", command, timeout, takes=timeout).value)
+
+    @hookimpl
+    def read_file(self, path: str) -> bytes:
+        return self._link.call("read_file", path).data
+
+    @hookimpl
+    def write_file(self, path: str, data: bytes) -> None:
+        self._link.call("write_file", path, data=data)
+
+    @hookimpl
+    def close(self) -> None:
+        viewers, self._viewers = self._viewers, None
+        try:
+            self._end_sandbox()
+        finally:
+            if viewers:
+                viewers.close()
+
+    @property
+    def vnc_address(self) -> tuple[str, int] | None:
+        return self._viewers.address if self._viewers else None
+
+    @property
+    def _link(self) -> Link:
+        if not (self._sandbox and self._sandbox.link):
+            raise DriverError("the sandbox is not running")
+        return self._sandbox.link
+
+    def _with_frame(self, name: str, *arguments: Any, takes: float = 0) -> Any:
+        reply = self._link.call(name, *arguments, takes=takes)
+        self._pixels.apply(reply)
+        self._fresh_until = time.monotonic() + _FRESH_S
+        return reply.value
+
+    def _start(self, app: modal.App, image: modal.Image) -> Sandbox:
+        self._pixels, self._fresh_until = Receiver(), 0.0
+        sandbox = self._sandbox = Sandbox(app, image, self)
+        sandbox.connect(self.vnc_password if self.vnc else None)
+        return sandbox
+
+    def _start_from(self, cache: SetupCache, app: modal.App) -> bool:
+        if snapshot := cache.find():
+            try:
+                self._start(app, snapshot)
+                return True
+            except modal.exception.NotFoundError:  # Snapshots expire.
+                cache.forget()
+                self._end_sandbox()
+        return False
+
+    def _connect_viewer(self) -> AbstractContextManager[ClientConnection]:
+        sandbox = self._sandbox
+        if not (sandbox and sandbox.link):
+            raise ConnectionRefusedError("no sandbox is running")
+        return sandbox.link.connect(wire.VNC_PATH)
+
+    def _end_sandbox(self) -> None:
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            with modal_errors():
+                sandbox.close()

@@ -1,0 +1,69 @@
+"""The sandbox's image, and the snapshots of it that hold a finished set-up."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.metadata
+import importlib.resources
+import posixpath
+import sys
+
+import modal
+
+from forkenv.kit import cache_dir
+from forkenv_modal.options import HOME, ModalOptions
+
+CODE = "/opt/forkenv"
+_DESKTOP = ("fonts-dejavu-core", "x11-xkb-utils", "xfonts-base", "xkb-data", "xterm", "xvfb")
+_OUR_PACKAGES = ("forkenv", "forkenv_modal", "forkenv_x11")
+_LIBRARIES = (
+    "attrs",
+    "cattrs",
+    "numpy",
+    "pillow",
+    "pluggy",
+    "python-xlib",
+    "tomli",
+    "websockets",
+    "zstandard",
+)
+
+
+def desktop_image(options: ModalOptions) -> modal.Image:
+    """The daemon is this installation's own code and library versions, so both ends agree."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    if options.image:
+        image = modal.Image.from_registry(options.image, add_python=python).entrypoint([])
+    else:
+        image = modal.Image.debian_slim(python)
+    packages = [*_DESKTOP, *["x11vnc"] * options.vnc, *options.apt]
+    image = image.env({"DEBIAN_FRONTEND": "noninteractive"}).apt_install(packages)
+    image = image.pip_install([f"{n}=={importlib.metadata.version(n)}" for n in _LIBRARIES])
+    image = image.run_commands(*options.build)
+    # Copied in, and not mounted at the start, so that a snapshot holds them too.
+    for name in _OUR_PACKAGES:
+        source = str(importlib.resources.files(name))
+        image = image.add_local_dir(source, f"{CODE}/{name}", copy=True, ignore=["**/__pycache__"])
+    for mount in options.mounts:
+        add = image.add_local_dir if mount.source.is_dir() else image.add_local_file
+        image = add(mount.source, posixpath.join(HOME, mount.target), copy=True)
+    return image
+
+
+class SetupCache:
+    """Remembers the snapshot of one set-up. Modal derives an image's id from its definition."""
+
+    def __init__(self, image: modal.Image, options: ModalOptions, setup_key: str) -> None:
+        inputs = image.object_id, sorted(options.env.items()), options.size, options.network
+        key = hashlib.sha256(repr((inputs, setup_key)).encode()).hexdigest()
+        self._note = cache_dir("modal") / key
+
+    def find(self) -> modal.Image | None:
+        image_id = self._note.read_text() if self._note.exists() else ""
+        return modal.Image.from_id(image_id) if image_id else None
+
+    def keep(self, snapshot: modal.Image) -> None:
+        self._note.write_text(snapshot.object_id)
+
+    def forget(self) -> None:
+        self._note.unlink(missing_ok=True)

@@ -1,0 +1,89 @@
+"""The driver's end of the tunnel: numbered requests, which survive a dropped connection."""
+
+from __future__ import annotations
+
+import contextlib
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import certifi
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from forkenv import DriverError
+from forkenv.kit import describe
+from forkenv_modal import wire
+from forkenv_modal.wire import Reply, Request
+
+_ERRORS = {kind.__name__: kind for kind in (DriverError, FileNotFoundError, TimeoutError)}
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
+_ANSWER_TIMEOUT_S = 120
+
+
+class Link:
+    """`check_alive` raises `DriverError` once the sandbox has ended, so that we stop trying."""
+
+    def __init__(
+        self, address: tuple[str, int], token: str, patience: float, check_alive: Callable[[], None]
+    ) -> None:
+        self.patience = patience
+        """For how many seconds to try to connect."""
+        self._url = f"wss://{address[0]}:{address[1]}"
+        self._headers = {"Authorization": wire.authorization(token)}
+        self._check_alive = check_alive
+        self._tls = ssl.create_default_context()
+        self._tls.load_verify_locations(certifi.where())  # Python on macOS has no roots of its own.
+        self._connection: ClientConnection | None = None
+        self._open = contextlib.ExitStack()
+        self._number = 0
+
+    def call(self, name: str, *arguments: Any, data: bytes = b"", takes: float = 0) -> Reply:
+        """`takes` is how long the daemon may rightly be busy with it."""
+        self._number += 1
+        request = wire.pack(Request(self._number, name, list(arguments), data))
+        reply = Reply(*wire.unpack(self._exchange(request, takes + _ANSWER_TIMEOUT_S)))
+        if reply.error:
+            raise _ERRORS[reply.error[0]](reply.error[1])
+        return reply
+
+    @contextlib.contextmanager
+    def connect(self, path: str) -> Iterator[ClientConnection]:
+        with connect(
+            self._url + path, ssl=self._tls, additional_headers=self._headers, **wire.SOCKET_OPTIONS
+        ) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self._connection = None
+        self._open.close()
+
+    def _exchange(self, request: bytes, timeout: float) -> str | bytes:
+        """Sending a request again is safe: the daemon knows its number, and only answers again."""
+        deadline = time.monotonic() + timeout
+        while time.monotonic() < deadline:
+            connection = self._connection = self._connection or self._reconnect()
+            try:
+                connection.send(request)
+                return connection.recv(deadline - time.monotonic())
+            except (ConnectionClosed, TimeoutError):
+                self.close()
+        raise DriverError(f"the sandbox did not answer within {timeout:g} s")
+
+    def _reconnect(self) -> ClientConnection:
+        deadline, pause = time.monotonic() + self.patience, _FIRST_PAUSE_S
+        while True:
+            try:
+                return self._open.enter_context(self.connect(wire.DESKTOP_PATH))
+            except (InvalidStatus, ssl.SSLCertVerificationError) as error:
+                raise DriverError(f"cannot use the tunnel at {self._url}: {error}") from error
+            except (OSError, WebSocketException) as error:
+                self._check_alive()
+                if time.monotonic() > deadline:
+                    raise DriverError(
+                        f"the sandbox at {self._url} could not be reached for {self.patience:g} s:"
+                        f" {describe(error)}"
+                    ) from error
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_S)
