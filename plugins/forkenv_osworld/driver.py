@@ -1,0 +1,170 @@
+"""The `osworld` driver."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+
+import attrs
+
+from forkenv import (
+    CommandResult,
+    DriverError,
+    Input,
+    Observation,
+    RequirementError,
+    RestoreMode,
+    Task,
+    Traits,
+    Verdict,
+    hookimpl,
+)
+from forkenv.actions import Done
+from forkenv_osworld import capability, sdk
+from forkenv_osworld.input import Devices, validate
+from forkenv_osworld.options import OSWorldOptions
+from forkenv_osworld.service import LONGEST_WAIT_S, Service
+
+_BOOT_TIMEOUT_S = 300
+
+
+@attrs.define(eq=False, kw_only=True)
+class OSWorld(OSWorldOptions):
+    """An OSWorld guest: one that runs at `endpoint`, or a VM that the SDK starts and reverts."""
+
+    _machine: sdk.Machine | None = attrs.field(init=False, default=None)
+    _service: Service | None = attrs.field(init=False, default=None)
+    _devices: Devices = attrs.field(init=False)
+
+    @hookimpl
+    def capabilities(self) -> set[str]:
+        seeing = {"visual_observation", "accessibility_observation"}
+        return seeing | {"pointer_action", "keyboard_action", "shell", capability.NAME}
+
+    @hookimpl
+    def actions(self) -> dict[str, type]:
+        return {"done": Done}
+
+    @hookimpl
+    def traits(self) -> Traits:
+        reach = "the VM has network access" if self.provider_name else "it is attached to a guest"
+        # A tree takes seconds to build, so it must be asked for.
+        return Traits(("screen", "accessibility"), observe=("screen",), side_effects=reach)
+
+    @hookimpl
+    def preflight(self, restore: RestoreMode) -> None:
+        if bool(self.endpoint) == bool(self.provider_name):
+            raise RequirementError(
+                'set exactly one of the options endpoint (a running guest service, such as "http://'
+                '127.0.0.1:5000") and provider_name (a VM from the SDK, such as "docker")'
+            )
+        if self.provider_name and not sdk.is_installed():
+            raise RequirementError(f"provider_name needs OSWorld's SDK: {sdk.HOW_TO_INSTALL}")
+        if self.endpoint and restore != "off":
+            raise RequirementError(
+                "a guest at an endpoint cannot be restored, since nothing reverts it to its start."
+                ' Set restore = "off", or use provider_name, under which a reset reverts the VM.'
+            )
+        if self.endpoint and self.task_config:
+            raise RequirementError(
+                "task_config needs provider_name; with an endpoint, run the task file itself"
+            )
+
+    @hookimpl
+    def reset(self, task: Task) -> str | None:
+        if not self.task_config and any(check["type"] == "driver" for check in task.verify):
+            raise RequirementError('a verifier of type "driver" needs the option task_config')
+        self._disconnect()
+        if self.endpoint:
+            self._connect(self.endpoint, patience=0)
+            return None
+        self._machine = self._machine or sdk.Machine(self)
+        instruction = self._machine.reset()
+        self._connect(self._machine.endpoint, _BOOT_TIMEOUT_S)
+        return None if task.instruction else instruction
+
+    @hookimpl
+    def observe(self, modalities: tuple[str, ...]) -> Observation:
+        readers = {"screen": self._guest.screenshot, "accessibility": self._guest.accessibility}
+        return {name: readers[name]() for name in modalities}
+
+    @hookimpl
+    def validate(self, action: Input | Done) -> None:
+        if isinstance(action, Input):
+            validate(action)
+
+    @hookimpl
+    def act(self, action: Input | Done) -> None:
+        if isinstance(action, Input):
+            self._devices.send(action)
+        elif self._machine:
+            self._machine.finish(action.success)
+
+    @hookimpl
+    def settle(self, timeout: float) -> bool:
+        timeout = min(timeout, LONGEST_WAIT_S)
+        return bool(self._guest.run_program("quiet", self.quiet_ms / 1000, timeout, takes=timeout))
+
+    @hookimpl
+    def evaluate(self) -> Verdict:
+        if not (self._machine and self.task_config):
+            raise DriverError("only the SDK has a verdict, for the task that task_config names")
+        score = self._machine.evaluate()
+        return Verdict(score >= 1, min(score, 1), f"the SDK scored {score:g}")
+
+    @hookimpl
+    def execute(self, command: str, timeout: float) -> CommandResult:
+        return self._guest.execute(command, timeout)
+
+    @hookimpl
+    def read_file(self, path: str) -> bytes:
+        return self._guest.read_file(path)
+
+    @hookimpl
+    def write_file(self, path: str, data: bytes) -> None:
+        self._guest.write_file(path, data)
+
+    @hookimpl
+    def close(self) -> None:
+        machine, self._machine = self._machine, None
+        try:
+            self._disconnect()
+        finally:
+            if machine:
+                machine.close()
+
+    def guest_password(self) -> str:
+        return self._machine.password if self._machine else self.client_password or "password"
+
+    def guest_screen_size(self) -> tuple[int, int]:
+        return self._guest.screen_size()
+
+    def sdk_tools(self) -> sdk.Tools:
+        if self._machine:
+            return self._machine.tools
+        guest, password = self._guest, self.guest_password()
+        return sdk.Tools.for_service(guest.host, guest.port, password, guest.screen_size())
+
+    @property
+    def _guest(self) -> Service:
+        if self._service is None:
+            raise DriverError("the guest is not connected")
+        return self._service
+
+    def _connect(self, endpoint: str, patience: float) -> None:
+        self._service = Service(endpoint, self.timeout_s)
+        self._devices = Devices(self._service)
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:  # A VM has its address before its service is up.
+            with contextlib.suppress(DriverError):
+                self._service.screen_size()
+                return
+            time.sleep(1)
+        self._service.screen_size()
+
+    def _disconnect(self) -> None:
+        service, self._service = self._service, None
+        if service:
+            # A guest at an endpoint outlives us, and must not be left with a key held down.
+            with contextlib.closing(service), contextlib.suppress(DriverError):
+                self._devices.release_all()

@@ -1,0 +1,124 @@
+"""A task's `evaluator`: what it says, and the score that OSWorld would give by it."""
+
+from __future__ import annotations
+
+import inspect
+import statistics
+from typing import Any, Literal
+
+import attrs
+
+from forkenv import Verdict, World
+from forkenv.kit import Scratch, brief, structure
+from forkenv_osworld import getters, sdk
+from forkenv_osworld.context import Context
+from forkenv_osworld.metrics import METRICS
+from forkenv_osworld.steps import Unsuccessful, run_step
+
+Table = dict[str, Any]
+Tables = Table | tuple[Table | None, ...]
+
+
+@attrs.frozen
+class Instruction:
+    """A set-up step, as a task file writes it."""
+
+    type: str
+    parameters: Table = attrs.field(factory=dict)
+
+
+@attrs.frozen
+class Check:
+    metric: str
+    getters: tuple[Table, ...]
+    """The result's, then the expected value's if there is one."""
+    options: Table
+
+    @property
+    def is_native(self) -> bool:
+        """Whether we have the metric, and know each of its options."""
+        ours = METRICS.get(self.metric)
+        return bool(ours and self.options.keys() <= inspect.signature(ours).parameters.keys())
+
+    def score(self, context: Context) -> tuple[float, str]:
+        try:
+            values = [getters.get(context, getter) for getter in self.getters]
+        except FileNotFoundError as error:  # How the SDK's getters say that the work is not there.
+            return 0.0, f"{self.metric}: {error}"
+        if self.is_native:
+            score = float(METRICS[self.metric](*values, **self.options))
+        else:
+            score = float(sdk.run_metric(self.metric, values, self.options))
+        found = brief(values[0]).replace(f"{context.folder}/", "")
+        return score, f"{self.metric} gave {score:g} for {found}"
+
+
+@attrs.frozen
+class Evaluator:
+    func: str | tuple[str, ...]
+    result: Tables = ()
+    expected: Tables = ()
+    options: Tables = ()
+    conj: Literal["and", "or"] = "and"
+    postconfig: tuple[Instruction, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if not self.func:
+            raise ValueError("func names no metric")
+        self.checks()
+
+    @property
+    def is_infeasible(self) -> bool:
+        return self.func == "infeasible"
+
+    def checks(self) -> list[Check]:
+        if self.is_infeasible:
+            return []
+        metrics = (self.func,) if isinstance(self.func, str) else self.func
+        columns = []
+        for key in ("result", "expected", "options"):
+            value = getattr(self, key) or (None,) * len(metrics)
+            columns.append(value if isinstance(value, tuple) else (value,))
+            if len(columns[-1]) != len(metrics):
+                raise ValueError(f"func has {len(metrics)} entries, and {key} {len(columns[-1])}")
+        checks = []
+        for metric, result, expected, options in zip(metrics, *columns, strict=True):
+            sources = (result or {}, *filter(None, [expected]))
+            if not all(isinstance(source.get("type"), str) for source in sources):
+                raise ValueError(f'{metric} needs a result, and each getter needs a "type"')
+            checks.append(Check(metric, sources, options or {}))
+        return checks
+
+
+def evaluate(world: World, success: bool | None, evaluator: Table) -> Verdict:
+    """A `python` verifier. `done` with `success = false` is OSWorld's FAIL."""
+    spec, gave_up = structure(evaluator, Evaluator), success is False
+    if spec.is_infeasible or gave_up:
+        task = "infeasible" if spec.is_infeasible else "feasible"
+        agent = "gave up" if gave_up else "did not give up"
+        return Verdict(
+            spec.is_infeasible and gave_up, detail=f"the task is {task}; the agent {agent}"
+        )
+    scratch = Scratch()
+    try:
+        return _judge(spec, Context(world, scratch.path))
+    finally:
+        scratch.remove()
+
+
+def _judge(spec: Evaluator, context: Context) -> Verdict:
+    scores, notes = [], []
+    for step in spec.postconfig:
+        try:
+            run_step(context, step.type, step.parameters)
+        except Unsuccessful as error:
+            notes.append(f"postconfig: {error}")
+    for check in spec.checks():
+        score, note = check.score(context)
+        scores.append(score)
+        notes.append(note)
+        if score == (0 if spec.conj == "and" else 1):
+            scores = [score]
+            break
+    score = statistics.fmean(scores) if spec.conj == "and" else max(scores)
+    return Verdict(score >= 1, min(score, 1), "; ".join(notes))

@@ -1,0 +1,75 @@
+"""The core's input events, as calls for the guest's `devices` program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from forkenv import Button, Input, InvalidAction, Key, Move, Scroll, Text
+from forkenv.actions import NAMED_KEYS
+from forkenv_osworld.service import LONGEST_WAIT_S, Service
+
+_PYAUTOGUI_NAMES = {"meta": "winleft", "menu": "apps"}
+_SPARE_KEYS = 96
+# Linux takes at most 128 KiB in one argument, and the service at most 120 s for one command.
+_CHARACTERS_A_CALL, _CALLS_A_REQUEST = 20, 200
+
+
+def validate(action: Input) -> None:
+    if (count := len(_foreign(action))) > _SPARE_KEYS:
+        raise InvalidAction(
+            f"the text has {count} different characters outside ASCII, and an OSWorld guest can"
+            f" take {_SPARE_KEYS} in one action; split it into several"
+        )
+
+
+class Devices:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._releases: dict[Button | Key, None] = {}
+
+    def send(self, action: Input) -> None:
+        calls, foreign = list(_calls(action)), _foreign(action)
+        for start in range(0, len(calls), _CALLS_A_REQUEST):
+            batch = calls[start : start + _CALLS_A_REQUEST]
+            takes = LONGEST_WAIT_S if len(batch) > 20 else 0
+            self._service.run_program("devices", batch, foreign, takes=takes)
+        for event in action.events:
+            if isinstance(event, Button | Key):
+                up = (
+                    Key(event.key, False) if isinstance(event, Key) else Button(event.button, False)
+                )
+                self._releases[up] = None
+                if not event.down:
+                    del self._releases[up]
+
+    def release_all(self) -> None:
+        self.send(Input(tuple(self._releases)))
+
+
+def _calls(action: Input) -> Iterator[list[Any]]:
+    for event in action.events:
+        match event:
+            case Move(x, y):
+                yield ["moveTo", x, y]
+            case Button(button, down):
+                yield ["mouseDown" if down else "mouseUp", None, None, button]
+            case Scroll(dx, dy):
+                # pyautogui counts up as positive.
+                yield from (call for call in (["scroll", -dy], ["hscroll", dx]) if call[1])
+            case Key("<", down):
+                keys = ["shift", ","] if down else [",", "shift"]
+                yield from (["keyDown" if down else "keyUp", key] for key in keys)
+            case Key(key, down) if key in NAMED_KEYS or key.isascii():
+                yield ["keyDown" if down else "keyUp", _PYAUTOGUI_NAMES.get(key, key)]
+            case Key(key, down):
+                yield ["symbol", key, down]
+            case Text(text):
+                starts = range(0, len(text), _CHARACTERS_A_CALL)
+                yield from (["type", text[at : at + _CHARACTERS_A_CALL]] for at in starts)
+
+
+def _foreign(action: Input) -> str:
+    typed = [event.text for event in action.events if isinstance(event, Text)]
+    typed += [event.key for event in action.events if isinstance(event, Key)]
+    return "".join(sorted({c for text in typed for c in text if not c.isascii()}))
