@@ -1,0 +1,2 @@
+#!/bin/bash
+printf '%s\n' Linus Ada Grace Ada > ~/Party/guests.txt

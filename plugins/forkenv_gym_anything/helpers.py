@@ -1,0 +1,96 @@
+"""The `traj` and `env_info` that a Gym Anything verifier is called with."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from forkenv import ForkenvError, World, load_run
+from forkenv_gym_anything import vlm
+
+COMMAND_TIMEOUT_S = 600
+
+
+def in_login_shell(command: str) -> str:
+    return f"bash -lc {shlex.quote(command)}"
+
+
+class Helpers:
+    """Verifiers catch every exception and score 0, so a broken helper is noted in `failures`."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self.failures: list[ForkenvError] = []
+
+    def by_name(self) -> dict[str, Callable[..., Any]]:
+        ours: list[Callable[..., Any]] = [self.copy_from_env, self.copy_to_env, self.exec_capture]
+        functions = vlm.HELPERS | {function.__name__: function for function in ours}
+        return {name: self._noting_failure(function) for name, function in functions.items()}
+
+    def exec_capture(self, cmd: str) -> str:
+        return self._world.execute(f"{in_login_shell(cmd)} 2>&1", COMMAND_TIMEOUT_S).stdout
+
+    def copy_from_env(self, container_src: str, host_dst: str | os.PathLike[str]) -> None:
+        source, target = str(container_src), Path(host_dst)
+        try:
+            files = {target: self._world.read_file(source)}
+        except FileNotFoundError:
+            listing = self._world.execute(f"cd -- {shlex.quote(source)} && find . -type f -print0")
+            if listing.returncode:
+                raise
+            names = [Path(name) for name in listing.stdout.split("\0")[:-1]]
+            # The listing comes from the agent's world, and must not steer where we write.
+            names = [name for name in names if not name.is_absolute() and ".." not in name.parts]
+            files = {target / name: self._world.read_file(f"{source}/{name}") for name in names}
+        for path, data in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+
+    def copy_to_env(self, host_src: str | os.PathLike[str], container_dst: str) -> None:
+        source = Path(host_src)
+        for file in filter(Path.is_file, source.rglob("*")) if source.is_dir() else [source]:
+            target = Path(container_dst, file.relative_to(source))
+            self._world.write_file(target.as_posix(), file.read_bytes())
+
+    def _noting_failure(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def call(*arguments: Any, **named: Any) -> Any:
+            try:
+                return function(*arguments, **named)
+            except ForkenvError as error:
+                self.failures.append(error)
+                raise
+
+        return call
+
+
+def trajectory(world: World, run_dir: Path | None, last_step: int, folder: Path) -> dict[str, Any]:
+    """The recorded steps and frames, laid out in `folder`, and the screen as it is now."""
+    recorded = list(load_run(run_dir).steps) if run_dir else []
+    pictures = {step.number: picture for step in recorded if (picture := step.picture())}
+    if "screen" in world.plan.modalities:
+        pictures[last_step] = final = folder / "final.png"
+        final.write_bytes(world.observe(("screen",))["screen"].png())
+    frames = {number: str(folder / f"frame_{number:05d}.png") for number in pictures}
+    for number, picture in pictures.items():
+        os.symlink(picture.absolute(), frames[number])
+    paths = list(frames.values())
+    last = paths[-1] if paths else None
+    return {
+        "steps": [
+            {"event": "step", "idx": step.number - 1, "action": step.executed}
+            for step in recorded
+            if step.number
+        ],
+        "episode_dir": str(folder),
+        "frames": paths,
+        "step_frames": frames,
+        "first_frame": paths[0] if 0 in frames else None,
+        "last_frame": last,
+        "final_screenshot": last,
+        "post_verification_screenshot": last,
+    }

@@ -1,0 +1,92 @@
+"""The machine that an `env.json` asks for: what drivers can be told, and what none can promise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from forkenv_gym_anything.specs import EnvSpec, Table
+
+ENV_HOOKS = ("pre_start", "post_start", "reset")
+_PLAIN_BASE = "x11-lite"
+_SCREENS = {
+    _PLAIN_BASE: (1280, 720),
+    "ubuntu-gnome": (1920, 1080),
+    "ubuntu-gnome-systemd": (1366, 768),
+    "ubuntu-gnome-systemd_highres": (1920, 1080),
+    "ubuntu-gnome-systemd_highres_gimp": (1920, 1080),
+}
+_CAPABILITIES = {
+    "rgb_screen": "visual_observation",
+    "ui_tree": "accessibility_observation",
+    "mouse": "pointer_action",
+    "keyboard": "keyboard_action",
+}
+_MODALITIES = {"rgb_screen": "screen", "ui_tree": "accessibility"}
+_PRIVILEGES = (
+    "privileged",
+    "use_systemd",
+    "cap_add",
+    "devices",
+    "runtime",
+    "mount_cgroups",
+    "seccomp_profile",
+    "network_allowlist",
+    "secrets_ref",
+)
+
+
+def capabilities(env: EnvSpec) -> list[str]:
+    kinds = [channel.type for channel in env.observation] or ["rgb_screen"]
+    kinds += [channel.type for channel in env.action] or ["mouse", "keyboard"]
+    return ["shell", *(_CAPABILITIES[kind] for kind in kinds if kind in _CAPABILITIES)]
+
+
+def modalities(env: EnvSpec) -> list[str]:
+    return [_MODALITIES[c.type] for c in env.observation if c.type in _MODALITIES] or ["screen"]
+
+
+def screen_size(env: EnvSpec) -> tuple[int, int] | None:
+    sizes = (channel.resolution for channel in env.observation if channel.resolution)
+    return next(sizes, _SCREENS.get(env.base or ""))
+
+
+def driver_options(env: EnvSpec) -> dict[str, Table]:
+    resources, size = env.resources, screen_size(env)
+    has_network = "systemd" in (env.base or "") if resources.net is None else resources.net
+    memory_mb = round(resources.mem_gb * 1024) if resources.mem_gb else None
+    desktop = {"size": size, "network": has_network}
+    by_driver: dict[str, Table] = {
+        "x11": desktop,
+        "modal": desktop | {"cpu": resources.cpu, "memory_mb": memory_mb},
+        "osworld": {"screen_size": size},
+    }
+    return {
+        driver: {key: value for key, value in options.items() if value is not None}
+        for driver, options in by_driver.items()
+    }
+
+
+def needs(env: EnvSpec) -> Iterator[tuple[str, str]]:
+    """A name for each thing that no driver supplies by itself, and what it is."""
+    if env.base and env.base != _PLAIN_BASE:
+        yield "base", f'the programs and accounts of Gym Anything\'s image "{env.base}"'
+    for key in ("image", "dockerfile", "entrypoint", "apptainer", "apks", "multi_agent"):
+        if value := getattr(env, key):
+            yield key, f"{value} ({key} in env.json)"
+    if env.os_type not in (None, "linux"):
+        yield "os_type", f"a {env.os_type} machine"
+    if env.resources.gpu:
+        yield "gpu", f"{env.resources.gpu} GPU"
+    asked = [key for key in _PRIVILEGES if env.security.get(key)]
+    asked += ["the root user"] * (str(env.security.get("user")).split(":")[0] in ("root", "0"))
+    if asked:
+        yield "security", ", ".join(asked)
+    if env.user_accounts:
+        yield "user_accounts", ", ".join(str(user.get("name")) for user in env.user_accounts)
+    for group, channels in (("observation", env.observation), ("action", env.action)):
+        for channel in channels:
+            if channel.type not in _CAPABILITIES:
+                yield channel.type, f"an {group} that forkenv does not have"
+    for name, command in env.hooks.items():
+        if command and name not in ENV_HOOKS:
+            yield name, f"a hook that would never run; there are {', '.join(ENV_HOOKS)}"

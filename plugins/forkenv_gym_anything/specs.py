@@ -1,0 +1,155 @@
+"""What Gym Anything's `env.json` and `task.json` say, as far as it bears on an episode."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import attrs
+
+from forkenv import Between, ManifestError
+from forkenv.kit import Size, structure
+
+T = TypeVar("T")
+Table = dict[str, Any]
+Seconds = Annotated[float, Between(0.001)]
+
+
+@attrs.frozen
+class Mount:
+    source: str
+    target: str
+    mode: Literal["ro", "rw"] = "ro"
+
+
+@attrs.frozen
+class Resources:
+    cpu: float | None = None
+    mem_gb: float | None = None
+    gpu: int | None = None
+    net: bool | None = None
+
+
+@attrs.frozen
+class Channel:
+    """An entry of `observation` or `action`."""
+
+    type: str
+    resolution: Size | None = None
+    fps: Any = None
+    inline: Any = None
+    sample_rate: Any = None
+    channels: Any = None
+    chunk_duration_ms: Any = None
+    events: Any = None
+    encoding: Any = None
+
+
+@attrs.frozen
+class EnvSpec:
+    id: str = ""
+    base: str | None = None
+    image: str | None = None
+    dockerfile: str | None = None
+    entrypoint: str | None = None
+    apptainer: Table | None = None
+    os_type: str | None = None
+    resources: Resources = Resources()
+    mounts: tuple[Mount, ...] = ()
+    user_accounts: tuple[Table, ...] = ()
+    observation: tuple[Channel, ...] = ()
+    action: tuple[Channel, ...] = ()
+    security: Table = attrs.field(factory=dict)
+    hooks: dict[str, str | None] = attrs.field(factory=dict)
+    reset_script: str | None = None
+    apks: tuple[str, ...] = ()
+    multi_agent: Table | None = None
+
+
+@attrs.frozen
+class OpeningAction:
+    """An entry of `init_pyautogui`."""
+
+    type: Literal["keys", "text", "click", "wait"]
+    keys: tuple[str, ...] = ()
+    text: str = ""
+    interval: float = 0.0
+    x: int = 640
+    y: int = 400
+    seconds: float = 1.0
+
+    def as_action(self) -> Table:
+        ours: dict[str, Table] = {
+            "keys": {"type": "key", "keys": self.keys},
+            "text": {"type": "type", "text": self.text},
+            "click": {"type": "click", "x": self.x, "y": self.y},
+            "wait": {"type": "wait", "seconds": self.seconds},
+        }
+        return ours[self.type]
+
+
+@attrs.frozen
+class Init:
+    init_script: str | None = None
+    init_pyautogui: tuple[OpeningAction, ...] | None = None
+    timeout_sec: Seconds = 600
+    max_steps: Annotated[int, Between(1)] = 2000
+    reward_type: Literal["sparse", "dense", "partial", "rubric", "continuous"] = "sparse"
+    reward_shaping: str | None = None
+
+
+@attrs.frozen
+class TaskHooks:
+    pre_task: str | None = None
+    post_task: str | None = None
+    pre_task_timeout: Seconds = 600
+    fail_on_error: bool = True
+
+
+@attrs.frozen
+class Success:
+    mode: str = "program"
+    spec: Table | str = attrs.field(factory=dict)
+
+    @property
+    def program(self) -> str | None:
+        """Under "multi" the program is asked first, and its word is final."""
+        spec: Any = self.spec
+        while isinstance(spec, dict):
+            spec = spec.get("program") or spec.get("target")
+        return spec if isinstance(spec, str) else None
+
+
+@attrs.frozen
+class Ours:
+    actions: tuple[Table, ...] = ()
+
+
+@attrs.frozen
+class TaskSpec:
+    id: str = ""
+    description: str | None = None
+    natural_language: str | Table | None = None
+    deps: tuple[str, ...] | None = None
+    init: Init = Init()
+    hooks: TaskHooks = TaskHooks()
+    success: Success = Success()
+    metadata: Table = attrs.field(factory=dict)
+    forkenv: Ours = Ours()
+
+    @property
+    def instruction(self) -> str:
+        words = self.natural_language
+        prompt = words.get("prompt") if isinstance(words, dict) else words
+        return str(self.description or prompt or "")
+
+
+def read(file: Path, cls: type[T]) -> tuple[T, Table]:
+    """The spec, and the file's data. Like Gym Anything, it passes over other top-level keys."""
+    try:
+        raw = structure(json.loads(file.read_bytes()), Table)
+        known = attrs.fields_dict(cls)  # type: ignore[arg-type]
+        return structure({key: raw[key] for key in raw if key in known}, cls), raw
+    except (OSError, ValueError, RecursionError) as error:
+        raise ManifestError(f"{file}: {error}") from None

@@ -1,0 +1,160 @@
+"""A Gym Anything folder, with `env.json` and `tasks/ID/task.json`, as a manifest."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from forkenv import ManifestError
+from forkenv.kit import Layer
+from forkenv_gym_anything import machine, specs, vlm
+from forkenv_gym_anything.helpers import in_login_shell
+from forkenv_gym_anything.program import Program
+from forkenv_gym_anything.specs import EnvSpec, Table, TaskSpec
+
+_HOOK_TIMEOUT_S = 1800
+_STEPS = "forkenv_gym_anything.steps"
+
+
+class GymAnythingFormat:
+    def claims(self, path: Path) -> bool:
+        return (_folder(path) / "env.json").is_file()
+
+    def tasks(self, path: Path) -> list[str]:
+        return list(_task_files(path)) or [_folder(path).name]
+
+    def load(self, path: Path, task_id: str) -> list[Layer]:
+        return _Translation(_folder(path), _task_files(path).get(task_id)).layers(task_id)
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.name == "env.json" else path
+
+
+def _task_files(path: Path) -> dict[str, Path]:
+    return {file.parent.name: file for file in sorted(_folder(path).glob("tasks/*/task.json"))}
+
+
+class _Translation:
+    """Gathers all that stands in the way of a task, so that one message names it."""
+
+    def __init__(self, folder: Path, task_file: Path | None) -> None:
+        self._folder, self._env_file, self._task_file = folder, folder / "env.json", task_file
+        self._env, _ = specs.read(self._env_file, EnvSpec)
+        self._task, self._raw = specs.read(task_file, TaskSpec) if task_file else (TaskSpec(), {})
+        self._needs = dict(machine.needs(self._env))
+        self._problems: list[str] = []
+        self._mounted: dict[str, Path] = {}
+
+    def layers(self, task_id: str) -> list[Layer]:
+        env, task = self._env, self._task
+        setup = [*self._screen(), *self._mounts(), *self._hooks()]
+        verify = list(self._verifiers(self._task_file)) if self._task_file else []
+        if task.init.reward_type == "dense":
+            self._needs["dense_reward"] = "a reward at each step; forkenv gives the final score"
+        if task.deps:
+            self._needs["deps"] = ", ".join(task.deps)
+        if self._problems:
+            needs = (f"It also needs {name}: {what}" for name, what in self._needs.items())
+            raise ManifestError("\n".join([*self._problems, *needs]))
+        shared = {
+            "environment": {
+                "driver": "x11",
+                "observe": machine.modalities(env),
+                "options_for": machine.driver_options(env),
+            },
+            "task": {
+                "required_capabilities": machine.capabilities(env),
+                "needs": self._needs,
+                "setup": setup,
+            },
+        }
+        own = {
+            "id": task_id,
+            "instruction": task.instruction,
+            "max_steps": task.init.max_steps,
+            "timeout_s": task.init.timeout_sec,
+            "reward": "passed" if task.init.reward_type == "sparse" else "score",
+            "actions": task.forkenv.actions,
+            "verify": verify,
+            "metadata": task.metadata,
+        }
+        return [
+            Layer(self._env_file, shared, literal=True),
+            Layer(self._task_file or self._env_file, {"task": own}, literal=True),
+        ]
+
+    def _screen(self) -> Iterator[Table]:
+        if size := machine.screen_size(self._env):
+            yield {"python": f"{_STEPS}:require_screen", "args": {"size": size}}
+
+    def _mounts(self) -> Iterator[Table]:
+        """Copies, which work on a remote machine too, and which leave the user's files alone."""
+        for index, mount in enumerate(self._env.mounts):
+            places = (folder / mount.source for folder in (self._folder, *self._folder.parents))
+            if not (source := next(filter(Path.exists, places), None)):
+                why = f"{mount.source} is not in this folder or one above it"
+                self._problems.append(f"{self._env_file}: mounts[{index}].source: {why}")
+                continue
+            self._mounted[mount.target] = source
+            yield {"copy": os.path.relpath(source, self._folder), "to": mount.target}
+        for mount in self._env.mounts:
+            # A checkout often loses the scripts' mode, and the hooks run them by name.
+            target = shlex.quote(mount.target)
+            command = f"find {target} -type f -name '*.sh' -exec chmod +x {{}} +"
+            lock = f" && find {target} -type f -exec chmod a-w {{}} +"
+            yield {"run": command + lock * (mount.mode == "ro")}
+
+    def _hooks(self) -> Iterator[Table]:
+        env, task = self._env, self._task
+        hooks = {name: env.hooks.get(name) for name in machine.ENV_HOOKS}
+        hooks["reset"] = env.reset_script or hooks["reset"]
+        hooks |= {"pre_task": task.hooks.pre_task, "init_script": task.init.init_script}
+        for name, command in hooks.items():
+            if command:
+                script = self._script(name, command)
+                if command == env.reset_script and "SEED" in command + script:
+                    self._needs["seed"] = "$SEED in reset_script; set-up is the same for each seed"
+                timeout = task.hooks.pre_task_timeout if name == "pre_task" else _HOOK_TIMEOUT_S
+                yield {"run": in_login_shell(command), "timeout_s": timeout}
+        if opening := task.init.init_pyautogui:
+            actions = [action.as_action() for action in opening]
+            yield {"python": f"{_STEPS}:play", "args": {"actions": actions}}
+
+    def _script(self, hook: str, command: str) -> str:
+        """The text of the mounted script that a hook names. Its absence is a problem."""
+        path = PurePosixPath(*command.split()[:1])
+        mounts = [(t, source) for t, source in self._mounted.items() if path.is_relative_to(t)]
+        if not mounts or command.split() != [str(path)]:
+            return ""
+        files = [source / path.relative_to(target) for target, source in mounts]
+        if file := next(filter(Path.is_file, files), None):
+            return file.read_text(errors="replace")
+        where = self._env_file if hook in machine.ENV_HOOKS else self._task_file
+        self._problems.append(f"{where}: {hook}: runs {path}, but there is no {files[-1]}")
+        return ""
+
+    def _verifiers(self, task_file: Path) -> Iterator[Table]:
+        task = self._task
+        if task.hooks.post_task:
+            self._script("post_task", task.hooks.post_task)
+        if "success" not in self._raw:
+            self._problems.append(f"{task_file}: success: this key is required")
+        elif task.success.mode not in ("program", "multi") or not task.success.program:
+            why = f'the mode is "{task.success.mode}", and only a program can be the judge'
+            self._problems.append(f"{task_file}: success: {why}")
+        else:
+            program = Program(task.success.program, task_file.parent, self._folder)
+            self._problems += (f"{task_file}: success: {why}" for why in program.problems())
+            if program.mentions("query_vlm") and not vlm.is_configured():
+                self._needs["vlm"] = f"a vision model, which the verifier asks: {vlm.HOW_TO_SET}"
+            arguments = {
+                "program": task.success.program,
+                "task_dir": task_file.parent,
+                "env_id": self._env.id,
+                "task_spec": {key: v for key, v in self._raw.items() if key != "forkenv"},
+            }
+            judge = {"type": "python", "function": f"{_STEPS}:verify", "args": arguments}
+            yield {"name": task.success.program, **judge}
