@@ -1,0 +1,202 @@
+"""The `cadenza` driver: a Unitree Go1 or G1 in MuJoCo."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import attrs
+
+from forkenv import (
+    ActionResult,
+    Between,
+    DriverError,
+    Observation,
+    RequirementError,
+    Traits,
+    Verdict,
+    hookimpl,
+)
+from forkenv.actions import Wait
+from forkenv_cadenza import skills
+from forkenv_cadenza.actions import Gesture
+from forkenv_cadenza.assets import load_assets
+from forkenv_cadenza.display import Camera, Viewer, offscreen_backend, require_display
+from forkenv_cadenza.model import build_model
+from forkenv_cadenza.network import Network
+from forkenv_cadenza.policy import TICK_S
+from forkenv_cadenza.postures import rise
+from forkenv_cadenza.robots import ROBOTS, RobotName
+from forkenv_cadenza.scene import Goal, Scene
+from forkenv_cadenza.senses import sense
+from forkenv_cadenza.simulation import Simulation
+
+
+@attrs.define(eq=False)
+class Cadenza:
+    """A legged robot that moves only by its motors, in a scene of boxes, slopes and spheres."""
+
+    robot: RobotName = "go1"
+    scene: Scene = attrs.field(factory=Scene)
+    goal: Goal | None = None
+    xml_path: Path | None = None
+    render_camera: bool = False
+    max_action_seconds: Annotated[float, Between(TICK_S, 3600)] = 30.0
+    headless: bool = True
+    cam_distance: Annotated[float, Between(0)] = 0.0
+    cam_elevation: Annotated[float, Between(-90, 90)] = -15.0
+    cam_azimuth: float = 270.0
+    assets: Path | None = None
+
+    _sim: Simulation = attrs.field(init=False)
+    _start: dict[str, Any] | None = attrs.field(init=False, default=None)
+    _camera: Camera | None = attrs.field(init=False, default=None)
+    _viewer: Viewer | None = attrs.field(init=False, default=None)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has started, and neither it nor its window has been closed."""
+        return self._start is not None and (self._viewer is None or self._viewer.is_open)
+
+    @hookimpl
+    def capabilities(self) -> set[str]:
+        always = {"structured_observation", "state_inspection", "snapshot_restore"}
+        return always | ({"visual_observation"} if self.render_camera else set())
+
+    @hookimpl
+    def actions(self) -> dict[str, type]:
+        own = {name: skill.action for name, skill in skills.SKILLS[self.robot].items()}
+        return own | {"wait": Wait}
+
+    @hookimpl
+    def traits(self) -> Traits:
+        seen = ("structured", "camera", "depth") if self.render_camera else ("structured",)
+        return Traits(modalities=seen, observe=seen)
+
+    @hookimpl
+    def preflight(self) -> None:
+        if self.xml_path and not self.xml_path.is_file():
+            raise RequirementError(f"xml_path: there is no file {self.xml_path}")
+        if self.assets:
+            load_assets(self.robot, self.assets)
+        if self.render_camera:
+            offscreen_backend()
+        if not self.headless:
+            require_display()
+
+    @hookimpl
+    def reset(self) -> None:
+        self.restore(self._started())
+
+    @hookimpl
+    def observe(self, modalities: tuple[str, ...]) -> Observation:
+        observation: Observation = {}
+        if "structured" in modalities:
+            observation["structured"] = sense(self._sim) | self._progress()
+        if "camera" in modalities or "depth" in modalities:
+            self._camera = self._camera or Camera(self._sim.model)
+            observation["camera"], observation["depth"] = self._camera.capture(self._sim.data)
+        return observation
+
+    @hookimpl
+    def validate(self, action: Gesture | Wait) -> None:
+        if not isinstance(action, Wait):
+            skills.check(ROBOTS[self.robot], action)
+
+    @hookimpl
+    def act(self, action: Gesture | Wait) -> ActionResult:
+        sim = self._sim
+        before, began = sim.pose, sim.ticks
+        stopped = skills.perform(sim, action, self.max_action_seconds)
+        moved = before.to(sim.pose)
+        return ActionResult(
+            ok=stopped is None,
+            error=str(stopped) if stopped else None,
+            info={
+                "reason": stopped.reason if stopped else None,
+                "moved_m": moved.distance,
+                "turned_rad": moved.turn,
+                "elapsed_s": round((sim.ticks - began) * TICK_S, 2),
+            },
+            terminated=self.goal is not None and (sim.posture == "fallen" or self._arrived()),
+        )
+
+    @hookimpl
+    def state(self) -> dict[str, Any]:
+        sim = self._sim
+        x, y, z = sim.data.qpos[:3].tolist()
+        return {
+            "x": x, "y": y, "z": z, "yaw": float(sim.rpy[2]),
+            "posture": sim.posture,
+            "time_s": round(sim.ticks * TICK_S, 2),
+            "qpos": sim.data.qpos.tolist(),
+            "qvel": sim.data.qvel.tolist(),
+            "joint_targets": sim.data.ctrl.tolist(),
+            "policy": sim.policy.save(),
+            **self._progress(),
+        }
+
+    @hookimpl
+    def evaluate(self) -> Verdict:
+        if self._sim.posture == "fallen":
+            return Verdict(False, detail="the robot fell")
+        if self.goal is None:
+            raise DriverError('a verifier of type "driver" needs environment.options.goal')
+        distance = self._progress()["goal"]["distance_m"]
+        where = f"{self._sim.posture} {distance:.2f} m from the goal's centre"
+        return Verdict(self._arrived(), detail=f"the robot is {where}")
+
+    @hookimpl
+    def checkpoint(self) -> dict[str, Any]:
+        return self._sim.save()
+
+    @hookimpl
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        self._started()
+        self._sim.load(checkpoint)
+        if not self.headless:
+            self._open_viewer()
+
+    @hookimpl
+    def close(self) -> None:
+        for child in filter(None, (self._camera, self._viewer)):
+            child.close()
+        self._start = self._camera = self._viewer = None
+
+    def _started(self) -> dict[str, Any]:
+        """The start state. The world is built, and the robot stood up in it, only once."""
+        if self._start is None:
+            robot, assets = ROBOTS[self.robot], load_assets(self.robot, self.assets)
+            model = build_model(robot, assets.mjcf, self.xml_path, self.scene, self.goal)
+            self._sim = sim = Simulation(robot, model, Network(assets.onnx))
+            sim.hold("moving")
+            rise(sim)
+            sim.data.time = sim.ticks = 0
+            self._start = sim.save()
+        return self._start
+
+    def _open_viewer(self) -> None:
+        sim = self._sim
+        if self._viewer and not self._viewer.is_open:
+            self._viewer.close()
+            self._viewer = None
+        distance = self.cam_distance or (4.0 if sim.robot.biped else 2.5)
+        view = distance, self.cam_elevation, self.cam_azimuth
+        self._viewer = self._viewer or Viewer(sim.model, *view)
+        sim.on_tick = partial(self._viewer.show, sim.data)
+        sim.on_tick()
+
+    def _progress(self) -> dict[str, Any]:
+        if self.goal is None:
+            return {}
+        pose = self._sim.pose
+        way = pose.to(pose._replace(x=self.goal.position[0], y=self.goal.position[1]))
+        bearing = math.atan2(way.left, way.forward)
+        return {"goal": {"distance_m": way.distance, "bearing_rad": bearing}}
+
+    def _arrived(self) -> bool:
+        if self.goal is None or self._sim.posture in ("walking", "jumping", "moving", "fallen"):
+            return False
+        return math.dist(self._sim.pose[:2], self.goal.position) <= self.goal.radius
