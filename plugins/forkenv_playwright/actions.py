@@ -35,7 +35,7 @@ class Select(Targeted):
 
 @attrs.frozen
 class Upload(Targeted):
-    """Give files that the task offers, by name, to a file input or to a button that asks for them."""
+    """Give files that the task offers, by name, to a file input or a button that asks for them."""
 
     files: str | tuple[str, ...]
 

@@ -17,7 +17,7 @@ from forkenv_playwright.observing import Observer
 from forkenv_playwright.responses import ResponseEditing
 from forkenv_playwright.session import Session, Settings
 
-_CLOSE_TIMEOUT_S = 10
+_ANSWER_TIMEOUT_S = 60
 _GONE = "the browser crashed or was killed"
 
 
@@ -31,6 +31,8 @@ class Episode:
 class RunningBrowser:
     def __init__(self) -> None:
         self.episode: Episode | None = None
+        self.is_alive = False
+        self._watch: asyncio.Task[None] | None = None
         self._playwright: Playwright | None = None
         self._browser: Browser | None = None
         self._devtools: CDPSession
@@ -49,10 +51,8 @@ class RunningBrowser:
         devtools.on("Target.targetCreated", self._on_target_created)
         devtools.on("Target.targetDestroyed", self._on_target_destroyed)
         await devtools.send("Target.setDiscoverTargets", {"discover": True})
-
-    @property
-    def is_alive(self) -> bool:
-        return self._browser is not None and self._browser.is_connected()
+        self._watch = asyncio.create_task(self._keep_watch())
+        self.is_alive = True
 
     async def begin_episode(
         self,
@@ -88,22 +88,34 @@ class RunningBrowser:
 
     async def explain(self, error: Error) -> DriverError:
         """A call fails a moment before Playwright says that the browser has gone."""
-        assert self._browser
-        try:
-            await asyncio.wait_for(self._devtools.send("Browser.getVersion"), _CLOSE_TIMEOUT_S)
-        except (Error, TimeoutError):
-            return DriverError(f"{_GONE}. Call reset or restore to start another.")
-        return DriverError(f"the browser failed: {first_line(error)}")
+        if await self._answers():
+            return DriverError(f"the browser failed: {first_line(error)}")
+        return DriverError(f"{_GONE}. Call reset or restore to start another.")
 
     async def close(self) -> None:
+        if self._watch:
+            self._watch.cancel()
         if self.episode:
             await self.episode.session.abandon()
         if self._playwright:
             # Playwright's process closes the browser and removes its profile as it ends.
             with contextlib.suppress(Error, TimeoutError):
-                await asyncio.wait_for(self._playwright.stop(), 4 * _CLOSE_TIMEOUT_S)
+                await asyncio.wait_for(self._playwright.stop(), _ANSWER_TIMEOUT_S)
 
-    def _on_disconnected(self, _: Browser) -> None:
+    async def _answers(self) -> bool:
+        with contextlib.suppress(Error, TimeoutError):
+            await asyncio.wait_for(self._devtools.send("Browser.getVersion"), _ANSWER_TIMEOUT_S)
+            return True
+        return False
+
+    async def _keep_watch(self) -> None:
+        """No event tells of the death of Playwright's own process. Only a call finds it out."""
+        while await self._answers():
+            await asyncio.sleep(1)
+        self._on_disconnected()
+
+    def _on_disconnected(self, _: Browser | None = None) -> None:
+        self.is_alive = False
         if self.episode:
             self.episode.session.break_down(_GONE)
 

@@ -17,7 +17,9 @@ from forkenv import DriverError
 MARK = "__forkenv"
 """The name under which the script keeps its functions, and the start of its messages."""
 _PARTS = ("rest", "random", "clock", "tree", "outline", "targets", "state")
-_GONE = re.compile("context was destroyed|detached|has been closed|navigat|find context", re.I)
+_GONE = re.compile(
+    "context was destroyed|detached|has been closed|navigation|navigated|find context", re.I
+)
 
 
 class Gone(Exception):
@@ -49,9 +51,9 @@ def _source() -> str:
 def page_script(config: dict[str, Any]) -> str:
     return f"""((config) => {{
         "use strict";
-        if (Object.hasOwn(window, config.mark)) return;
+        if (config.mark in window) return;
         const api = {{}};
-        Object.defineProperty(window, config.mark, {{ value: api }});
+        window.Object.defineProperty(window, config.mark, {{ value: api }});
         {_source()}
     }})({json.dumps(config | {"mark": MARK})})"""
 

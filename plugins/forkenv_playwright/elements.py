@@ -1,4 +1,4 @@
-"""Actions on one element. Each is done at once or refused with the reason: none waits or retries."""
+"""Actions on one element. Each is done at once or refused with the reason; none retries."""
 
 from __future__ import annotations
 

@@ -12,6 +12,8 @@ from collections.abc import Hashable
 from playwright.async_api import BrowserContext, Error, Frame, Request, Response
 
 _SHOWN_TYPES = re.compile("text/(?!csv)|image/|video/|audio/|json|xml|javascript|^$")
+# No page polls with these, and none works without them.
+_VITAL_TYPES, _VITAL_FACTOR = ("document", "script", "stylesheet"), 4
 Endpoint = tuple[str, bytes | None]
 
 
@@ -37,7 +39,9 @@ class Traffic:
         return not (self._deadlines or self._begun)
 
     def begin(self, thing: Hashable, *, bounded: bool = True) -> None:
-        self._deadlines[thing] = time.monotonic() + self._patience if bounded else math.inf
+        is_vital = isinstance(thing, Request) and thing.resource_type in _VITAL_TYPES
+        patience = self._patience * (_VITAL_FACTOR if is_vital else 1)
+        self._deadlines[thing] = time.monotonic() + patience if bounded else math.inf
         self._begun.add(_endpoint(thing) if isinstance(thing, Request) else thing)
 
     def end(self, thing: Hashable) -> None:

@@ -1,9 +1,10 @@
 """How many of the MiniWoB++ pages reset deterministically, and how many resume `verified`.
 
 Each page is reset with one seed and given five actions by the core's random agent (fewer if one of
-them ends the episode), observing screen, HTML, text, outline and tabs. The recorded run is then
+them ends the episode). The draws differ from page to page, and are of the kinds that act on the
+page: not tabs or history. Screen, HTML, text, outline and tabs are observed. The recorded run is
 resumed at its last step in a second browser, with nothing declared volatile. That browser then
-restores step 0, which is a reset with the same seed: state, pixels and texts must equal the first's.
+restores step 0, a reset with the same seed: state, pixels and texts must equal the first's.
 Every page that fails either test is listed with the cause.
 
     python tests/benchmarks/bench_miniwob.py [--seed N] [PAGE ...]
@@ -29,6 +30,8 @@ options = {{ page = "{page}" }}
 [agent]
 type = "random"
 steps = 5
+seed = {agent_seed}
+types = ["click", "click_element", "drag", "fill", "hover", "key", "scroll", "type"]
 """
 
 
@@ -39,7 +42,7 @@ def cause_of(error):
 def try_page(page, seed, folder):
     """(Why it did not reset alike, why it did not resume, steps played); None for no fault."""
     manifest = folder / f"{page}.toml"
-    manifest.write_text(MANIFEST.format(page=page))
+    manifest.write_text(MANIFEST.format(page=page, agent_seed=page_names().index(page)))
     reset_fault = resume_fault = None
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(from_config(manifest, out=folder / page))

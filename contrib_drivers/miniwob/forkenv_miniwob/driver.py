@@ -23,9 +23,11 @@ _START = """seed => {
     document.documentElement.style.overflow = "hidden";
     Math.seedrandom(seed);
     core.startEpisodeReal();
+    window.isTheTask = true;
 }"""
 _INSTRUCTION = "() => { const said = core.getUtterance(); return said.utterance ?? said }"
-_OUTCOME = """() => typeof WOB_DONE_GLOBAL === "undefined" ? null : {
+# An agent that opens an easier page, or reloads this one, earns nothing there.
+_OUTCOME = """() => !window.isTheTask ? null : {
     done: WOB_DONE_GLOBAL, reward: WOB_RAW_REWARD_GLOBAL, reason: WOB_REWARD_REASON ?? null,
 }"""
 

@@ -31,7 +31,8 @@ if (config.controlled) {
   RealDate.now = wallTime;
   window.Date = RealDate.prototype.constructor = new Proxy(RealDate, {
     apply: () => new RealDate(wallTime()).toString(),
-    construct: (_, args, kind) => Reflect.construct(RealDate, args.length ? args : [wallTime()], kind),
+    construct: (_, args, kind) =>
+      Reflect.construct(RealDate, args.length ? args : [wallTime()], kind),
   });
   const define = (owner, name, get) => Object.defineProperty(owner, name, { get });
   Performance.prototype.now = pageTime;
@@ -114,9 +115,9 @@ if (config.controlled) {
     return first;
   }
 
-  const channel = new real.MessageChannel();
+  const channel = new MessageChannel();
   const nextTask = () =>
-    new real.Promise((resolve) => {
+    new Promise((resolve) => {
       channel.port1.onmessage = resolve;
       channel.port2.postMessage(null);
     });

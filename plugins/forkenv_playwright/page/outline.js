@@ -34,6 +34,9 @@ function roleOf(element) {
   return isEditingHost(element) ? "textbox" : (TAG_ROLES[element.localName] ?? null);
 }
 
+// On a form, `labels` may be a field of that name.
+const labelsOf = (element) => (element.labels instanceof NodeList ? [...element.labels] : []);
+
 function labelText(label, control) {
   const parts = [...childrenOf(label)].filter((node) => node !== control);
   const text = (node) => (node.nodeType === Node.TEXT_NODE ? node.data : "");
@@ -48,7 +51,7 @@ function givenName(element) {
   const candidates = [
     labelledBy.map((id) => root.getElementById(id)?.textContent ?? "").join(" "),
     attribute("aria-label"),
-    [...(element.labels ?? [])].map((label) => labelText(label, element)).join(" "),
+    labelsOf(element).map((label) => labelText(label, element)).join(" "),
     isButton ? element.value || element.type : null,
     ["option", "optgroup"].includes(element.localName) ? element.label : null,
     attribute("alt"),
@@ -74,10 +77,10 @@ function propertiesOf(element, focused) {
   const properties = [];
   const add = (name, value) => properties.push(`${name}=${JSON.stringify(value)}`);
   const value = valueOf(element) ?? element.getAttribute("aria-valuenow");
+  const isSecret = element.type === "password";
   if (element.localName === "input" && !PLAIN_INPUTS.has(element.type)) add("type", element.type);
   if (typeof value === "boolean") properties.push(value ? "checked" : "unchecked");
-  else if (element.type === "password") add("value", "\u2022".repeat(value.length));
-  else if (value !== null) add("value", value);
+  else if (value !== null) add("value", isSecret ? "\u2022".repeat(value.length) : value);
   if (/^h[1-6]$/.test(element.localName)) add("level", Number(element.localName[1]));
   if (element.localName === "a" && element.hasAttribute("href")) {
     add("href", element.getAttribute("href").replace(/^(blob|data):.*/s, "$1:"));
@@ -106,7 +109,7 @@ function isClickable(element, style, parentStyle) {
   );
 }
 
-/** A list of items: runs of text, "\n" between blocks, and {id, role, name, properties, items}. */
+/** A list of items: runs of text, "\n" between blocks, and nodes, which have items in turn. */
 function itemsUnder(element, style, focused) {
   if (element.localName === "textarea" || isFrame(element)) return [];
   return [...childrenOf(element)].flatMap((child) => {

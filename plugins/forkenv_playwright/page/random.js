@@ -4,16 +4,13 @@
 let loadedInTurn = 0;
 let generator = null;
 
-function framePath(view) {
-  if (view === view.parent) return "";
-  let index = 0;
-  while (index < view.parent.length && view.parent[index] !== view) index++;
-  return `${framePath(view.parent)}/${index}`;
-}
+let siblingsBefore = 0;
+while (siblingsBefore < parent.length && parent[siblingsBefore] !== window) siblingsBefore++;
+const place = `${location.ancestorOrigins.length}/${siblingsBefore}`;
 
 function seededWords() {
   const address = location.protocol === "blob:" ? "" : location.hostname + location.pathname;
-  const key = `${config.seed} ${loadedInTurn} ${framePath(window)} ${address}${location.search}`;
+  const key = `${config.seed} ${loadedInTurn} ${place} ${address}${location.search}`;
   const words = new Uint32Array([0x243f6a88, 0x85a308d3, 0x13198a2e, 1]);
   for (let index = 0; index < key.length; index++) {
     words[index % 3] ^= key.charCodeAt(index);

@@ -1,6 +1,9 @@
 // The files of this folder are joined into one function that runs in every document before its
 // own scripts. They share its scope: `config` comes from the driver, and `api` is what it calls.
 
+// Pages reuse these names for their own globals, so they are taken before any page has run.
+const { Array, Element, Map, Node, NodeList, Object, Promise, Reflect, Set, WeakRef } = window;
+
 // This part tells when a document has nothing left to do.
 
 const real = {
@@ -8,8 +11,6 @@ const real = {
   clearTimeout: clearTimeout.bind(window),
   requestAnimationFrame: requestAnimationFrame.bind(window),
   postTask: scheduler.postTask.bind(scheduler),
-  MessageChannel,
-  Promise,
 };
 
 /** Replace a method with `around(call, self, args)`, where `call()` runs the original. */
@@ -21,7 +22,7 @@ function wrap(owner, name, around) {
 
 /** Wait for `start(done)`, or `limit` real milliseconds. True if it was done in time. */
 function within(limit, start) {
-  return new real.Promise((resolve) => {
+  return new Promise((resolve) => {
     const timer = real.setTimeout(resolve, limit, false);
     start(() => {
       real.clearTimeout(timer);
@@ -44,7 +45,7 @@ function addChore(promise) {
 }
 
 function untilEvent(target, ...names) {
-  return new real.Promise((resolve) => names.forEach((n) => target.addEventListener(n, resolve)));
+  return new Promise((resolve) => names.forEach((n) => target.addEventListener(n, resolve)));
 }
 
 for (const name of ["arrayBuffer", "blob", "formData", "json", "text"]) {
@@ -92,15 +93,15 @@ api.rest = async (drawn) => {
   // In a frame that is sandboxed without scripts, no callback would ever run.
   if (!matchMedia("(scripting: none)").matches) {
     // Scroll events, observers and focus changes are delivered only with a frame.
-    if (drawn) await within(1000, real.requestAnimationFrame);
+    if (drawn) await within(config.patience, real.requestAnimationFrame);
     if (drawn && !config.controlled) {
       const finite = runningAnimations().filter((animation) => endOf(animation) < Infinity);
-      const ends = real.Promise.allSettled(finite.map((animation) => animation.finished));
+      const ends = Promise.allSettled(finite.map((animation) => animation.finished));
       await within(1000, (done) => ends.then(done));
     }
     await whenIdle();
     for (let round = 0; chores.size && round < 20; round++) {
-      const all = real.Promise.all(chores);
+      const all = Promise.all(chores);
       if (!(await within(config.patience, (done) => all.then(done)))) chores.clear();
       await whenIdle();
     }

@@ -68,7 +68,7 @@ function presentState() {
   return {
     storage: { local: stored("localStorage"), session: stored("sessionStorage") },
     forms: formValues(elements),
-    scroll: [scrollX, scrollY],
+    scroll: [visualViewport.pageLeft, visualViewport.pageTop],
     scrolled: Object.fromEntries(scrolled.map((e) => [keyOf(e), [e.scrollLeft, e.scrollTop]])),
     focus: focused && keyOf(focused),
     selection: getSelection()?.toString() ?? "",

@@ -71,7 +71,7 @@ api.aim = (element, mustBeEnabled, scroll) => {
     return { error: "is an option of a drop-down list; choose it with the select action" };
   }
   // A styled checkbox is often hidden, and stood for by its label.
-  const shown = [element, ...(element.labels ?? [])].find(isVisible);
+  const shown = [element, ...labelsOf(element)].find(isVisible);
   if (!shown) return { error: "is not visible" };
   if (scroll) shown.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
   return pointOn(shown);

@@ -1,0 +1,120 @@
+import http.client
+import shutil
+
+import pytest
+
+from forkenv import DriverError, InputError
+from forkenv_playwright.folder_server import FolderServer
+from forkenv_playwright.hosts import Hosts
+from support import need, write
+from support.browser import Visit, Web, browser_env, need_chromium
+
+need_chromium()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"url": "index.html"}, "name their folder with serve"),
+        ({"url": "file:///tmp/page.html"}, "not an http or https URL"),
+        ({"serve": "missing"}, "is not a folder"),
+        ({"serve": ".", "url": "indx.html"}, 'Did you mean "index.html"'),
+        ({"serve": ".", "server": {"run": "true", "folder": "."}}, "either serve or server"),
+        ({"uploads": ["missing.txt"]}, "is not a file"),
+        ({"allow_hosts": ["http://shop.test"]}, "is not a host"),
+        ({"url": "http://shop.test/"}, "shop.test is not an allowed host"),
+        ({"browser": "no-such-browser"}, "is not a program here"),
+        ({"start_time": "noon"}, "start_time"),
+    ],
+)
+def test_wrong_options_are_refused_before_anything_starts(tmp_path, options, message):
+    write(tmp_path / "index.html", "")
+    with pytest.raises(InputError, match=message):
+        browser_env(tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("url", "allowed"),
+    [
+        ("https://shop.test/a", True),
+        ("http://SHOP.test:81", True),
+        ("http://shop.test.evil.test", False),
+        ("http://shop.test@evil.test", False),
+        ("https://img.cdn.test", True),
+        ("https://cdn.test", False),
+        ("http://localhost:8000", True),
+        ("http://localhost:8001", False),
+        ("http://127.0.0.1/", True),
+    ],
+)
+def test_host_patterns(url, allowed):
+    hosts = Hosts(("shop.test", "*.cdn.test", "localhost:8000"), has_site=True)
+    assert hosts.allows(url) is allowed
+
+
+def test_the_served_folder_is_all_that_is_served(tmp_path):
+    write(tmp_path / "site/inner/page.html", "page")
+    (tmp_path / "site/link.txt").symlink_to(write(tmp_path / "secret.txt", "secret"))
+    server = FolderServer(tmp_path / "site")
+
+    def status(path, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        connection.request("GET", path, headers=headers)
+        with connection.getresponse() as response:
+            return response.status
+
+    try:
+        assert status("/inner/page.html") == 200
+        outside = ["/../secret.txt", "/%2e%2e/secret.txt", "/link.txt", "/inner/", "/a%00"]
+        assert {status(path) for path in outside} == {404}
+        assert status("/inner/page.html", Host="other.test") == 404
+    finally:
+        server.close()
+
+
+@pytest.mark.slow
+def test_the_allow_list_holds_for_links_redirects_and_scripts(web, tmp_path):
+    with Web() as other:
+        web.pages["/hop"] = 302, {"Location": other.url}, b""
+        write(
+            tmp_path / "site/index.html",
+            f"""<a href={other.url}>Out</a><img src={other.url}/i><iframe src={other.url}></iframe>
+            <script>fetch("{other.url}").catch(() => custom = "blocked");
+            new WebSocket("ws://{other.host}")</script>""",
+        )
+        with browser_env(tmp_path, serve=str(tmp_path / "site"), allow_hosts=[web.host]) as env:
+            page = Visit(env)
+            assert (page.facts["url"], page.custom) == ("http://127.0.0.1/", "blocked")
+            blocked = f"{other.host} is not an allowed host"
+            assert blocked in page.refused("goto", url=other.url)
+            assert blocked in page.refused("click_element", selector="a")
+            assert blocked in page.refused("goto", url=f"{web.url}/hop")
+            page.do("goto", url="/")
+        assert (web.asked, other.asked) == (["/hop"], [])
+
+
+@pytest.mark.slow
+def test_a_first_page_or_a_script_that_is_broken_is_an_error(tmp_path):
+    with Web() as gone:
+        pass
+    with browser_env(tmp_path, url=gone.url) as env, pytest.raises(DriverError, match="REFUSED"):
+        env.reset(0)
+    env = browser_env(tmp_path, record=False, state_script="cart.(")
+    with env, pytest.raises(DriverError, match="state_script is not a JavaScript"):
+        env.reset(0)
+
+
+@pytest.mark.slow
+def test_the_full_chromium_with_a_locale_and_a_start_time(tmp_path):
+    need("chromium")
+    write(
+        tmp_path / "site/index.html", "<input><script>custom = new Date().toLocaleString()</script>"
+    )
+    options = {"locale": "de-DE", "timezone": "Europe/Berlin", "start_time": "2030-07-01T10:00Z"}
+    site = {"serve": str(tmp_path / "site"), "allow_hosts": []}
+    with browser_env(tmp_path, browser=shutil.which("chromium"), **site, **options) as env:
+        page = Visit(env)
+        page.do("fill", selector="input", text="a")
+        assert (page.custom, page.image.size) == ("1.7.2030, 12:00:00", (400, 300))
+        env.restore(env.checkpoint())
+        assert env.proof.level == "verified"
