@@ -71,6 +71,7 @@ class Desktop:
         self._x = self.session.connect(options.display, options.size, options.start_timeout_s)
         self._cleanup.callback(self._x.close)
         self.screen = Screen(self._x)
+        self._cleanup.callback(self.screen.close)
         self._keymap = Keymap(self._x, not options.display, lambda: self.settle(_BARRIER_TIMEOUT_S))
         self._devices = Devices(self._x, self._keymap)
         if options.display:

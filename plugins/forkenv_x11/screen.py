@@ -62,6 +62,9 @@ class Screen:
                 return True
         return False
 
+    def close(self) -> None:
+        del self._memory  # Now, and not when the garbage collector finds the cycle that holds us.
+
     def _collect(self) -> bool:
         # Damage is announced only when it stops being empty, so the events must go first: drained
         # after the subtraction, they could swallow the next announcement.

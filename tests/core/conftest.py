@@ -3,6 +3,7 @@ import itertools
 import sys
 
 import pytest
+
 from support import counter, write
 
 

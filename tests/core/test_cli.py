@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from support import EXAMPLES, write
 
 from forkenv import load_run
 from forkenv.cli import forkenv
+from support import EXAMPLES, write
 
 MARKET = str(EXAMPLES / "memory/market.toml")
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 from PIL import Image, ImageDraw
-from support import EXAMPLES
-from support.counter import Add, add
 
 import forkenv
 from forkenv import DriverError, InputError, InvalidAction, NotRunning, from_config, load_run
+from support import EXAMPLES
+from support.counter import Add, add
 
 
 def test_the_four_method_flow():

@@ -2,10 +2,10 @@ import json
 
 import pytest
 from PIL import Image
-from support import write
-from support.counter import add
 
 from forkenv import InputError, InterventionError, load_run
+from support import write
+from support.counter import add
 
 
 def table(**keys):

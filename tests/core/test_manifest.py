@@ -5,11 +5,11 @@ from typing import Literal
 
 import attrs
 import pytest
-from support import write
-from support.counter import MANIFEST
 
 from forkenv import InputError, ManifestError, from_config, list_tasks, load_run, play
 from forkenv.kit import Invalid, structure, unstructure
+from support import write
+from support.counter import MANIFEST
 
 CLEAN = dedent(MANIFEST)
 

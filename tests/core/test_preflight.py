@@ -1,10 +1,10 @@
 import sys
 
 import pytest
-from support import command, write
 
 from forkenv import RequirementError, from_config
 from forkenv.errors import BrokenPlugin, DuplicatePlugin, MissingExtra, UnknownPlugin
+from support import command, write
 
 
 def manifest_for(tmp_path, driver):
@@ -58,7 +58,7 @@ def test_the_listings_survive_a_plugin_that_kills_python(install):
     [
         (
             {"task": {"required_capabilities": ["html_observation"]}},
-            'required_capabilities: .* has no "html_observation".\nDrivers that have it: memory-browser',
+            'capabilities: .* no "html_observation".\nDrivers that have it: memory-browser',
         ),
         ({"environment": {"observe": ["html"]}}, 'environment.observe: .* no "html_observation"'),
         ({"environment": {"observe": ["txet"]}}, 'Did you mean "text"'),

@@ -5,10 +5,10 @@ import threading
 
 import pytest
 from PIL import Image
-from support import alive, descendants, eventually
 
 from forkenv import spawn
 from forkenv.kit import FrameBuffer, LoopThread
+from support import alive, descendants, eventually
 
 FAMILY = ["sh", "-c", "trap '' TERM; sleep 600 & echo up; wait"]
 

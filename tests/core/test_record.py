@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import ROOT, command, eventually, write
-from support.counter import add
 
 from forkenv import InputError, RecordError, load_run
 from forkenv.codec import PLAIN, Unencodable
+from support import ROOT, command, eventually, write
+from support.counter import add
 
 keys = st.text(max_size=3) | st.just("$") | st.integers() | st.tuples(st.booleans())
 leaves = (

@@ -8,8 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from support import EXAMPLES, ROOT, command, counter, write
-from support.counter import DRIFT, add
 
 from forkenv import (
     InputError,
@@ -21,6 +19,8 @@ from forkenv import (
     load_run,
     play,
 )
+from support import EXAMPLES, command, counter, write
+from support.counter import DRIFT, add
 
 ROLL = {"type": "roll"}
 MODES = {
@@ -225,8 +225,7 @@ def test_a_world_that_reaches_outside_resumes_only_at_checkpoints(make):
     recorded(make, options=outside, environment={"restore": "replay"}).resume(3)[0].close()
 
 
-def test_a_moved_run_resumes_in_a_new_process_and_names_changed_inputs(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+def test_a_moved_run_resumes_in_a_new_process_and_names_changed_inputs(tmp_path):
     driver = write(tmp_path / "a/mine.py", "from support.counter import Counter")
     manifest = write(tmp_path / "a/task.toml", counter.MANIFEST.replace("support.counter", "mine"))
     assert command("forkenv", "run", manifest, "--out", "first").returncode == 0

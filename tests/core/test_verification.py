@@ -1,8 +1,8 @@
 import pytest
-from support import write
-from support.counter import add
 
 from forkenv import InputError, SetupError, VerifierError, load_run, play
+from support import write
+from support.counter import add
 
 
 def state(path, **comparison):
