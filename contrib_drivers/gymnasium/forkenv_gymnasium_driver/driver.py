@@ -1,0 +1,162 @@
+"""The `gymnasium` driver.
+
+A checkpoint is the seed and the actions so far, and a restore plays them again. Copying the
+environment would be quicker and is wrong: a deep copy of a MuJoCo or Box2D environment builds a
+new one from its constructor's arguments, and silently loses the episode.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import Any
+
+import attrs
+import gymnasium
+from PIL import Image
+
+from forkenv import (
+    ActionResult,
+    InvalidAction,
+    Observation,
+    RequirementError,
+    Traits,
+    Verdict,
+    hookimpl,
+)
+from forkenv.kit import jsonable
+from forkenv_gymnasium_driver.spaces import member_of, step_action
+
+# Where Gymnasium's own families keep the part of their state that observations may hide.
+_INNER_STATE = {"state": ["state"], "s": ["s"], "qpos": ["data", "qpos"], "qvel": ["data", "qvel"]}
+
+
+@attrs.define(eq=False, slots=False)
+class Gymnasium:
+    """The environment `env_id`, made with `kwargs`. With `render` it has a screen too."""
+
+    env_id: str
+    kwargs: dict[str, Any] = attrs.field(factory=dict)
+    reset_options: dict[str, Any] | None = None
+    render: bool = False
+    _env: gymnasium.Env[Any, Any] | None = attrs.field(init=False, default=None)
+    _seed: int = attrs.field(init=False, default=0)
+    _actions: list[Any] = attrs.field(init=False, factory=list)
+    _latest: dict[str, Any] = attrs.field(init=False, factory=dict)
+
+    @hookimpl
+    def capabilities(self) -> set[str]:
+        always = {"structured_observation", "state_inspection", "snapshot_restore"}
+        return always | {"visual_observation"} if self.render else always
+
+    @hookimpl
+    def traits(self) -> Traits:
+        # A later checkpoint saves no work over the first and the steps since.
+        return Traits(checkpoint_every=100_000)
+
+    @hookimpl
+    def actions(self) -> dict[str, type]:
+        return {"step": step_action(self._space)}
+
+    @hookimpl
+    def reset(self, seed: int) -> None:
+        self.close()  # A new one, since wrappers may keep statistics from episode to episode.
+        self._env, self._seed, self._actions = self._make(), seed, []
+        observation, _ = self._env.reset(seed=seed, options=copy.deepcopy(self.reset_options))
+        self._latest = {
+            "observation": observation,
+            "return": 0.0,
+            "terminated": False,
+            "truncated": False,
+        }
+
+    @hookimpl
+    def observe(self, modalities: tuple[str, ...]) -> Observation:
+        assert self._env
+        seen: Observation = {
+            "structured": {"observation": copy.deepcopy(self._latest["observation"])}
+        }
+        if "screen" in modalities:
+            pixels: Any = self._env.render()
+            seen["screen"] = Image.fromarray(pixels).copy()
+        return seen
+
+    @hookimpl
+    def validate(self, action: Any) -> None:
+        try:
+            fits = self._space.contains(member_of(self._space, action.action))
+        except (ValueError, TypeError, KeyError):
+            fits = False
+        if not fits:
+            raise InvalidAction(f"invalid step: {action.action!r} is not in {self._space}")
+
+    @hookimpl
+    def act(self, action: Any) -> ActionResult:
+        return self._step(member_of(self._space, action.action))
+
+    @hookimpl
+    def state(self) -> dict[str, Any]:
+        assert self._env
+        inner = self._env.unwrapped
+        found = {
+            name: functools.reduce(lambda value, key: getattr(value, key, None), path, inner)
+            for name, path in _INNER_STATE.items()
+        }
+        return {
+            **self._latest,
+            "steps": len(self._actions),
+            "generator": inner.np_random.bit_generator.state,
+            **{
+                name: value
+                for name, value in found.items()
+                if isinstance(value, int | tuple) or hasattr(value, "dtype")
+            },
+        }
+
+    @hookimpl
+    def evaluate(self) -> Verdict:
+        """Whether the return reached the threshold with which the environment is registered."""
+        threshold = self._env and self._env.spec and self._env.spec.reward_threshold
+        if not isinstance(threshold, int | float):
+            raise ValueError(f'{self.env_id} has no reward threshold; verify the state\'s "return"')
+        total = self._latest["return"]
+        return Verdict(total >= threshold, detail=f"return {total:g}, threshold {threshold:g}")
+
+    @hookimpl
+    def checkpoint(self) -> dict[str, Any]:
+        return {"seed": self._seed, "actions": self._actions}
+
+    @hookimpl
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        self.reset(checkpoint["seed"])
+        for action in checkpoint["actions"]:
+            self._step(action)
+
+    @hookimpl
+    def close(self) -> None:
+        env, self._env = self._env, None
+        if env:
+            env.close()
+
+    def _step(self, action: Any) -> ActionResult:
+        assert self._env
+        self._actions.append(copy.deepcopy(action))
+        observation, reward, terminated, truncated, info = self._env.step(action)
+        ending = {"terminated": bool(terminated), "truncated": bool(truncated)}
+        total = self._latest["return"] + float(reward)
+        self._latest = {"observation": observation, "return": total, **ending}
+        return ActionResult(
+            info=jsonable(info) | ending, reward=float(reward), terminated=any(ending.values())
+        )
+
+    @functools.cached_property
+    def _space(self) -> gymnasium.Space[Any]:
+        with self._make() as env:
+            return env.action_space
+
+    def _make(self) -> gymnasium.Env[Any, Any]:
+        rendering: dict[str, Any] = {"render_mode": "rgb_array"} if self.render else {}
+        try:
+            return gymnasium.make(self.env_id, **copy.deepcopy(self.kwargs), **rendering)
+        except (gymnasium.error.Error, ImportError, TypeError) as error:
+            raise RequirementError(f'Gymnasium cannot make "{self.env_id}": {error}') from error
