@@ -104,10 +104,12 @@ def play(
     agent: Agent | Callable[..., Any] | str | None = None,
     *,
     history: Sequence[Turn] = (),
+    seed: int | None = None,
 ) -> Result:
     """Let an agent play from the current step to the ending, settling after each step.
 
-    An environment that has not started is reset with the task's seed.
+    An environment that has not started is reset with the task's seed. `seed` is for the agent's own
+    randomness, and is by default the episode's.
     """
     if agent is None or isinstance(agent, str):
         agent = load_agent(env, agent)
@@ -129,7 +131,7 @@ def play(
         instruction=env.instruction,
         action_types=env.action_types,
         validate=env.validate,
-        seed=env.seed or 0,
+        seed=(env.seed or 0) if seed is None else seed,
         step=env.step_count,
         max_steps=env.task.max_steps,
         history=history,

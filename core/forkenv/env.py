@@ -168,6 +168,16 @@ class Env:
         return self.plan.manifest.task
 
     @property
+    def manifest(self) -> dict[str, Any]:
+        """The merged manifest, with secrets as references."""
+        return editable(self.plan.document.data)
+
+    @property
+    def inspect_only(self) -> str | None:
+        """Why this environment cannot be restored, or None."""
+        return self.plan.inspect_only
+
+    @property
     def world(self) -> World:
         """The running world, true state included. It is for the experimenter, not the agent."""
         return self._running().world

@@ -73,8 +73,9 @@ def open_private(path: str, flags: int) -> int:
 def write_whole(path: Path, data: bytes) -> None:
     """Write a private file that appears whole or not at all."""
     partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)  # In someone else's run it could be a link to anywhere.
     try:
-        with open(partial, "wb", opener=open_private) as file:
+        with open(partial, "xb", opener=open_private) as file:
             file.write(data)
         partial.replace(path)
     except OSError:

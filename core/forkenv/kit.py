@@ -2,23 +2,29 @@
 
 from forkenv.cli.arguments import (
     add_agent_arguments,
+    add_episode_arguments,
     add_manifest_arguments,
     agent_options_from,
+    open_episode,
     overrides_from,
+    positive,
 )
-from forkenv.cli.output import action_text, jsonable, table
+from forkenv.cli.output import action_text, jsonable, result_text, table
 from forkenv.errors import brief, describe, suggest
-from forkenv.files import cache_dir, file_digest, link_or_copy
+from forkenv.files import cache_dir, file_digest, link_or_copy, write_whole
 from forkenv.frame import FrameBuffer
 from forkenv.loop import LoopThread
 from forkenv.manifest.document import Layer
 from forkenv.manifest.formats import TaskFormat
 from forkenv.paths import get_path, set_path
 from forkenv.plugins import load_plugin, plugin_names
+from forkenv.presenting import observation_image, observation_text
 from forkenv.process import Child, Scratch
 from forkenv.reference import Reference
+from forkenv.sampling import random_action
 from forkenv.schema import json_schema
 from forkenv.structuring import Invalid, Regex, structure, unstructure
+from forkenv.survey import python_environment
 from forkenv.values import Region, Size
 
 __all__ = [
@@ -35,6 +41,7 @@ __all__ = [
     "TaskFormat",
     "action_text",
     "add_agent_arguments",
+    "add_episode_arguments",
     "add_manifest_arguments",
     "agent_options_from",
     "brief",
@@ -46,11 +53,19 @@ __all__ = [
     "jsonable",
     "link_or_copy",
     "load_plugin",
+    "observation_image",
+    "observation_text",
+    "open_episode",
     "overrides_from",
     "plugin_names",
+    "positive",
+    "python_environment",
+    "random_action",
+    "result_text",
     "set_path",
     "structure",
     "suggest",
     "table",
     "unstructure",
+    "write_whole",
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -174,7 +173,6 @@ def declared_capabilities(driver: Driver) -> frozenset[str]:
     return frozenset(declared)
 
 
-@functools.cache
 def _who_has(capability: str) -> str:
     from forkenv.survey import survey_drivers
 

@@ -6,6 +6,7 @@ line in the report and touches no other.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import subprocess
@@ -39,9 +40,10 @@ def survey_drivers() -> list[DriverReport]:
 
 def python_environment() -> dict[str, str]:
     """The environment in which a child Python finds what this one does."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    return os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path if p)}
 
 
+@functools.cache
 def _ask_child(name: str) -> DriverReport:
     command = [sys.executable, "-P", "-m", __name__, name]
     pipe = subprocess.PIPE

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 import tomli
 
+from forkenv.env import Env, from_config
 from forkenv.errors import InputError
 
 
@@ -15,6 +17,40 @@ def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("manifest", metavar="MANIFEST", help="a task file or folder")
     parser.add_argument("--driver", metavar="NAME", help="use this driver, not the manifest's")
     add_set_argument(parser)
+
+
+def add_episode_arguments(parser: argparse.ArgumentParser) -> None:
+    """All that chooses one episode. Read it with `open_episode`."""
+    add_manifest_arguments(parser)
+    parser.add_argument("--task", metavar="ID", help="needed if the manifest has several")
+    parser.add_argument("--condition", metavar="NAME", help="a named set of interventions")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the task's")
+    parser.add_argument("--out", metavar="DIR", help="the run folder; default: a new one in ./runs")
+
+
+def open_episode(arguments: argparse.Namespace) -> tuple[Env, int]:
+    """An environment as the commands use it, fast and recording everything, and its seed."""
+    env = from_config(
+        arguments.manifest,
+        arguments.task,
+        overrides_from(arguments),
+        fast_io=True,
+        condition=arguments.condition,
+        out=arguments.out,
+        record=True,
+    )
+    return env, env.task.seed if arguments.seed is None else arguments.seed
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    """An argparse type for a number above zero."""
+
+    def positive_number(text: str) -> float:
+        if not 0 < kind(text) < 1e9:
+            raise ValueError
+        return kind(text)
+
+    return positive_number
 
 
 def add_set_argument(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ import attrs
 
 from forkenv.check.report import Finding
 from forkenv.check.runner import DEFAULT_TIMEOUT_S, START_FACTOR, check
-from forkenv.cli.arguments import add_manifest_arguments, overrides_from
+from forkenv.cli.arguments import add_manifest_arguments, overrides_from, positive
 from forkenv.cli.output import printable
 from forkenv.manifest.formats import list_tasks
 
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--timeout",
-        type=seconds,
+        type=positive(float),
         default=DEFAULT_TIMEOUT_S,
         metavar="SECONDS",
         help=f"for each hook call, {START_FACTOR} times that for a start (default %(default)g)",
@@ -38,12 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def step_numbers(text: str) -> list[int]:
     return [int(part) for part in text.split(",")]
-
-
-def seconds(text: str) -> float:
-    if not 0 < float(text) < 1e6:
-        raise ValueError
-    return float(text)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -43,9 +43,10 @@ def jsonable(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
-def action_text(action: Mapping[str, Any]) -> str:
+def action_text(action: Mapping[str, Any], limit: int = 60) -> str:
     """An action in a few words: `click x=10 y=20`."""
-    fields = (f"{key}={brief(value, 60)}" for key, value in action.items() if key != "type")
+    usual = [("type", action["type"])] + [("button", "left"), ("count", 1)] * ("button" in action)
+    fields = (f"{k}={brief(v, limit)}" for k, v in jsonable(action).items() if (k, v) not in usual)
     return " ".join([str(action["type"]), *fields])
 
 

@@ -1,0 +1,95 @@
+"""A batch's folder: `batch.json`, a run for each attempt, and an outcome for each episode."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from forkenv import InputError, RecordError
+from forkenv.kit import jsonable, structure, write_whole
+from forkenv_batch.job import Job, Outcome, Study
+
+FORMAT = 1
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(jsonable(value), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def slug(text: str) -> str:
+    """A file name for a name that the user chose; different names give different ones."""
+    plain = re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:60]
+    return plain if plain == text else f"{plain}-{digest(text)[:6]}"
+
+
+@attrs.frozen
+class BatchFolder:
+    path: Path
+
+    @property
+    def file(self) -> Path:
+        return self.path / "batch.json"
+
+    @contextlib.contextmanager
+    def claim(self, study: Study, manifests: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder. A batch may gain tasks, seeds and conditions, but not change."""
+        (self.path / "outcomes").mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Digests, because options given on the command line may hold secrets.
+        facts = {k: digest(v) for k, v in attrs.asdict(study).items() if k not in ("cwd", "source")}
+        facts |= {f"the manifest of {task}": digest(data) for task, data in manifests.items()}
+        with open(self.path / ".lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"another batch is running in {self.path}") from None
+            before = (
+                self._read(self.file) if self.file.exists() else {"format": FORMAT, "facts": {}}
+            )
+            if before["format"] > FORMAT:
+                raise InputError(f"{self.path} was made by a newer forkenv")
+            if changed := [
+                key for key, value in facts.items() if before["facts"].get(key, value) != value
+            ]:
+                raise InputError(
+                    f"{self.path} holds another batch: {', '.join(changed)} changed, so the"
+                    " episodes could not be compared. Choose another --out."
+                )
+            content = {"format": FORMAT, "source": study.source, "facts": before["facts"] | facts}
+            write_whole(self.file, json.dumps(content, indent=2).encode())
+            yield
+
+    def outcome(self, job: Job) -> Outcome | None:
+        file = self._outcome_file(job)
+        return structure(self._read(file), Outcome) if file.exists() else None
+
+    def next_attempt(self, job: Job) -> Job:
+        """The job with a run folder that is free. Earlier attempts are kept."""
+        names = (self._name(job) + (f".{n}" if n > 1 else "") for n in itertools.count(1))
+        free = next(path for name in names if not (path := self.path / "runs" / name).exists())
+        return attrs.evolve(job, run_dir=str(free))
+
+    def keep(self, job: Job, outcome: Outcome) -> None:
+        movable = attrs.evolve(outcome, run_dir=os.path.relpath(outcome.run_dir, self.path))
+        write_whole(self._outcome_file(job), json.dumps(attrs.asdict(movable)).encode())
+
+    def _name(self, job: Job) -> str:
+        return f"{slug(job.task)}.{slug(job.condition)}.{job.seed}"
+
+    def _outcome_file(self, job: Job) -> Path:
+        return self.path / "outcomes" / f"{self._name(job)}.json"
+
+    def _read(self, file: Path) -> Any:
+        try:
+            return json.loads(file.read_bytes())
+        except ValueError as error:
+            raise RecordError(f"{file} is damaged: {error}") from None

@@ -1,0 +1,100 @@
+"""One episode of a batch: what to play, and what came of it."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Literal
+
+import attrs
+
+from forkenv import Env, from_config, load_agent, load_run, play
+from forkenv.kit import describe, jsonable
+
+CONTROL = "control"
+
+
+@attrs.frozen(kw_only=True)
+class Study:
+    """What all episodes of a batch share. With `step`, `source` is a run and not a manifest."""
+
+    source: str
+    cwd: str
+    step: int | None = None
+    history: bool = False
+    overrides: dict[str, Any] = attrs.field(factory=dict)
+    agent: str | None = None
+    agent_options: dict[str, Any] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """For a continuation the world's seed is the saved run's, and `seed` is the agent's."""
+
+    study: Study
+    task: str
+    seed: int
+    condition: str
+    run_dir: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Outcome:
+    """An error is never a failure: nothing is known of how the agent would have done."""
+
+    task: str
+    seed: int
+    condition: str
+    status: Literal["passed", "failed", "unjudged", "error"]
+    reward: float | None = None
+    steps: int | None = None
+    reason: str | None = None
+    error: str | None = None
+    measures: dict[str, Any] = attrs.field(factory=dict)
+    tokens: dict[str, int] = attrs.field(factory=dict)
+    never_fired: list[str] = attrs.field(factory=list)
+    run_dir: str = ""
+
+    @classmethod
+    def of(cls, job: Job, **facts: Any) -> Outcome:
+        return cls(
+            task=job.task, seed=job.seed, condition=job.condition, run_dir=job.run_dir, **facts
+        )
+
+    @classmethod
+    def broken(cls, job: Job, error: str) -> Outcome:
+        return cls.of(job, status="error", error=error)
+
+
+def play_job(job: Job) -> Outcome:
+    study = job.study
+    try:
+        with _open(job) as env:
+            agent = load_agent(env, study.agent, study.agent_options)
+            if study.step is None:
+                env.reset(job.seed)
+            history = load_run(study.source).history(study.step) if study.history else []
+            result = play(env, agent, history=history, seed=job.seed)
+        tokens: collections.Counter[str] = collections.Counter()
+        for step in load_run(job.run_dir).steps:
+            tokens.update(step.notes.get("usage", {}))
+    except Exception as error:  # It costs this episode, and is reported with it.
+        return Outcome.broken(job, describe(error))
+    return Outcome.of(
+        job,
+        status={True: "passed", False: "failed", None: "unjudged"}[result.passed],
+        reward=jsonable(result.reward),
+        steps=result.steps,
+        reason=result.reason,
+        measures=jsonable(result.measures),
+        tokens=dict(tokens),
+        never_fired=result.never_fired,
+    )
+
+
+def _open(job: Job) -> Env:
+    study = job.study
+    common: dict[str, Any] = {"condition": job.condition, "overrides": study.overrides}
+    common |= {"out": job.run_dir, "fast_io": True, "record": True}
+    if study.step is None:
+        return from_config(study.source, job.task, **common)
+    return load_run(study.source).resume(study.step, **common)[0]

@@ -1,0 +1,99 @@
+"""The `ray` engine: each worker is an actor around the local engine's, so results are the same."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import socket
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import GetTimeoutError, RayActorError, RayError
+
+from forkenv import RequirementError
+from forkenv.kit import describe
+from forkenv_batch.job import Job, Outcome
+from forkenv_batch.local import ProcessWorker
+
+# The actor enforces the time limit. This much later, it is itself taken to hang.
+_SLACK_S = 60
+
+
+class RayEngine:
+    def __init__(self, address: str | None) -> None:
+        try:
+            ray.init(address or "auto", logging_level=logging.ERROR)
+        except ConnectionError as error:
+            raise RequirementError(
+                f"no Ray cluster answers ({error}). Start one with `ray start --head`, or name one"
+                " with --address."
+            ) from error
+
+    def capacity(self) -> int:
+        resources: Any = ray.cluster_resources
+        return max(1, int(resources().get("CPU", 0)))
+
+    def new_worker(self, batch_file: Path) -> RayWorker:
+        return RayWorker(batch_file)
+
+    def close(self) -> None:
+        ray.shutdown()
+
+
+class _Actor(ProcessWorker):
+    def host_unless_it_sees(self, path: str, content: bytes) -> str | None:
+        shared = Path(path).is_file() and Path(path).read_bytes() == content
+        return None if shared else socket.gethostname()
+
+
+class RayWorker:
+    def __init__(self, batch_file: Path) -> None:
+        self._batch_file = batch_file
+        self._actor: Any = None
+        self._stopped = False
+
+    def await_ready(self) -> None:
+        """Asked before each job, so that an actor which died while idle costs no episode."""
+        for attempts_left in (2, 1, 0):
+            if self._stopped:
+                return
+            remote: Any = ray.remote(num_cpus=1, max_concurrency=2, scheduling_strategy="SPREAD")
+            self._actor = self._actor or remote(_Actor).remote()
+            path, content = str(self._batch_file), self._batch_file.read_bytes()
+            try:
+                host = ray.get(self._actor.host_unless_it_sees.remote(path, content))
+            except RayActorError as error:
+                self._actor = None
+                if attempts_left:
+                    continue
+                raise RequirementError(f"a Ray worker cannot start: {error}") from error
+            if host:
+                raise RequirementError(
+                    f"the Ray node {host} does not see {path}. Put --out and the manifest on"
+                    " storage that every node mounts at the same path."
+                )
+            return
+
+    def play(self, job: Job, timeout_s: float) -> Outcome:
+        try:
+            answer = self._actor.play.remote(job, timeout_s)
+            outcome: Outcome = ray.get(answer, timeout=timeout_s + _SLACK_S)
+        except (RayError, GetTimeoutError) as error:
+            self._kill()
+            return Outcome.broken(
+                job, f"the Ray worker was lost: {describe(error).splitlines()[0]}"
+            )
+        return outcome
+
+    def stop(self) -> None:
+        self._stopped = True
+        if actor := self._actor:
+            with contextlib.suppress(RayError, GetTimeoutError):  # Dead, or never placed.
+                ray.get(actor.stop.remote(), timeout=5)
+        self._kill()
+
+    def _kill(self) -> None:
+        actor, self._actor = self._actor, None
+        if actor:
+            ray.kill(actor)

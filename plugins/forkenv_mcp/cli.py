@@ -1,0 +1,40 @@
+"""Serve one episode of a task to an MCP client, over standard input and output."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+import anyio
+from mcp.server.stdio import stdio_server
+
+from forkenv import RequirementError
+from forkenv.kit import add_episode_arguments, open_episode, result_text
+from forkenv_mcp.server import build_server
+from forkenv_mcp.session import Session
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_episode_arguments(parser)
+    parser.add_argument(
+        "--allow-restore", action="store_true", help="offer checkpoint and restore as tools"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return anyio.run(_serve, arguments)
+
+
+async def _serve(arguments: argparse.Namespace) -> int:
+    env, seed = open_episode(arguments)
+    with env:
+        if arguments.allow_restore and env.inspect_only:
+            raise RequirementError(f"--allow-restore cannot work: {env.inspect_only}")
+        server = build_server(Session(env, seed), arguments.allow_restore)
+        async with stdio_server() as streams:
+            await server.run(*streams, server.create_initialization_options())
+        if env.seed is None:
+            return 0
+        result = env.result or env.finish()
+    print(f"{result_text(result)}\nrun: {env.run_dir}", file=sys.stderr)
+    return 3 if result.error else 1 if result.passed is False else 0

@@ -1,0 +1,91 @@
+"""A session's methods as MCP tools."""
+
+from __future__ import annotations
+
+import base64
+import sys
+from typing import Any
+
+import anyio
+import attrs
+from mcp import types
+from mcp.server.lowlevel import Server
+
+from forkenv import ForkenvError, Frame, InputError
+from forkenv.actions import Done
+from forkenv.kit import Invalid, json_schema, structure, suggest
+from forkenv_mcp.session import Session
+
+
+@attrs.frozen
+class Observe:
+    """Read the task's instruction and look at the environment. This costs no step."""
+
+
+@attrs.frozen
+class Act:
+    """Play actions in order, as one step, and look at the environment."""
+
+    actions: list[dict[str, Any]]
+
+
+@attrs.frozen
+class Save:
+    """Save the environment as it is now, and get the name of the checkpoint."""
+
+
+@attrs.frozen
+class Restore:
+    """Go back to a checkpoint. The steps spent since then are not given back."""
+
+    checkpoint: str
+
+
+def build_server(session: Session, allow_restore: bool) -> Server[Any]:
+    arguments: dict[str, type] = {"observe": Observe, "act": Act, "finish": Done}
+    arguments |= {"checkpoint": Save, "restore": Restore} if allow_restore else {}
+    schemas = {name: json_schema(cls) for name, cls in arguments.items()}
+    actions = [_tagged(name, cls) for name, cls in session.env.action_types.items()]
+    schemas["act"]["properties"]["actions"]["items"] = {"anyOf": actions}
+    tools = [
+        types.Tool(name=name, description=schema.pop("description"), input_schema=schema)
+        for name, schema in schemas.items()
+    ]
+    one_at_a_time = anyio.CapacityLimiter(1)
+
+    def call(name: str, given: dict[str, Any]) -> types.CallToolResult:
+        try:
+            if name not in arguments:
+                raise InputError(f'there is no tool "{name}". {suggest(name, arguments)}')
+            checked: Any = structure(given, arguments[name])
+            reply = getattr(session, name)(**attrs.asdict(checked))
+            return types.CallToolResult(content=[_content(part) for part in reply])
+        except (InputError, Invalid) as error:
+            said = str(error)
+        except ForkenvError as error:  # It may quote the state, so only the operator reads it.
+            print(f"forkenv: {error}", file=sys.stderr)
+            said = "the environment failed, and the episode is over"
+        return types.CallToolResult(content=[_content(said)], is_error=True)
+
+    async def list_tools(*_: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(_: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        given = params.arguments or {}
+        return await anyio.to_thread.run_sync(call, params.name, given, limiter=one_at_a_time)
+
+    guide = "Call observe for the task, act to carry it out, and finish when it is done."
+    return Server("forkenv", instructions=guide, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _tagged(name: str, cls: type) -> dict[str, Any]:
+    schema = json_schema(cls)
+    properties = {"type": {"type": "string", "enum": [name]}, **schema["properties"]}
+    return schema | {"properties": properties, "required": ["type", *schema["required"]]}
+
+
+def _content(part: Any) -> types.TextContent | types.ImageContent:
+    if isinstance(part, str):
+        return types.TextContent(text=part)
+    data = base64.b64encode(Frame.of(part).png()).decode()
+    return types.ImageContent(data=data, mime_type="image/png")

@@ -1,0 +1,1 @@
+"""The `model` agent: any provider of pydantic-ai, on any driver."""
