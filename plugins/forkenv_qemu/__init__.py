@@ -1,0 +1,1 @@
+"""A real virtual machine, on QEMU."""

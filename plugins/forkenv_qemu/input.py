@@ -1,0 +1,87 @@
+"""From forkenv's input events to QMP's."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from forkenv import ActionResult, Button, Input, Key, Move, Scroll, Text
+from forkenv_qemu.keyboard import Keyboard, Stroke
+from forkenv_qemu.pacing import Device, Pacer
+
+_AXIS_STEPS = 1 << 15
+# More than a PS/2 queue holds would be dropped, so a long chord goes in parts.
+_STROKE_EVENTS = 4
+_Report = tuple[Device, list[dict[str, Any]]]
+
+
+class Inputs:
+    def __init__(
+        self,
+        pacer: Pacer,
+        keyboard: Keyboard,
+        virtio: bool,
+        screen_size: Callable[[], tuple[int, int]],
+    ) -> None:
+        self._pacer = pacer
+        self._keyboard = keyboard
+        self._virtio = virtio
+        self._screen_size = screen_size
+
+    def send(self, action: Input) -> ActionResult | None:
+        points = any(isinstance(event, Move | Button | Scroll) for event in action.events)
+        if points and self._virtio and not self._pacer.is_driven("tablet"):
+            return ActionResult(
+                ok=False,
+                error='the guest has no driver for the virtio tablet; try devices = "legacy"',
+            )
+        for device, events in self._reports(action):
+            self._pacer.send(device, events)
+        self._pacer.await_delivery()
+        return None
+
+    def _reports(self, action: Input) -> Iterator[_Report]:
+        tablet: Device = "tablet" if self._virtio else "usb"
+        for is_key, events in itertools.groupby(action.events, lambda e: isinstance(e, Key)):
+            if is_key:
+                keys = (event for event in events if isinstance(event, Key))
+                chord = sum(map(self._keyboard.key, keys), start=Stroke())
+                for start in range(0, len(chord), _STROKE_EVENTS):
+                    yield self._keys(chord[start : start + _STROKE_EVENTS])
+                continue
+            for event in events:
+                match event:
+                    case Text(text):
+                        yield from map(self._keys, self._keyboard.text(text))
+                    case Move(x, y):
+                        width, height = self._screen_size()
+                        yield tablet, [_axis("x", x, width), _axis("y", y, height)]
+                    case Button(button, down):
+                        yield tablet, [_button(button, down)]
+                    case Scroll(dx, dy):
+                        yield from _notches(tablet, "wheel-down" if dy > 0 else "wheel-up", dy)
+                        # Neither tablet has a second wheel.
+                        yield from _notches("ps2", "wheel-right" if dx > 0 else "wheel-left", dx)
+
+    def _keys(self, stroke: Stroke) -> _Report:
+        # QEMU itself uses the PS/2 keyboard until a driver starts the virtio one.
+        device: Device = "keyboard" if self._virtio and self._pacer.is_driven("keyboard") else "ps2"
+        return device, [
+            {"type": "key", "data": {"key": {"type": "qcode", "data": code}, "down": down}}
+            for code, down in stroke
+        ]
+
+
+def _axis(axis: str, pixel: int, extent: int) -> dict[str, Any]:
+    """The middle of the pixel, so that the guest's rounding lands on it."""
+    value = min(int((pixel + 0.5) * _AXIS_STEPS / extent), _AXIS_STEPS - 1)
+    return {"type": "abs", "data": {"axis": axis, "value": value}}
+
+
+def _button(button: str, down: bool) -> dict[str, Any]:
+    return {"type": "btn", "data": {"button": button, "down": down}}
+
+
+def _notches(device: Device, wheel: str, count: int) -> Iterator[_Report]:
+    return itertools.repeat((device, [_button(wheel, True), _button(wheel, False)]), abs(count))

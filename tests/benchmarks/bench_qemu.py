@@ -1,0 +1,141 @@
+"""The qemu driver on examples/vm, at 1920x1080 under TCG.
+
+Capture: `env.capture_observation()`, to a PIL image, in turns with a bare screendump of the same
+VM: one QMP command that writes a PPM into a file in memory, and Pillow's decode of it.
+
+Key to changed image: from sending one key to holding an image in which the terminal has changed,
+capturing again until it has. The peer sends its key the same way and polls the bare screendump.
+
+Starts: a cold boot is a reset with `cache = false`, which saves nothing; the median of two. The
+others are timed to their first image. They run once on the screen alone, and once with the
+example's state command, which every verified restore then runs in the guest. A further fork is a
+new environment restoring a checkpoint that exists. Private memory is the process's unique set.
+"""
+
+import contextlib
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+import psutil
+from PIL import Image
+
+from forkenv import Env
+from support.bench import Report, compare, ms, timed
+from support.vm import desktop, world
+
+ROUNDS = 7
+FIRST_LINE = (40, 60, 1060, 90)
+UNLIMITED = {"task": {"max_steps": 100_000}}
+
+
+def machine(env):
+    return world(env).driver.instance._vm.machine
+
+
+def private_mb(env):
+    return psutil.Process(machine(env).pid).memory_full_info().uss / 1e6
+
+
+@contextlib.contextmanager
+def bare_screendump(env):
+    descriptor = os.memfd_create("baseline")
+    path = f"/proc/{os.getpid()}/fd/{descriptor}"
+
+    def capture():
+        machine(env).call("screendump", {"filename": path})
+        with Image.open(path) as image:
+            image.load()
+            return image
+
+    yield capture
+    os.close(descriptor)
+
+
+def capture_of(env):
+    return lambda: env.capture_observation()["screen"]["image"]
+
+
+def captures(report):
+    with desktop(accelerator="tcg", display="screendump") as env:
+        env.reset()
+        with bare_screendump(env) as bare:
+            ratio, *times = compare(capture_of(env), bare, 40)
+        report.add("screendump capture / bare screendump", ratio, ms(*times), at_most=1.2)
+    with desktop(overrides=UNLIMITED, accelerator="tcg", display="dbus") as env:
+        env.reset()
+        with bare_screendump(env) as bare:
+            ratio, *times = compare(capture_of(env), bare, 40)
+            report.add("D-Bus capture, times faster", 1 / ratio, ms(*times), at_least=8)
+            ratio, *times = key_to_image(env, bare)
+            report.add("key to changed image, times faster", 1 / ratio, ms(*times), at_least=3)
+
+
+def key_to_image(env, bare):
+    before, keys = None, []
+
+    def rest():
+        nonlocal before
+        before = env.step([], settle=True)[0]["screen"]["image"].crop(FIRST_LINE)
+        keys.append({"type": "key", "keys": "backspace" if len(keys) % 4 > 1 else "x"})
+
+    def polling(capture):
+        def work():
+            world(env).play(keys[-1])
+            while capture().crop(FIRST_LINE) == before:
+                pass
+
+        return work
+
+    return compare(polling(capture_of(env)), polling(bare), 30, before=rest)
+
+
+def cold_boot():
+    with desktop(accelerator="tcg", cache=False) as env:
+        return timed(env.reset), private_mb(env)
+
+
+def starts(report, cold_s, cold_mb, display):
+    def add(work, measure, at_least=None):
+        seconds = statistics.median(measure() for _ in range(ROUNDS))
+        detail = ms(seconds) + f" vs {cold_s:.1f} s"
+        report.add(f"{display}: {work}", cold_s / seconds, detail, at_least=at_least)
+
+    with desktop(accelerator="tcg", display=display) as env:
+        env.reset()
+        add("warm reset, times faster", lambda: timed(env.reset), 40)
+        env.step({"type": "type", "text": "echo hello\n"}, settle=True)
+        point, sizes = env.checkpoint(), []
+
+        def fork(verify):
+            with Env(env.plan, True, None) as copy:
+                seconds = timed(lambda: copy.restore(point, verify=verify))
+                sizes.append(private_mb(copy))
+            return seconds
+
+        add("restore, times faster", lambda: timed(lambda: env.restore(point)), 40)
+        add("further fork, times faster", lambda: fork(False), 60)
+        add("further fork, verified", lambda: fork(True))
+        detail = f"{max(sizes):.0f} MB vs {cold_mb:.0f} MB"
+        report.add(f"{display}: fork's private memory", max(sizes) / cold_mb, detail, at_most=0.5)
+        add("checkpoint", lambda: timed(env.checkpoint))
+    with (
+        tempfile.TemporaryDirectory() as out,
+        desktop(accelerator="tcg", display=display, record=True, out=Path(out, "run")) as env,
+    ):
+        env.reset()
+        add("warm reset, recorded", lambda: timed(env.reset))
+
+
+def main():
+    report = Report("qemu, 1920x1080, TCG")
+    captures(report)
+    cold_s, cold_mb = map(statistics.median, zip(cold_boot(), cold_boot(), strict=True))
+    for display in ("screendump", "dbus"):
+        starts(report, cold_s, cold_mb, display)
+    report.print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,204 @@
+"""The driver on the example's Debian desktop. All of these share one cold boot, by the cache."""
+
+import json
+import os
+import random
+import re
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from forkenv import DriverError, InvalidAction, load_run, spawn
+from support import command
+from support.vm import EXAMPLE, desktop, desktop_image, run, world
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+
+
+def pixels(observation):
+    image = observation["screen"]["image"]
+    return image.size, image.tobytes()
+
+
+def type_text(env, text):
+    return env.step({"type": "type", "text": text}, settle=True)[0]
+
+
+def start_in_terminal(env, line, process):
+    type_text(env, line + "\n")
+    run(env, f"until pgrep -x {process}; do sleep 0.1; done")
+    return env.step([], settle=True)[0]
+
+
+@pytest.fixture
+def env():
+    with desktop(overrides={"task": {"max_steps": 1000}}) as env:
+        env.reset()
+        yield env
+
+
+@pytest.mark.parametrize(("task", "display"), [("note", "screendump"), ("edit", "dbus")])
+def test_the_example_passes_integrate_check(task, display):
+    desktop_image()
+    checked = command(
+        *("integrate", "check", EXAMPLE, "--task", task, "--restore-points", "0,-1"),
+        env=os.environ | {"GYM_ANYTHING_QEMU_FAST_IO_BACKEND": display},
+        timeout=1200,
+    )
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_the_shell(env):
+    guest = world(env)
+    assert run(env, 'sleep 600 & echo "it\'s $PWD"') == "it's /root\n"
+    assert guest.execute("kill -9 $$").returncode == 137
+    with pytest.raises(TimeoutError):
+        guest.execute("sleep 601 | sleep 602", timeout=1)
+    assert re.findall(r"sleep 60\d", run(env, "ps")) == ["sleep 600"]
+    data = random.Random(0).randbytes(1_100_000)
+    guest.write_file("a 'b'/c", data)
+    assert guest.read_file("/root/a 'b'/c") == data
+    for missing in ("nothing", "a 'b'"):
+        with pytest.raises(FileNotFoundError):
+            guest.read_file(missing)
+    assert run(env, "ls /sys/class/net") == "lo\n"
+
+
+def test_500_mixed_characters_arrive_exactly_on_a_loaded_host(env):
+    alphabet = string.ascii_letters + string.digits + string.punctuation + " \t\n"
+    text = alphabet + "".join(random.Random(1).choices(alphabet, k=499 - len(alphabet))) + "\n"
+    start_in_terminal(env, "cat > typed", "cat")
+    # QEMU shares one processor with two programs that never yield it.
+    (qemu,) = (p for p in psutil.Process().children() if p.name().startswith("qemu-system"))
+    hogs = [spawn([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        for thread in [t.id for t in qemu.threads()] + [hog.pid for hog in hogs]:
+            os.sched_setaffinity(thread, [min(os.sched_getaffinity(0))])
+        env.step({"type": "type", "text": text})
+    finally:
+        for hog in hogs:
+            hog.stop()
+    with pytest.raises(InvalidAction, match=r"'é' \(U\+00E9\) cannot be typed"):
+        env.step([{"type": "type", "text": "never"}, {"type": "type", "text": "café"}])
+    env.step([{"type": "key", "keys": "capslock"}, {"type": "key_down", "keys": "shift"}])
+    type_text(env, "aB1!\n")
+    assert world(env).read_file("typed").decode() == text + "aB1!\n"
+
+
+def test_an_application_gets_every_pointer_event_in_order(env):
+    run(env, "xev -geometry 1920x1080+0+0 -event button -event keyboard > events &")
+    run(env, "until xwininfo -name 'Event Tester' | grep IsViewable; do sleep 0.1; done")
+    env.step([], settle=True)
+    steps = [
+        {"type": "click", "x": 1900, "y": 1000, "count": 2},
+        {"type": "key_down", "keys": "ctrl"},
+        {"type": "click", "x": 333, "y": 777, "button": "right"},
+        {"type": "key_up", "keys": "ctrl"},
+        {"type": "drag", "path": [[101, 102], [500, 500], [961, 541]], "button": "middle"},
+        {"type": "scroll", "dy": 40, "dx": -9},
+        {"type": "scroll", "dy": -1, "dx": 1},
+    ]
+    env.step(steps, settle=True)
+    pattern = r"Button(\w+) event.*?root:\((\d+),(\d+)\).*?state (\w+), button (\d)"
+    events = re.findall(pattern, run(env, "cat events"), re.DOTALL)
+    presses = [(int(b), int(x), int(y)) for kind, x, y, _, b in events if kind == "Press"]
+    wheel = [(button, 961, 541) for button in [5] * 40 + [6] * 9 + [4, 7]]
+    assert presses == [(1, 1900, 1000)] * 2 + [(3, 333, 777), (2, 101, 102), *wheel]
+    assert len(events) == 2 * len(presses)
+    assert [state for kind, *_, state, _ in events if kind == "Press"][1:4] == ["0x0", "0x4", "0x0"]
+
+
+def test_both_displays_give_the_same_pixels_through_a_change_of_resolution():
+    with desktop(display="dbus") as pushed, desktop(display="screendump") as dumped:
+        assert pixels(pushed.reset()) == pixels(dumped.reset())
+        for size in [(1024, 768), (1920, 1080)]:
+            seen = []
+            for env in (pushed, dumped):
+                run(env, "xrandr -s {}x{}".format(*size))
+                env.step([], settle=True)
+                env.step({"type": "click", "x": 20, "y": size[1] - 16}, settle=True)
+                seen.append(pixels(env.capture_observation()))
+                closed = env.step({"type": "key", "keys": "escape"}, settle=True)[0]
+                assert pixels(closed) != seen[-1], "the click did not open the menu"
+            assert seen[0][0] == size
+            assert seen[0] == seen[1]
+
+
+def test_an_unsaved_buffer_and_a_process_come_back_in_a_new_process(tmp_path):
+    overrides = {"environment": {"checkpoint_every": 2}}
+    with desktop("edit", overrides, record=True, out=tmp_path / "run") as env:
+        env.reset()
+        for action in env.task.actions[:2]:
+            env.step(action, settle=True)
+        assert run(env, "cat shopping.txt") == "bread\nmilk\n"
+    memories = {path.stat().st_ino for path in (tmp_path / "run").rglob("memory")}
+    assert len(memories) == 1, "the two checkpoints share one memory image"
+    assert all(path.stat().st_size < 64 << 20 for path in (tmp_path / "run").rglob("state"))
+
+    resumed = command("forkenv", "resume", tmp_path / "run", "--step", 2, "--json", timeout=600)
+    assert resumed.returncode == 0, resumed.stderr
+    assert json.loads(resumed.stdout)["passed"] is True
+    env, _ = load_run(tmp_path / "run").resume(step=1)
+    with env:
+        assert (env.proof.level, env.proof.replayed) == ("verified", 1)
+
+
+def test_forks_run_beside_their_parent_and_share_nothing_that_they_write(env):
+    run(env, "echo disk > mark; sync; echo memory > /run/mark")
+    left, right = env.fork(2)
+    with left, right:
+        family = {"parent": env, "left": left, "right": right}
+        for name, member in family.items():
+            run(member, f"echo {name} | tee -a mark >> /run/mark; sync")
+        for name, member in family.items():
+            seen = run(member, "echo 1 > /proc/sys/vm/drop_caches; cat mark /run/mark")
+            assert seen.split() == ["disk", name, "memory", name]
+        env.close()
+        assert run(left, "tail -n 1 mark") == "left\n"
+
+
+def test_large_changes_to_disk_and_memory_are_saved_once_and_then_shared(env):
+    run(env, "dd if=/usr/lib/x86_64-linux-gnu/libLLVM-15.so.1 of=big bs=1M count=40 conv=fsync")
+    first = env.checkpoint()
+    run(env, "echo later > after; sync")
+    second = env.checkpoint()
+    folders = [point.point_for(env.plan).saved.folder.path for point in (first, second)]
+    for name in ("layer-0000", "memory"):
+        assert (folders[0] / name).samefile(folders[1] / name)
+    assert (folders[1] / "top").stat().st_size < 4 << 20
+    intact = "cmp -n 41943040 big /usr/lib/x86_64-linux-gnu/libLLVM-15.so.1"
+    env.restore(second)
+    assert run(env, f"echo 1 > /proc/sys/vm/drop_caches; {intact} && ls") == "after\nbig\n"
+    env.restore(first)
+    assert run(env, "ls") == "big\n"
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("echo c > /proc/sysrq-trigger", "(?s)GUEST_PANICKED.*Kernel panic"),
+        ("poweroff -f", "guest-shutdown"),
+    ],
+)
+def test_a_guest_that_stops_is_reported_in_qemus_words(env, ending, message):
+    with pytest.raises(DriverError, match=message):
+        run(env, ending)
+
+
+def test_a_guest_whose_agent_hangs_is_an_error():
+    with desktop(answer_timeout_s=8) as env:
+        env.reset()
+        with pytest.raises(DriverError, match=r'(?s)guest hangs.*status as "running"'):
+            run(env, "pkill -STOP qemu-ga; sleep 1")
+
+
+def test_the_built_image_is_a_disk_with_kernel_and_initrd():
+    folder = Path(desktop_image())
+    info = subprocess.check_output(["qemu-img", "info", "--output=json", folder / "disk"])
+    assert json.loads(info)["format"] == "qcow2"
+    again = command("forkenv", "qemu", "build-image")
+    assert (again.stdout.strip(), "up to date" in again.stderr) == (str(folder), True)
