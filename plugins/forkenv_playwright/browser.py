@@ -1,52 +1,55 @@
-"""One environment's Chromium. It lasts across episodes, each of which has a new context."""
+"""One environment's Chromium, which lasts across its episodes, and the watch on its life."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-import attrs
-from playwright.async_api import Browser, CDPSession, Error, Playwright, async_playwright
+from playwright.async_api import CDPSession, Error, Playwright, async_playwright
 
-from forkenv import DriverError, EditResponse
-from forkenv_playwright.acting import Actor
-from forkenv_playwright.documents import custom_state_script, first_line
-from forkenv_playwright.observing import Observer
+from forkenv import DriverError, EditResponse, Observation
+from forkenv_playwright.chromium import find_chromium, launch
+from forkenv_playwright.documents import first_line
+from forkenv_playwright.episodes import Episode, Episodes
+from forkenv_playwright.options import Options
 from forkenv_playwright.responses import ResponseEditing
-from forkenv_playwright.session import Session, Settings
 
 _ANSWER_TIMEOUT_S = 60
 _GONE = "the browser crashed or was killed"
 
 
-@attrs.frozen
-class Episode:
-    session: Session
-    actor: Actor
-    observer: Observer
-
-
 class RunningBrowser:
     def __init__(self) -> None:
-        self.episode: Episode | None = None
         self.is_alive = False
-        self._watch: asyncio.Task[None] | None = None
         self._playwright: Playwright | None = None
-        self._browser: Browser | None = None
+        self._watch: asyncio.Task[None] | None = None
         self._devtools: CDPSession
         self._responses: ResponseEditing
-        self._custom_state: str | None = None
+        self._episodes: Episodes
 
-    async def start(self, launch: Callable[[Playwright], Awaitable[Browser]]) -> None:
+    @property
+    def episode(self) -> Episode:
+        assert self._episodes.current, "reset comes first"
+        return self._episodes.current
+
+    async def start(self, options: Options, site_port: int | None) -> None:
+        path = find_chromium(options.browser, options.headless)
         self._playwright = await async_playwright().start()
         try:
-            self._browser = await launch(self._playwright)
+            browser = await launch(
+                self._playwright,
+                path,
+                [*options.hosts.switches(site_port), *options.browser_args],
+                headless=options.headless,
+                scale=options.device_scale_factor,
+                still=options.is_controlled,
+            )
         except Error as error:
             raise DriverError(f"Chromium did not start: {error.message[:1500]}") from None
-        self._browser.on("disconnected", self._on_disconnected)
-        self._devtools = devtools = await self._browser.new_browser_cdp_session()
+        self._episodes = Episodes(browser, options)
+        browser.on("disconnected", lambda _: self._on_gone())
+        self._devtools = devtools = await browser.new_browser_cdp_session()
         self._responses = ResponseEditing(devtools)
         devtools.on("Target.targetCreated", self._on_target_created)
         devtools.on("Target.targetDestroyed", self._on_target_destroyed)
@@ -54,49 +57,30 @@ class RunningBrowser:
         self._watch = asyncio.create_task(self._keep_watch())
         self.is_alive = True
 
-    async def begin_episode(
-        self,
-        settings: Settings,
-        context_options: dict[str, Any],
-        script: str,
-        state_script: str | None,
-        edit: EditResponse | None,
-    ) -> Episode:
-        assert self._browser
-        await self._responses.use(edit)
-        # A service worker would answer requests unseen, and lives by the real clock.
-        context = await self._browser.new_context(service_workers="block", **context_options)
-        # Which responses come from the cache varies, and edits are replayed by counting them.
-        session = Session(context, settings, script, cache=edit is None)
-        self.episode = Episode(session, Actor(session), Observer(session))
-        await context.add_init_script(script)
-        await session.tabs.open()
-        if state_script:
-            blank = session.tabs.current.page
-            self._custom_state = self._custom_state or await custom_state_script(
-                blank, state_script
-            )
-            await context.add_init_script(self._custom_state)
-        return self.episode
-
     async def end_episode(self) -> None:
-        episode, self.episode = self.episode, None
-        if episode:
-            await episode.session.abandon()
-            if self.is_alive:
-                await episode.session.context.close()
+        await self._episodes.end()
+
+    async def begin_episode(self, seed: int, edit: EditResponse | None) -> None:
+        if edit:  # Or a page of the last episode could spend this one's interventions.
+            await self._episodes.end()
+        await self._responses.use(edit)
+        await self._episodes.begin(seed, edited=edit is not None)
+
+    async def observe(self, modalities: tuple[str, ...]) -> Observation:
+        observation = await self.episode.observer.observe(modalities)
+        self._episodes.prepare_next()
+        return observation
 
     async def explain(self, error: Error) -> DriverError:
         """A call fails a moment before Playwright says that the browser has gone."""
-        if await self._answers():
+        if self.is_alive and await self._answers():
             return DriverError(f"the browser failed: {first_line(error)}")
         return DriverError(f"{_GONE}. Call reset or restore to start another.")
 
     async def close(self) -> None:
         if self._watch:
             self._watch.cancel()
-        if self.episode:
-            await self.episode.session.abandon()
+            await self._episodes.abandon()
         if self._playwright:
             # Playwright's process closes the browser and removes its profile as it ends.
             with contextlib.suppress(Error, TimeoutError):
@@ -112,17 +96,17 @@ class RunningBrowser:
         """No event tells of the death of Playwright's own process. Only a call finds it out."""
         while await self._answers():
             await asyncio.sleep(1)
-        self._on_disconnected()
+        self._on_gone()
 
-    def _on_disconnected(self, _: Browser | None = None) -> None:
+    def _on_gone(self) -> None:
         self.is_alive = False
-        if self.episode:
-            self.episode.session.break_down(_GONE)
+        for session in self._episodes.sessions:
+            session.break_down(_GONE)
 
     def _on_target_created(self, event: dict[str, Any]) -> None:
-        if self.episode:
-            self.episode.session.tabs.on_target_created(event)
+        for session in self._episodes.sessions:
+            session.tabs.on_target_created(event["targetInfo"])
 
     def _on_target_destroyed(self, event: dict[str, Any]) -> None:
-        if self.episode:
-            self.episode.session.traffic.end(event["targetId"])
+        for session in self._episodes.sessions:
+            session.traffic.end(event["targetId"])

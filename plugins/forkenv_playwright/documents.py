@@ -16,7 +16,7 @@ from forkenv import DriverError
 
 MARK = "__forkenv"
 """The name under which the script keeps its functions, and the start of its messages."""
-_PARTS = ("rest", "random", "clock", "tree", "outline", "targets", "state")
+_PARTS = ("rest", "random", "clock", "tree", "outline", "targets", "state", "styles")
 _GONE = re.compile(
     "context was destroyed|detached|has been closed|navigation|navigated|find context", re.I
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
 from collections.abc import Coroutine
 from pathlib import Path
@@ -26,9 +25,8 @@ from forkenv.actions import Wait
 from forkenv.kit import LoopThread, suggest
 from forkenv_playwright.actions import OWN_ACTIONS
 from forkenv_playwright.app_server import AppServer
-from forkenv_playwright.browser import Episode, RunningBrowser
-from forkenv_playwright.chromium import find_chromium, launch
-from forkenv_playwright.documents import page_script
+from forkenv_playwright.browser import RunningBrowser
+from forkenv_playwright.chromium import find_chromium
 from forkenv_playwright.folder_server import FolderServer
 from forkenv_playwright.hosts import SITE
 from forkenv_playwright.options import Options
@@ -62,12 +60,13 @@ class Playwright(Options):
 
     @hookimpl
     def traits(self) -> Traits:
-        closed = self.has_site and self.start_url.startswith(SITE) and not self.allow_hosts
         return Traits(
             modalities=("screen", "accessibility", "structured", "text", "html"),
             observe=("screen", "accessibility", "structured"),
-            restore="replay" if closed else None,
-            side_effects=None if closed else "its pages reach servers that it did not start",
+            restore="replay" if self.is_closed else None,
+            side_effects=None
+            if self.is_closed
+            else "its pages reach servers that it did not start",
         )
 
     @hookimpl
@@ -83,37 +82,30 @@ class Playwright(Options):
     def reset(self, seed: int, workdir: Path, edit_response: EditResponse | None) -> str | None:
         if not self._chromium.is_alive:
             self._start(workdir)
-        self._run(self._chromium.end_episode())
         if self._app:
+            self._run(self._chromium.end_episode())  # Its pages must not reach the new server.
             self._app.restart(seed)
-        script = page_script(self.page_config(seed))
-        episode = self._run(
-            self._chromium.begin_episode(
-                self.settings(), self.context_options(), script, self.state_script, edit_response
-            )
-        )
-        if error := self._run(episode.actor.open_first(self.start_url)).error:
-            raise DriverError(f"the first page did not load: {error}")
+        self._run(self._chromium.begin_episode(seed, edit_response))
         return None
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:
-        return self._run(self._episode.observer.observe(modalities))
+        return self._run(self._chromium.observe(modalities))
 
     @hookimpl
     def act(self, action: Any) -> ActionResult:
-        result = self._run(self._episode.actor.act(action))
+        result = self._run(self._chromium.episode.actor.act(action))
         if self._app:
             self._app.check()
         return result
 
     @hookimpl
     def settle(self, timeout: float) -> bool:
-        return self._run(self._episode.actor.settle(timeout))
+        return self._run(self._chromium.episode.actor.settle(timeout))
 
     @hookimpl
     def state(self) -> dict[str, Any]:
-        state = self._run(self._episode.observer.state())
+        state = self._run(self._chromium.episode.observer.state())
         return state | ({"server": self._app.state()} if self._app else {})
 
     @hookimpl
@@ -123,7 +115,7 @@ class Playwright(Options):
 
     def run_script(self, script: str, argument: Any = None) -> None:
         """Run the driver's own JavaScript in the current page, as an action: time then passes."""
-        episode = self._episode
+        episode = self._chromium.episode
         page = episode.session.tabs.current.page
         result = self._run(episode.actor.take_turn(lambda: page.evaluate(script, argument)))
         if result.error:
@@ -131,17 +123,12 @@ class Playwright(Options):
 
     def read(self, script: str) -> Any:
         """The value of JavaScript that changes nothing; None while a dialog holds the page up."""
-        tabs = self._episode.session.tabs
+        tabs = self._chromium.episode.session.tabs
         with contextlib.suppress(Interrupted):
             return self._run(
-                self._episode.observer.look(lambda: tabs.current.page.evaluate(script))
+                self._chromium.episode.observer.look(lambda: tabs.current.page.evaluate(script))
             )
         return None
-
-    @property
-    def _episode(self) -> Episode:
-        assert self._chromium.episode, "reset comes first"
-        return self._chromium.episode
 
     def _start(self, workdir: Path) -> None:
         self.close()
@@ -156,15 +143,7 @@ class Playwright(Options):
         self._thread = thread = LoopThread("forkenv-playwright")
         self._started.callback(thread.close)
         self._started.callback(lambda: thread.run(self._chromium.close()))
-        start = functools.partial(
-            launch,
-            path=find_chromium(self.browser, self.headless),
-            switches=[*self.hosts.switches(site.port if site else None), *self.browser_args],
-            headless=self.headless,
-            scale=self.device_scale_factor,
-            still=self.is_controlled,
-        )
-        thread.run(self._chromium.start(start))
+        self._run(self._chromium.start(self, site.port if site else None))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         assert self._thread, "reset comes first"

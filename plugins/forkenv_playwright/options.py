@@ -78,6 +78,16 @@ class Options:
         is_live = urlsplit(self.start_url).hostname not in (None, *LOOPBACK)
         return self.clock == "controlled" if self.clock else not is_live
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether the world is the environment's own site, with no outside host let in."""
+        return self.has_site and self.start_url.startswith(SITE) and not self.allow_hosts
+
+    @property
+    def loads_without_trace(self) -> bool:
+        """Whether the first page can be loaded ahead of time with nobody the wiser."""
+        return self.is_closed and self.is_controlled and self.headless and not self.server
+
     def settings(self) -> Settings:
         width, height = (round(side * self.device_scale_factor) for side in self.viewport)
         return Settings(

@@ -52,6 +52,7 @@ class Session:
         self.downloads: list[dict[str, Any]] = []
         self.downloads_before = 0
         """How many of `downloads` came before the latest action."""
+        self.used_clipboard = False
         self._page_before: dict[str, Any] = {}
         self._broken: str | None = None
         self._alarm = asyncio.Event()
@@ -59,6 +60,11 @@ class Session:
         context.on("console", self._on_console)
         context.on("dialog", self._on_dialog)
         context.on("page", self._on_page)
+
+    @property
+    def is_untouched(self) -> bool:
+        """Nothing has happened since the pages were last quiet."""
+        return self.traffic.is_idle and not self._broken
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -113,7 +119,9 @@ class Session:
         page.on("download", self._on_download)
 
     def _on_console(self, message: ConsoleMessage) -> None:
-        if message.type == "debug" and message.text.startswith(f"{MARK}{{"):
+        if message.text == f"{MARK} copied":
+            self.used_clipboard = True
+        elif message.text.startswith(f"{MARK}{{"):
             self._page_before = json.loads(message.text.removeprefix(MARK))
 
     def _on_dialog(self, dialog: Dialog) -> None:

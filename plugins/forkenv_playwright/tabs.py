@@ -27,6 +27,7 @@ class Tabs:
         self._by_recency: list[Tab] = []
         self._adopting: dict[Page, asyncio.Task[None]] = {}
         self._adopted: set[str] = set()
+        self._context_id = ""
         context.on("page", self._on_page)
 
     def __iter__(self) -> Iterator[Tab]:
@@ -61,10 +62,10 @@ class Tabs:
         self._by_recency.append(tab)
         await tab.page.bring_to_front()
 
-    def on_target_created(self, event: dict[str, Any]) -> None:
+    def on_target_created(self, target: dict[str, Any]) -> None:
         """Playwright reports a new tab only once it has a page. The browser does so at once."""
-        target = event["targetInfo"]
-        if target["type"] == "page" and target["targetId"] not in self._adopted:
+        is_ours = target["type"] == "page" and target.get("browserContextId") == self._context_id
+        if is_ours and target["targetId"] not in self._adopted:
             self._traffic.begin(target["targetId"])
 
     def _on_page(self, page: Page) -> None:
@@ -78,12 +79,13 @@ class Tabs:
     async def _adopt(self, page: Page) -> None:
         with contextlib.suppress(Error):  # It has closed again.
             tab = Tab(page, await self._context.new_cdp_session(page))
-            target = (await tab.devtools.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+            target = (await tab.devtools.send("Target.getTargetInfo"))["targetInfo"]
+            self._context_id = target["browserContextId"]
             if not page.is_closed():
                 self._open.append(tab)
                 self._by_recency.append(tab)
-            self._adopted.add(target)
-            self._traffic.end(target)
+            self._adopted.add(target["targetId"])
+            self._traffic.end(target["targetId"])
             if not self._cache:
                 await tab.devtools.send("Network.enable")
                 await tab.devtools.send("Network.setCacheDisabled", {"cacheDisabled": True})

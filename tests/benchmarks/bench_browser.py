@@ -1,11 +1,15 @@
 """A step and a warm reset of the `miniwob` driver, beside BrowserGym 0.14.3 and bare DevTools.
 
 Both sides get the same Chromium binary, the same pages from a loopback server, a 332x214 viewport
-drawn at BrowserGym's scale of 1.5, and the same kinds of observation: a decoded screenshot, the DOM,
-an accessibility tree, and the tabs. A step clicks, by its id, an element that does not end the
+drawn at BrowserGym's scale of 1.5, and the same kinds of observation: a decoded screenshot, the
+DOM, an accessibility tree, and the tabs. A step clicks, by its id, an element that does not end the
 episode. Ours is settled and not recorded, since BrowserGym keeps no record. BrowserGym runs with
 its defaults, and again with `pre_observation_delay` and `slow_mo` at zero. It pins an old
 Playwright, so it runs in a process and a virtual environment of its own and times itself.
+
+A warm reset follows an episode, during which our driver has loaded the next page in the background
+(it does from an environment's second reset on). That moves work and does not remove it, so a reset
+that comes straight after another, and has to wait for that load, is reported too.
 
 The bare figure is a press, a release and a fast PNG over DevTools, in a browser started as ours is:
 no element lookup, waiting, decoding, DOM or tree. All sides take turns, and each ratio is the
@@ -22,7 +26,7 @@ import sys
 import time
 from pathlib import Path
 
-# The role to click on each page, from a small form to a jQuery UI widget and a mail client.
+# The role to click on each page, from a small form to jQuery UI widgets.
 PAGES = {
     "click-checkboxes": "checkbox",
     "enter-text": "textbox",
@@ -35,10 +39,13 @@ STEPS, RESETS = 6, 2
 
 def serve_as_peer(chromium, base_url, waits):
     """Runs in BrowserGym's environment: a command in on each line, and its seconds out."""
+    import logging
+
     import browsergym.miniwob  # noqa: F401
     import gymnasium
     from playwright.sync_api import BrowserType
 
+    logging.disable(logging.WARNING)
     # Its chat window is a second browser, which takes no options, and its page asks for web fonts.
     launch, offline = BrowserType.launch, "--host-resolver-rules=MAP * ~NOTFOUND,EXCLUDE 127.0.0.1"
     BrowserType.launch = lambda self, **options: launch(
@@ -151,6 +158,7 @@ def main():
             observe = ["screen", "html", "accessibility", "structured"]
             overrides = {"environment": {"options": options, "observe": observe}}
             with from_config(manifest, None, overrides, fast_io=True, record=False) as env:
+                env.reset(1)
                 seen = env.reset(0)
                 assert seen["screen"]["resolution"] == [498, 321]
                 target = re.search(rf"\[(\w+)\] {role}\b", seen["accessibility"])[1]
@@ -169,7 +177,9 @@ def main():
                     steps += [turn] if index else []  # The first warms every side up.
                 for _ in range(RESETS):
                     ours = timed(lambda env=env: env.reset(0))
-                    resets.append((ours, default("reset", page), no_waits("reset", page)))
+                    at_once = timed(lambda env=env: env.reset(0))
+                    time.sleep(1.5)  # Our work in the background must not slow the peer.
+                    resets.append((ours, default("reset", page), at_once))
 
     report = Report(f"The browser beside BrowserGym 0.14.3, on {', '.join(PAGES)}")
 
@@ -181,7 +191,7 @@ def main():
     add("step: BrowserGym's default / ours", steps, 1, 0, at_least=6)
     add("step: BrowserGym without waits / ours", steps, 2, 0, at_least=4)
     add("warm reset: BrowserGym's default / ours", resets, 1, 0, at_least=10)
-    add("warm reset: BrowserGym without waits / ours", resets, 2, 0)
+    add("reset straight after a reset: BrowserGym's / ours", resets, 1, 2)
     add("step: ours / a bare click and screenshot", steps, 0, 3)
     report.print()
 

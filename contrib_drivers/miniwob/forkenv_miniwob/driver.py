@@ -56,7 +56,8 @@ class MiniWoB(Playwright):
 
     @hookimpl
     def reset(self, seed: int, workdir: Path, edit_response: EditResponse | None) -> str:
-        super().reset(seed, workdir, edit_response)
+        # The page is loaded alike for every seed, which lets the next one be loaded ahead of time.
+        super().reset(0, workdir, edit_response)
         self.run_script(_START, seed)
         return str(self.read(_INSTRUCTION))
 

@@ -156,14 +156,4 @@ if (config.controlled) {
     now = Math.max(now, patient ? Math.min(until, ...ends) : until);
     return moveAnimations() || ran || now < until;
   };
-
-  // A blinking caret would make two equal pages differ.
-  const steadyCaret = new CSSStyleSheet();
-  steadyCaret.replaceSync(":root { caret-animation: manual }");
-  const keepCaretSteady = () => {
-    if (!document.adoptedStyleSheets.includes(steadyCaret)) {
-      document.adoptedStyleSheets.push(steadyCaret);
-    }
-  };
-  addEventListener("focusin", keepCaretSteady, true);
 }

@@ -113,3 +113,11 @@ function announceDialog() {
 for (const name of ["alert", "confirm", "prompt"]) {
   wrap(window, name, (call) => (announceDialog(), call()));
 }
+
+// The clipboard belongs to the browser and not to an episode, so the driver must know of its use.
+const announceCopy = () => tellDriver(`${config.mark} copied`);
+
+for (const type of ["copy", "cut"]) addEventListener(type, announceCopy, true);
+for (const name of window.Clipboard ? ["write", "writeText"] : []) {
+  wrap(Clipboard.prototype, name, (call) => (announceCopy(), call()));
+}

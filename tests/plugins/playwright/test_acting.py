@@ -25,6 +25,14 @@ def test_pointer_events_arrive_as_a_person_would_send_them(visit):
     assert page.state["scroll"] == [0, 300]
 
 
+def test_a_drop_down_list_can_be_used_with_the_pointer_alone(visit):
+    page = visit("""<select name=s onchange="custom = this.value" style="margin:10px">
+        <option>Apple<option>Pear<option>Plum</select>""")
+    page.do("click", x=40, y=28)
+    page.do("click", x=50, y=74)
+    assert page.custom == "Pear"
+
+
 def test_drag_and_drop(visit):
     page = visit("""<body style="margin:0"><div draggable=true style="height:50px">drag</div>
         <div style="height:90px" ondragover="return false" ondrop="custom = 'dropped'"></div>""")
@@ -40,6 +48,16 @@ def test_typing_and_chords(visit):
     for keys in ("backspace", "shift+a", "shift+1", "?", "ß", "space", "f5", "menu"):
         page.do("key", keys=keys)
     assert page.state["forms"] == {"a": "<é> 中😀", "b": "one\ntwA!?ß "}
+
+
+def test_the_clipboard_works_and_does_not_outlast_its_episode(visit):
+    page = visit("<input name=a autofocus value=word>")
+    for keys in ("ctrl+a", "ctrl+x", "ctrl+v", "ctrl+v"):
+        page.do("key", keys=keys)
+    assert page.state["forms"] == {"a": "wordword"}
+    page = visit("<input name=a autofocus>")
+    page.do("key", keys="ctrl+v")
+    assert page.state["forms"] == {"a": ""}
 
 
 def test_fill_select_and_hover(visit):
@@ -84,8 +102,9 @@ def test_partly_covered_wrapped_and_label_backed_elements_are_reached(visit):
 
 
 def test_what_cannot_be_done_is_refused_with_the_reason(visit):
-    page = visit("""<button id=off disabled>x</button><button id=gone hidden>x</button><p id=p>Hi</p>
-        <input id=ro readonly><input id=n type=number><select id=s><option>a</select>""")
+    page = visit("""<button id=off disabled>x</button><button id=gone hidden>x</button>
+        <p id=p>Hi</p><input id=ro readonly><input id=n type=number>
+        <select id=s><option>a</select>""")
     for reason, kind, fields in [
         ("is disabled", "click_element", {"selector": "#off"}),
         ("is not visible", "click_element", {"selector": "#gone"}),

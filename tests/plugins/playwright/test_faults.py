@@ -70,7 +70,8 @@ def test_a_dead_application_server_is_an_error():
 
 def test_a_page_in_an_endless_loop_is_an_error(web, tmp_path):
     web.pages["/"] = "<button onclick='for (;;);'>Hang</button>"
-    with browser_env(tmp_path, url=web.url, action_timeout_s=3) as env:
+    tables = {"environment": {"settle_timeout_s": 0.1}}
+    with browser_env(tmp_path, tables, url=web.url, action_timeout_s=3) as env:
         page = Visit(env)
         with pytest.raises(DriverError, match="has not answered"):
             page.click("button")

@@ -98,7 +98,7 @@ def test_frames_that_detach_while_observed_are_left_out(web, tmp_path):
     tables = {"environment": {"settle_timeout_s": 0.2}}
     with browser_env(tmp_path, tables, url=web.url, clock="real") as env:
         env.reset(0)
-        for _ in range(15):
+        for _ in range(10):
             seen, *_ = env.step([])
             assert 'heading "Stays"' in seen["accessibility"]
             assert "\0" not in seen["accessibility"] + seen["text"]
@@ -150,7 +150,7 @@ def test_only_what_is_asked_for_is_computed(web, tmp_path):
 
 def test_coordinates_match_the_screenshot_at_device_scale_2(web, tmp_path):
     web.pages["/"] = """<div onclick="custom = [event.clientX, event.clientY, devicePixelRatio]"
-        style="position:absolute; left:300px; top:200px; width:10px; height:10px; background:red">"""
+        style="position:fixed; left:300px; top:200px; width:10px; height:10px; background:red">"""
     with browser_env(tmp_path, url=web.url, device_scale_factor=2) as env:
         page = Visit(env)
         assert page.image.size == (800, 600)

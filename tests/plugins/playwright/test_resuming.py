@@ -117,6 +117,21 @@ def test_an_unsettled_run_with_pauses_replays_to_the_same_world(tmp_path):
         assert (set(resumed.proof.compared), resumed.proof.ignored) == (compared, ())
 
 
+def test_an_episode_that_was_loaded_ahead_is_like_any_other(tmp_path):
+    write(
+        tmp_path / "site/index.html",
+        """<a href=index.html target=_blank>Tab</a><script>localStorage.loads += "+";
+        custom = () => [Date.now(), first]; const first = Math.random()</script>""",
+    )
+    with browser_env(tmp_path, serve=str(tmp_path / "site")) as env:
+        episodes = []
+        for seed in (1, 1, 1, 1, 2, 1):
+            page = Visit(env, seed)
+            page.click("a")
+            episodes.append(page.state)
+    assert [state == episodes[0] for state in episodes] == [True] * 4 + [False, True]
+
+
 def test_a_site_that_we_did_not_start_is_replayed_only_with_consent(web, tmp_path):
     manifest = f'[environment]\ndriver = "playwright"\noptions.url = "{web.url}"'
     env = from_config(write(tmp_path / "outside.toml", manifest))

@@ -1,0 +1,123 @@
+"""Opening episodes, each in a new browser context, and having the next ready where that is safe.
+
+Most of a reset is the start of a new renderer. Reusing the old one would let one episode leak into
+the next, so instead the work is done earlier: a static page whose clock stands still can be loaded
+while the agent is still busy with the last episode.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from typing import Any
+
+import attrs
+from playwright.async_api import Browser, Error
+
+from forkenv import DriverError
+from forkenv_playwright.acting import Actor
+from forkenv_playwright.documents import custom_state_script, page_script
+from forkenv_playwright.observing import Observer
+from forkenv_playwright.options import Options
+from forkenv_playwright.session import Session
+
+_EMPTY_CLIPBOARD = """() => {
+    document.oncopy = event => (event.clipboardData.setData("text/plain", ""), false);
+    document.execCommand("copy");
+}"""
+
+
+@attrs.frozen
+class Episode:
+    session: Session
+    actor: Actor
+    observer: Observer
+
+
+class Episodes:
+    def __init__(self, browser: Browser, options: Options) -> None:
+        self.current: Episode | None = None
+        self.sessions: set[Session] = set()
+        """All that are open: the current episode's, the next one's, and one that is closing."""
+        self._browser, self._options = browser, options
+        self._custom_state: str | None = None
+        self._seed: int | None = None
+        self._clipboard_is_used = False
+        self._next_is_due = False
+        self._next: asyncio.Task[Episode] | None = None
+
+    async def begin(self, seed: int, edited: bool) -> None:
+        # The same seed twice is a search that keeps restoring, and likely to come a third time.
+        repeats = seed == self._seed and self._options.loads_without_trace and not edited
+        self._leave()
+        self._seed = seed
+        if self._next and repeats and not self._clipboard_is_used:
+            with contextlib.suppress(DriverError, Error):  # If it matters, it happens again below.
+                self.current = await self._next
+        await self._drop_next()
+        if not (self.current and self.current.session.is_untouched):
+            await self.end()
+            self.current = await self._open(seed, edited)
+        self._next_is_due = repeats
+
+    def prepare_next(self) -> None:
+        """Called once the reset has been observed, so that the two do not compete."""
+        if self._next_is_due:
+            self._next_is_due = False
+            self._next = asyncio.create_task(self._open_next())
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def end(self) -> None:
+        self._leave()
+        await self._drop_next()
+        await self._close_others()
+
+    async def abandon(self) -> None:
+        """Stop all work. The contexts go with the browser."""
+        if self._next:
+            self._next.cancel()
+        await asyncio.gather(*(session.abandon() for session in self.sessions))
+
+    def _leave(self) -> None:
+        left, self.current = self.current, None
+        self._clipboard_is_used |= bool(left and left.session.used_clipboard)
+
+    async def _drop_next(self) -> None:
+        ready, self._next, self._next_is_due = self._next, None, False
+        if ready:  # Cancelled half way, it could leave a context that nobody knows of.
+            await asyncio.wait([ready])
+
+    async def _open_next(self) -> Episode:
+        assert self._seed is not None
+        await self._close_others()
+        return await self._open(self._seed, edited=False)
+
+    async def _close_others(self) -> None:
+        for session in self.sessions - {self.current.session if self.current else None}:
+            await session.abandon()
+            await session.context.close()
+            self.sessions.discard(session)
+
+    async def _open(self, seed: int, edited: bool) -> Episode:
+        options = self._options
+        script = page_script(options.page_config(seed))
+        # A service worker would answer requests unseen, and lives by the real clock.
+        keywords: dict[str, Any] = options.context_options() | {"service_workers": "block"}
+        context = await self._browser.new_context(**keywords)
+        # Which responses come from the cache varies, and edits are replayed by counting them.
+        session = Session(context, options.settings(), script, cache=not edited)
+        self.sessions.add(session)
+        await context.add_init_script(script)
+        await session.tabs.open()
+        if self._clipboard_is_used:
+            await session.tabs.current.page.evaluate(_EMPTY_CLIPBOARD)
+            self._clipboard_is_used = session.used_clipboard = False
+        if options.state_script:
+            self._custom_state = self._custom_state or await custom_state_script(
+                session.tabs.current.page, options.state_script
+            )
+            await context.add_init_script(self._custom_state)
+        actor = Actor(session)
+        if error := (await actor.open_first(options.start_url)).error:
+            raise DriverError(f"the first page did not load: {error}")
+        return Episode(session, actor, Observer(session))
