@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from forkenv_gym_anything.specs import EnvSpec, Table
@@ -54,10 +55,12 @@ def driver_options(env: EnvSpec) -> dict[str, Table]:
     resources, size = env.resources, screen_size(env)
     has_network = "systemd" in (env.base or "") if resources.net is None else resources.net
     memory_mb = round(resources.mem_gb * 1024) if resources.mem_gb else None
+    cpus = math.ceil(resources.cpu) if resources.cpu else None
     desktop = {"size": size, "network": has_network}
     by_driver: dict[str, Table] = {
         "x11": desktop,
         "modal": desktop | {"cpu": resources.cpu, "memory_mb": memory_mb},
+        "qemu": {"resolution": size, "network": has_network, "cpus": cpus, "memory_mb": memory_mb},
         "osworld": {"screen_size": size},
     }
     return {

@@ -104,7 +104,7 @@ class Program:
                 del sys.modules[name]
 
     def _is_local(self, name: str) -> bool:
-        known = vars(sys.modules[name])
+        known = getattr(sys.modules[name], "__dict__", {})
         places = [known.get("__file__"), *known.get("__path__", ())]
         inside = [p for p in map(Path, filter(None, places)) if p.is_relative_to(self.env_dir)]
         return any("site-packages" not in place.parts for place in inside)

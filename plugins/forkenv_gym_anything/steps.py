@@ -18,7 +18,8 @@ _CANNOT_RUN = (126, 127)
 def require_screen(world: World, size: list[int]) -> None:
     """For a driver that cannot be told the size: coordinates in hooks and tasks depend on it."""
     environment = world.plan.manifest.environment
-    if "size" in environment.options or "resolution" in environment.provides:
+    user_chose = environment.options.keys() & {"size", "resolution", "screen_size"}
+    if user_chose or "resolution" in environment.provides:
         return
     width, height = world.observe(("screen",))["screen"].size
     if [width, height] != size:

@@ -44,6 +44,7 @@ def desktop_image(options: ModalOptions) -> modal.Image:
     for name in _OUR_PACKAGES:
         source = str(importlib.resources.files(name))
         image = image.add_local_dir(source, f"{CODE}/{name}", copy=True, ignore=["**/__pycache__"])
+    image = image.run_commands(f"python -m compileall -q {CODE}")
     for mount in options.mounts:
         add = image.add_local_dir if mount.source.is_dir() else image.add_local_file
         image = add(mount.source, posixpath.join(HOME, mount.target), copy=True)

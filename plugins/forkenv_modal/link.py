@@ -76,9 +76,10 @@ class Link:
         while True:
             try:
                 return self._open.enter_context(self.connect(wire.DESKTOP_PATH))
-            except (InvalidStatus, ssl.SSLCertVerificationError) as error:
-                raise DriverError(f"cannot use the tunnel at {self._url}: {error}") from error
             except (OSError, WebSocketException) as error:
+                refused = isinstance(error, InvalidStatus) and error.response.status_code < 500
+                if refused or isinstance(error, ssl.SSLCertVerificationError):
+                    raise DriverError(f"cannot use the tunnel at {self._url}: {error}") from error
                 self._check_alive()
                 if time.monotonic() > deadline:
                     raise DriverError(

@@ -54,7 +54,7 @@ class Sandbox:
             f"--idle-timeout={options.idle_timeout_s}",
             app=app,
             image=image,
-            env={"PYTHONPATH": CODE, "TMPDIR": "/var/tmp"},
+            env={"PYTHONPATH": CODE, "TMPDIR": "/var/tmp", "OPENBLAS_NUM_THREADS": "1"},
             timeout=options.lifetime_s,
             cpu=options.cpu,
             memory=options.memory_mb,

@@ -86,7 +86,12 @@ class Evaluator:
             sources = (result or {}, *filter(None, [expected]))
             if not all(isinstance(source.get("type"), str) for source in sources):
                 raise ValueError(f'{metric} needs a result, and each getter needs a "type"')
-            checks.append(Check(metric, sources, options or {}))
+            checks.append(check := Check(metric, sources, options or {}))
+            try:
+                if check.is_native:
+                    inspect.signature(METRICS[metric]).bind(*sources, **check.options)
+            except TypeError as error:
+                raise ValueError(f"{metric} does not fit result and expected: {error}") from None
         return checks
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import functools
 import html
 import importlib.resources
@@ -63,7 +64,7 @@ class Service:
 
     def run_program(self, name: str, *arguments: Any, takes: float = 0) -> Any:
         """Call `main` of a module of `forkenv_osworld.guest`, in the guest."""
-        command = ["python", "-c", _program(name), json.dumps(arguments, ensure_ascii=False)]
+        command = ["python", "-c", _program(name), json.dumps(arguments)]
         status, output, errors = self._fields(
             "POST",
             "/execute",
@@ -77,7 +78,8 @@ class Service:
         return json.loads(output.splitlines()[-1])
 
     def execute(self, command: str, timeout: float) -> CommandResult:
-        job, deadline = command, time.monotonic() + timeout
+        # Encoded, or a task's `pkill -f NAME` would find NAME in our program's own arguments.
+        job, deadline = base64.b64encode(command.encode()).decode(), time.monotonic() + timeout
         while True:
             left = deadline - time.monotonic()
             wait, is_last = min(left, LONGEST_WAIT_S), left <= LONGEST_WAIT_S

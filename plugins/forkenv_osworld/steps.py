@@ -156,7 +156,7 @@ def run_step(context: Context, kind: str, parameters: dict[str, Any]) -> None:
 
 def _launch(context: Context, program: str, shell_text: str) -> None:
     ran = context.world.execute(
-        f"command -v {quote_path(program)} || exit; setsid {shell_text} >/dev/null 2>&1 &"
+        f"command -v {quote_path(program)} || exit; setsid --fork {shell_text} >/dev/null 2>&1"
     )
     if ran.returncode:
         raise SetupError(f"cannot launch {program}: it is not in the environment")

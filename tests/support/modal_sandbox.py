@@ -51,7 +51,7 @@ class Sandbox:
     def __init__(self, definition, variables, image, root, pem, metered):
         self.definition, self.variables, self.root = definition, variables, root
         self.terminated = False
-        self._deadline = time.monotonic() + definition.timeout_secs
+        self.deadline = time.monotonic() + definition.timeout_secs
         copy_tree(image, root)
         self.log = root.with_suffix(".log")
         shared = {*_SYSTEM, sys.base_prefix, os.path.realpath(sys.base_prefix), sys.prefix}
@@ -68,10 +68,13 @@ class Sandbox:
             modal_tunnel.__file__,
             "/.tunnel",
         ]
+        (compiled := root.with_name("compiled")).mkdir(exist_ok=True)
+        command += ["--bind", compiled, "/.compiled"]  # Shared, so that only the first is slow.
+        variables = {"PYTHONPYCACHEPREFIX": "/.compiled", **variables}
         (port,) = definition.open_ports.ports
         with socket.create_server(("127.0.0.1", 0)) as listener, self.log.open("wb") as log:
             self.port = listener.getsockname()[1]
-            command += ["--chdir", "/", "--die-with-parent", "--", "python", "-I", "/.tunnel"]
+            command += ["--chdir", "/", "--die-with-parent", "--", "python", "-IS", "/.tunnel"]
             command += [str(listener.fileno()), "/.tunnel.pem", str(port.port)]
             self._process = spawn(
                 [*command, *definition.entrypoint_args],
@@ -88,7 +91,7 @@ class Sandbox:
         """None while it runs; then "terminated", "timeout" or the daemon's exit status."""
         if self.terminated:
             return "terminated"
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             self._process.stop(grace=0)
             return "timeout"
         return self._process.poll()

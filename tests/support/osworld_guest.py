@@ -47,7 +47,7 @@ def virtual_environment(*installs):
             subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
             pip = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", folder]
             for arguments in installs:
-                subprocess.run([*pip, *arguments], check=True)
+                subprocess.run([*pip, "--compile-bytecode", *arguments], check=True)
             (folder / "complete").touch()
     return folder
 

@@ -4,6 +4,7 @@ The service's own `/execute` fails on output that is not UTF-8, gives up after 1
 any program that a command leaves in the background.
 """
 
+import base64
 import contextlib
 import os
 import shutil
@@ -14,11 +15,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-_WRAPPER = '/bin/bash -c "$1" >"$0/out" 2>"$0/err"; echo $? >"$0/new"; mv "$0/new" "$0/status"'
+_WRAPPER = """/bin/bash -c "$(cat "$0/command")" >"$0/out" 2>"$0/err"
+echo $? >"$0/new"; mv "$0/new" "$0/status"
+"""
 
 
 def main(job: str | list[Any], seconds: float, then_kill: bool) -> dict[str, Any]:
-    """Start shell text, or take up the job that an earlier call returned, and wait for it."""
+    """Start shell text in base64, or take up a job that an earlier call returned, and wait."""
     name, pid = _start(job) if isinstance(job, str) else job
     folder, deadline = Path(name), time.monotonic() + seconds
     while not (folder / "status").exists():
@@ -37,8 +40,9 @@ def main(job: str | list[Any], seconds: float, then_kill: bool) -> dict[str, Any
 def _start(command: str) -> tuple[str, int]:
     # Not in /tmp, which set-up commands like to empty.
     folder = tempfile.mkdtemp(prefix="forkenv-", dir="/dev/shm")
+    Path(folder, "command").write_bytes(base64.b64decode(command))
     process = subprocess.Popen(
-        ["/bin/sh", "-c", _WRAPPER, folder, command],
+        ["/bin/sh", "-c", _WRAPPER, folder],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -1,0 +1,303 @@
+"""Gym Anything's folders, run on a real desktop."""
+
+import http.server
+import json
+import sys
+import threading
+
+import pytest
+
+from forkenv import (
+    ManifestError,
+    RequirementError,
+    SetupError,
+    VerifierError,
+    from_config,
+    list_tasks,
+)
+from forkenv.kit import load_plugin, structure
+from forkenv_gym_anything import vlm
+from support import EXAMPLES, ROOT, command, need, write
+from support.osworld_guest import Guest
+
+slow = pytest.mark.slow
+SAMPLES = ROOT.parent / "shared" / "samples" / "gym-anything"
+PASSES = "def check(traj, env_info, task_info):\n    return {'passed': True}\n"
+PROGRAM = {"mode": "program", "spec": {"program": "verifier.py::check"}}
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    need("Xvfb", "bwrap")
+    monkeypatch.delenv("VLM_BASE_URL", raising=False)
+
+    def make(env=(), task=(), verifier=PASSES, name="demo"):
+        root = tmp_path / "envs" / name
+        write(root / "env.json", json.dumps({"id": "demo@1", **dict(env)}))
+        spec = {"id": "one@1", "description": "Do it.", "success": PROGRAM, **dict(task)}
+        write(root / "tasks/one/task.json", json.dumps(spec))
+        write(root / "tasks/one/verifier.py", verifier)
+        return root
+
+    return make
+
+
+def finish(root, overrides=None, steps=0):
+    with from_config(root, None, overrides) as env:
+        env.reset(seed=42)
+        for _ in range(steps):
+            env.step({"mouse": {"move": [5, 5]}})
+        _, reward, _, info = env.step([], mark_done=True)
+    return reward, info["verifier"]
+
+
+@slow
+def test_the_example_passes_the_check():
+    need("Xvfb", "bwrap", "xterm")
+    checked = command("integrate", "check", EXAMPLES / "gym-anything")
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+@slow
+def test_mounts_and_hooks_in_order_and_only_inside(folder, tmp_path):
+    def note(name):
+        return f"/workspace/scripts/note.sh {name}"
+
+    mounts = [
+        {"source": "envs/demo/scripts", "target": "/workspace/scripts", "mode": "ro"},
+        {"source": "data", "target": "/workspace/data", "mode": "rw"},
+    ]
+    hooks = {name: note(name) for name in ("reset", "post_start", "pre_start")}
+    task = {
+        "hooks": {"pre_task": note("pre_task"), "post_task": note("'${env:HOME}'")},
+        "init": {"init_script": f"{note('init')}; mkdir -p {tmp_path}; touch {tmp_path}/ran"},
+    }
+    verifier = """
+        def check(traj, env_info, task_info):
+            locked = env_info["exec_capture"]("echo >> /workspace/scripts/note.sh")
+            order = env_info["exec_capture"]("xargs < /workspace/data/log")
+            return {"passed": "Permission denied" in locked, "feedback": order.strip()}
+        """
+    root = folder({"mounts": mounts, "hooks": hooks}, task, verifier)
+    write(root / "scripts/note.sh", '#!/bin/sh\necho "$1" >> /workspace/data/log\n')
+    write(root / "data/log", "mounted\n")
+    reward, verdict = finish(root)
+    order = "mounted pre_start post_start reset pre_task init ${env:HOME}"
+    assert (reward, verdict["checks"][0]["detail"]) == (1, order)
+    assert (root / "data/log").read_text() == "mounted\n"
+    assert not (tmp_path / "ran").exists()
+
+
+@slow
+def test_the_verifier_gets_what_it_expects(folder, capsys):
+    verifier = """
+        from pathlib import Path
+        from PIL import Image
+        from gym_anything.vlm import get_final_screenshot, sample_trajectory_frames
+        from tools import WORD
+
+        def check(traj, env_info, task_info):
+            print("checking")
+            here = Path(env_info["episode_dir"])
+            (here / "in").write_text(WORD)
+            env_info["copy_to_env"](str(here / "in"), "/tmp/a/b/file")
+            env_info["copy_from_env"]("/tmp/a", str(here / "out"))
+            assert (here / "out/b/file").read_text() == task_info["metadata"]["word"]
+            assert (task_info["task_id"], env_info["env_id"]) == ("one@1", "demo@1")
+            assert [step["action"][0]["type"] for step in traj["steps"]] == ["move"] * 3
+            assert list(traj["step_frames"]) == [0, 1, 2, 3, 4]
+            assert sample_trajectory_frames(traj) == traj["frames"][::2]
+            sizes = {Image.open(f).size for f in (get_final_screenshot(traj), *traj["frames"])}
+            return {"passed": sizes == {(320, 200)}, "score": 100}
+        """
+    screen = {"observation": [{"type": "rgb_screen", "resolution": [320, 200], "fps": 10}]}
+    for word in ("first", "second"):  # Each has its own module named tools.
+        root = folder(screen, {"metadata": {"word": word}}, verifier, name=word)
+        write(root / "utils/tools.py", f"WORD = {word!r}")
+        assert finish(root, steps=3)[1]["passed"]
+    assert capsys.readouterr().out == ""
+    assert not {"tools", "gym_anything"} & sys.modules.keys()
+
+
+@slow
+@pytest.mark.parametrize("record", [None, False])
+def test_a_run_that_keeps_no_pictures_still_gives_the_last_screen(folder, record):
+    verifier = "check = lambda traj, *_: {'passed': traj['frames'] == [traj['final_screenshot']]}"
+    with from_config(folder(verifier=verifier), fast_io=True, record=record) as env:
+        env.reset()
+        env.step([])
+        assert env.finish().passed
+
+
+@slow
+def test_a_driver_that_cannot_be_told_the_screens_size_is_held_to_it(folder):
+    root = folder({"observation": [{"type": "rgb_screen", "resolution": [800, 600]}]})
+    with Guest(size=(640, 480)) as guest:
+        overrides = guest.overrides()
+        with pytest.raises(SetupError, match="asks for a 800x600 screen, and this one is 640x480"):
+            finish(root, overrides)
+        overrides["environment"]["provides"] = ["resolution"]
+        assert finish(root, overrides)[1]["passed"]
+
+
+@slow
+@pytest.mark.parametrize(("reward_type", "reward"), [("sparse", 0), ("continuous", 0.4)])
+def test_scores_run_from_0_to_1(folder, reward_type, reward):
+    verifier = "check = lambda *_: {'passed': False, 'score': 40}"
+    got, verdict = finish(folder(task={"init": {"reward_type": reward_type}}, verifier=verifier))
+    assert (got, verdict["score"], verdict["passed"]) == (reward, 0.4, False)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("task", "verifier", "error", "message"),
+    [
+        ({"hooks": {"pre_task": "echo no >&2; exit 3"}}, PASSES, SetupError, "exit status 3: no"),
+        ({"hooks": {"post_task": "no-such-program"}}, PASSES, VerifierError, "post_task could not"),
+        ({}, "check = lambda *_: 1 / 0", VerifierError, "ZeroDivisionError"),
+        ({}, "check = lambda *_: True", VerifierError, 'not a dict with "passed"'),
+    ],
+)
+def test_a_broken_hook_or_verifier_is_an_error_and_not_a_score(
+    folder, task, verifier, error, message
+):
+    with pytest.raises(error, match=message):
+        finish(folder(task=task, verifier=verifier))
+
+
+ASKS_A_MODEL = """
+    def check(traj, env_info, task_info):
+        try:
+            said = env_info["query_vlm"]("Is it done?", image=traj["final_screenshot"])
+        except Exception:
+            return {"passed": False, "score": 0}
+        return {"passed": said["parsed"]["done"]}
+    """
+
+
+@slow
+def test_a_verifier_that_asks_a_vision_model(folder, monkeypatch):
+    root, asked = folder(verifier=ASKS_A_MODEL), []
+    with pytest.raises(RequirementError, match=r"vlm: a vision model.*VLM_BASE_URL"):
+        from_config(root)
+    with pytest.raises(VerifierError, match="asks a vision model"):  # Though it caught the error.
+        finish(root, {"environment": {"provides": ["vlm"]}})
+
+    class Model(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            asked.append((self.path, self.headers["Authorization"], body))
+            self.send_response(200)
+            self.end_headers()
+            answer = {"content": 'Well:\n```json\n{"done": true}\n```'}
+            self.wfile.write(json.dumps({"choices": [{"message": answer}]}).encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Model) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        for name, value in {"VLM_BASE_URL": url, "VLM_MODEL": "m", "VLM_API_KEY": "k"}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert finish(root)[1]["passed"]
+    ((path, key, body),) = asked
+    picture, text = body["messages"][0]["content"]
+    assert (path, key, text["text"]) == ("/v1/chat/completions", "Bearer k", "Is it done?")
+    assert picture["image_url"]["url"].startswith("data:image/png;base64,iVBOR")
+
+
+def test_reading_a_models_answer():
+    assert vlm.parse_vlm_json('See {this}: {"a": [1]} and more') == {"a": [1]}
+    assert vlm.parse_vlm_json("Yes, nothing is missing.") == {"answer": True}
+    assert vlm.parse_vlm_json("Yes and no.") == {}
+    assert vlm.extract_boolean({"parsed": {}, "response": "Saved: YES"}, "saved")
+
+
+@slow
+def test_opening_actions_are_played(folder):
+    need("xdotool")
+    verifier = """
+        def check(traj, env_info, task_info):
+            pointer = env_info["exec_capture"]("xdotool getmouselocation")
+            return {"passed": pointer.startswith("x:7 y:9 ")}
+        """
+    init = {"init_pyautogui": [{"type": "click", "x": 7, "y": 9}]}
+    assert finish(folder(task={"init": init}, verifier=verifier))[1]["passed"]
+
+
+def test_limits_and_resources_carry_over(folder):
+    env = {"base": "x11-lite", "resources": {"cpu": 4, "mem_gb": 8, "gpu": 0, "net": True}}
+    words = {"description": None, "natural_language": {"prompt": "Say ${env:HOME}."}}
+    root = folder(env, {"init": {"timeout_sec": 45, "max_steps": 7}, **words})
+    write(root / "tasks/two/task.json", "{}")
+    assert list_tasks(root) == list_tasks(root / "env.json") == ["one", "two"]
+    made = from_config(root, task_id="one")
+    assert (made.instruction, made.task.max_steps) == ("Say ${env:HOME}.", 7)
+    assert made.task.timeout_s == 45
+    wanted = {"size": [1280, 720], "network": True, "cpu": 4, "memory_mb": 8192}
+    assert made.plan.manifest.environment.options_for["modal"] == wanted
+    for driver, options in made.plan.manifest.environment.options_for.items():
+        structure(options, load_plugin("drivers", driver))  # Each knows what it is told.
+    assert made.plan.side_effects == "the desktop has network access"
+
+
+def test_what_no_driver_supplies_is_named_until_the_user_vouches_for_it(folder):
+    env = {
+        "base": "ubuntu-gnome-systemd",
+        "resources": {"gpu": 1},
+        "security": {"privileged": True, "user": "root", "cap_drop": ["ALL"]},
+        "user_accounts": [{"name": "ga"}],
+        "observation": [{"type": "rgb_screen"}, {"type": "audio_waveform"}],
+        "hooks": {"pre_stop": "true"},
+        "reset_script": "shuffle $SEED",
+    }
+    root = folder(env, {"init": {"reward_type": "dense"}})
+    with pytest.raises(RequirementError) as caught:
+        from_config(root)
+    names = [line.split(":")[0].strip() for line in str(caught.value).splitlines()[1:-1]]
+    assert names == [
+        *("base", "gpu", "security", "user_accounts", "audio_waveform", "pre_stop"),
+        *("seed", "dense_reward"),
+    ]
+    assert from_config(root, None, {"environment": {"provides": names}}).task.id == "one"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"env": {"mounts": [{"source": "gone", "target": "/a"}]}}, r"mounts\[0\].source: gone is"),
+        ({"env": {"mounts": [{"source": "tasks"}]}}, r"env.json: mounts\[0\].target: this key"),
+        (
+            {
+                "env": {"mounts": [{"source": "tasks", "target": "/t"}]},
+                "task": {"hooks": {"pre_task": "/t/one/setup.sh"}},
+            },
+            "task.json: pre_task: runs /t/one/setup.sh, but there is no",
+        ),
+        ({"task": {"init": {"max_steps": "9"}}}, "init.max_steps: expected a whole number"),
+        ({"task": {"success": {"mode": "image_match"}}}, 'the mode is "image_match"'),
+        ({"verifier": "def other(): pass"}, 'verifier.py has no "check"'),
+        ({"verifier": "def check(:"}, "cannot read the verifier"),
+        ({"verifier": f"import no_such_library\n{PASSES}"}, "imports no_such_library, which"),
+        (
+            {"verifier": f"from gym_anything.vlm import x\n{PASSES}"},
+            r"imports gym_anything\.vlm\.x",
+        ),
+    ],
+)
+def test_a_folder_that_cannot_run_says_why(folder, arguments, message):
+    with pytest.raises(ManifestError, match=message):
+        from_config(folder(**arguments))
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the samples are not beside this checkout")
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("moodle_env", ["moodle_env/scripts", "verifier.py", "use_systemd", "user_accounts: ga"]),
+        ("preset_gnome_systemd", ["verifier.py", "ubuntu-gnome-systemd"]),
+    ],
+)
+def test_the_samples_are_read_and_what_they_lack_is_named(name, parts):
+    with pytest.raises(ManifestError) as caught:
+        from_config(SAMPLES / name)
+    assert [part for part in parts if part not in str(caught.value)] == []

@@ -1,0 +1,197 @@
+"""Our use of `desktop-env`, held against the code of its real wheel."""
+
+import itertools
+import json
+
+import pytest
+
+from forkenv import ManifestError, RequirementError, from_config
+from forkenv_osworld import sdk
+from forkenv_osworld.getters import GETTERS
+from forkenv_osworld.metrics import METRICS
+from forkenv_osworld.steps import STEPS
+from support import write
+from support.osworld_sdk import real_sdk
+
+pytestmark = pytest.mark.slow
+
+VM = {"environment": {"options": {"provider_name": "docker", "client_password": "password"}}}
+HAS_FLAG = {
+    "func": "exact_match",
+    "result": {"type": "vm_command_line", "command": "ls flag"},
+    "expected": {"type": "rule", "rules": {"expected": "flag\n"}},
+}
+
+
+@pytest.fixture(scope="module")
+def providers():
+    with real_sdk() as providers:
+        yield providers
+
+
+@pytest.fixture(autouse=True)
+def _private(providers, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def test_a_reset_reverts_the_vm_so_that_replay_is_verified(providers, tmp_path):
+    manifest = """
+        [environment]
+        driver = "osworld"
+        restore = "replay"
+        state_commands.typed = "cat typed"
+
+        [[task.setup]]
+        run = '''
+        test ! -e typed || exit
+        xterm -T Typing -geometry 80x24+0+0 -e sh -c 'cat > typed' &
+        until [ -e typed ] && wmctrl -Fa Typing; do sleep 0.1; done'''
+        """
+    with from_config(write(tmp_path / "vm.toml", manifest), None, VM, record=False) as env:
+        env.reset()
+        env.step({"type": "type", "text": "kept\n"})
+        point = env.checkpoint()
+        env.step({"type": "type", "text": "undone\n"})
+        env.restore(point)
+        assert (env.proof.level, env.world.state()) == ("verified", {"typed": "kept"})
+    assert providers[-1].calls == ["start", "revert to init_state", "start", "stop"]
+
+
+def test_the_sdk_sets_up_and_judges_a_task_config(task_file, tmp_path, capsys):
+    file = task_file(HAS_FLAG, [("execute", {"command": ["touch", "flag"]})])
+    text = f"""
+        environment = {{ driver = "osworld", options.task_config = "{file.name}" }}
+        task.verify = [{{ type = "driver" }}]
+        """
+    with from_config(write(tmp_path / "vm.toml", text), None, VM, record=False) as env:
+        for success in (True, False):  # DONE, then FAIL.
+            env.reset()
+            assert env.instruction == "Do it."
+            assert env.step({"type": "done", "success": success})[1] == success
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("configuration", ["endpoint", "provider"])
+def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, configuration):
+    overrides = guest.overrides() if configuration == "endpoint" else VM
+    evaluator = {
+        "func": ["exact_match", "check_direct_json_object"],
+        "result": [
+            {"type": "vm_command_line", "command": "cat .wallpaper"},
+            {"type": "vm_screen_size"},
+        ],
+        "expected": [
+            {"type": "rule", "rules": {"expected": "sea.png"}},
+            {"type": "rule", "rules": {"expected": {"width": 1024}}},
+        ],
+    }
+    file = task_file(evaluator, [("change_wallpaper", {"path": "sea.png"})])
+    with from_config(file, None, overrides, fast_io=True, record=False) as env:
+        env.reset()
+        assert env.finish().passed
+
+
+def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, monkeypatch):
+    monkeypatch.setattr("forkenv.preflight._who_has", str)  # It would load every driver.
+    x11 = {"environment": {"driver": "x11"}}
+    evaluator = {
+        "func": "check_direct_json_object",
+        "result": {"type": "vm_command_line", "command": ["echo", '{"a": 1}']},
+        "expected": {"type": "rule", "rules": {"expected": {"a": 1}}},
+    }
+    with from_config(task_file(evaluator), None, x11, record=False) as env:
+        env.reset()
+        assert env.finish().passed
+    with pytest.raises(RequirementError, match='has no "osworld_service"'):
+        from_config(task_file(evaluator | {"result": {"type": "vm_screen_size"}}), None, x11)
+    with pytest.raises(ManifestError, match='neither forkenv nor the SDK has a metric "guess"'):
+        from_config(task_file(evaluator | {"func": "guess"}))
+
+
+def test_every_sample_passes_the_preflight(sample):
+    for file in sample().glob("*.json"):
+        assert (
+            from_config(file, None, VM).instruction == json.loads(file.read_text())["instruction"]
+        )
+
+
+def test_our_names_are_the_sdks():
+    for kind, names in (("step", STEPS), ("getter", GETTERS), ("metric", METRICS)):
+        assert [name for name in names if not sdk.has(kind, name)] == []
+
+
+class File(str):
+    """The text of a file, whose path the metric is to get."""
+
+
+def json_rules(*rules, under="expect"):
+    return [{under: [{"key": k.split("."), "method": m, "ref": r}]} for k, m, r in rules]
+
+
+def expected(*values):
+    return [{"expected": value} for value in values]
+
+
+SETTINGS = File('{"a": {"n": 5, "s": "Hi,you"}, "b": true}')
+RULES = [("a.n", "eq", 5), ("a.n", "lt", 5), ("a.s", "re.I", "^hi"), ("a.s", "re", "^hi")]
+RULES += [("a.n", "approx:0.5", 5.4), ("a.n", "range.te", [5, 6]), ("a.n", "range.et", [5, 6])]
+RULES += [("a.s", "str_set_eq", ["you", "Hi"]), ("a.s", "str_list_eq", ["you", "Hi"])]
+RULES += [("no.key", "eq", None), ("a.s", "gt", 1), ("a.s", "approx:1", 1)]
+TEXTS = [File("a  b\nC\n"), File("a b c"), File("a  b\r\nC\r\n"), File("a  b\nD\n")]
+CLOCK = "1\n2\n3\nTime zone: X (X, {})\n"
+CASES = {
+    "exact_match": (["a\n", "a", None], expected("a\n")),
+    "compare_answer": (["a", "", None], expected("a", "")),
+    "match_in_list": (["a", "ab"], expected(["a", "b"], "abc")),
+    "is_in_list": (["abc", ["ab"]], expected("ab", "b")),
+    "check_include_exclude": (["a b", "a", None], [{"include": ["a"], "exclude": ["b"]}, {}]),
+    "literal_match": (
+        ["A", ["A", 1]],
+        ["a", "A", ["a", "1"]],
+        [{}, {"ignore_case": True}, {"type": "list", "ignore_case": True}],
+    ),
+    "check_gnome_favorite_apps": (["['a', 'b']\n"], expected(["b", "a"], ["a"])),
+    "check_text_enlarged": (["1.0\n", "1.25\n"],),
+    "is_utc_0": ([CLOCK.format("+0000"), CLOCK.format("+0100")],),
+    "file_contains": ([*TEXTS, None], expected(["a", "C"])),
+    "compare_config": ([*TEXTS, None], expected("a  b\nC\n")),
+    "compare_text_file": (
+        [*TEXTS, None],
+        TEXTS[:1],
+        [{}, {"ignore_blanks": True, "ignore_case": True}],
+    ),
+    "diff_text_file": ([*TEXTS, None], TEXTS[:1]),
+    "check_list": (TEXTS, [{"expect": ["^C$"]}, {"unexpect": ["b\n"]}, {"expect": ["b\nC"]}]),
+    "check_csv": (
+        [File('n,v\na,"1\n2"\nb,3\n'), None],
+        [
+            {"expect": [{"v": "1\n2"}]},
+            {"expect": [{"n": "a", "v": "3"}]},
+            {"unexpect": [{"n": "b"}]},
+        ],
+    ),
+    "check_json_settings": ([SETTINGS, File("{"), None], expected({"b": True}, {"c": None})),
+    "check_json": (
+        [SETTINGS, File("{"), None],
+        json_rules(*RULES) + json_rules(*RULES, under="unexpect"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_each_metric_scores_as_the_sdks_does(name, tmp_path):
+    def stored(value, index):
+        if not isinstance(value, File):
+            return value
+        (file := tmp_path / str(index)).write_bytes(value.encode())
+        return str(file)
+
+    scores = set()
+    for options in CASES[name][2] if len(CASES[name]) == 3 else [{}]:
+        for case in itertools.product(*CASES[name][:2]):
+            values = [stored(value, index) for index, value in enumerate(case)]
+            ours = float(METRICS[name](*values, **options))
+            assert ours == sdk.run_metric(name, values, options), (case, options)
+            scores.add(ours)
+    assert {0, 1} <= scores
