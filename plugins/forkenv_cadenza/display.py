@@ -10,7 +10,6 @@ from __future__ import annotations
 import ctypes.util
 import os
 import select
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -117,8 +116,8 @@ class Viewer(_Renderer):
     def __init__(self, model: Any, distance: float, elevation: float, azimuth: float) -> None:
         require_display()
         # On macOS only MuJoCo's own launcher can open its window.
-        beside_python = shutil.which("mjpython", path=os.path.dirname(sys.executable))
-        python = beside_python if sys.platform == "darwin" and beside_python else sys.executable
+        launcher = os.path.join(os.path.dirname(sys.executable), "mjpython")
+        python = launcher if sys.platform == "darwin" else sys.executable
         super().__init__(model, python, "glfw", "viewer", distance, elevation, azimuth)
         self._due = 0.0
 

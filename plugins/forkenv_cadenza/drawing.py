@@ -15,6 +15,7 @@ import numpy as np
 from forkenv_cadenza.model import CAMERA
 
 _WINDOW_CHECK_S = 0.05
+_FLOOR = (1000, 1000, 250)
 
 
 def _poses(model: Any, data: Any) -> Iterator[None]:
@@ -31,6 +32,9 @@ def _run_camera(model: Any, answers: BinaryIO, size: int) -> None:
     model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
     model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
     model.vis.global_.offwidth = model.vis.global_.offheight = size
+    # An endless floor is drawn as thousands of tiles, around the camera of the frame before.
+    planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+    model.geom_size[planes & (model.geom_size[:, 0] == 0)] = _FLOOR
     gl = mujoco.GLContext(size, size)
     gl.make_current()
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)

@@ -128,7 +128,10 @@ class Cadenza:
         sim = self._sim
         x, y, z = sim.data.qpos[:3].tolist()
         return {
-            "x": x, "y": y, "z": z, "yaw": float(sim.rpy[2]),
+            "x": x,
+            "y": y,
+            "z": z,
+            "yaw": float(sim.rpy[2]),
             "posture": sim.posture,
             "time_s": round(sim.ticks * TICK_S, 2),
             "qpos": sim.data.qpos.tolist(),

@@ -29,13 +29,14 @@ def build_model(
     try:
         own = mujoco.MjSpec.from_file(str(xml_path)) if xml_path else None
         holds_robot = own is not None and own.body(robot.base) is not None
-        spec = own if holds_robot else mujoco.MjSpec.from_string(mjcf)
+        spec: Any = own if holds_robot else mujoco.MjSpec.from_string(mjcf)
         _prepare_robot(spec, robot)
         if own is not None and not holds_robot:
             spec.option.gravity = own.option.gravity
             spec.attach(own, prefix="world/", frame=spec.worldbody.add_frame())
         _add_ground(spec)
-        for shape in (*scene.boxes, *scene.slopes, *scene.spheres):
+        shapes: list[Box | Slope | Sphere] = [*scene.boxes, *scene.slopes, *scene.spheres]
+        for shape in shapes:
             _add_shape(spec, shape)
         if goal:
             _add_flag(spec, goal)
@@ -121,6 +122,12 @@ def _add_ground(spec: Any) -> None:
     spec.visual.headlight.ambient = (0.3, 0.3, 0.3)
     # The camera's clipping planes are multiples of the extent, which must not follow the scene.
     spec.stat.extent = 1.0
+    sky = mujoco.mjtTexture.mjTEXTURE_SKYBOX
+    if not any(texture.type == sky for texture in spec.textures):
+        flat, blue = mujoco.mjtBuiltin.mjBUILTIN_FLAT, (0.7, 0.8, 0.92)
+        spec.add_texture(
+            name="sky", type=sky, builtin=flat, rgb1=blue, rgb2=blue, width=4, height=4
+        )
     if any(geom.type in (_Shape.mjGEOM_PLANE, _Shape.mjGEOM_HFIELD) for geom in spec.geoms):
         return
     spec.add_texture(

@@ -17,6 +17,7 @@ _MODEL_GRAPH = 7
 _GRAPH_NODES, _GRAPH_TENSORS = 1, 5
 _NODE_INPUTS, _NODE_OPERATOR = 1, 4
 _TENSOR_SHAPE, _TENSOR_NAME, _TENSOR_BYTES = 1, 8, 9
+_LINE = 16
 _OPERATORS = b"Sub Mul" + b" Gemm Sigmoid Mul" * 3 + b" Gemm Split Tanh"
 
 
@@ -24,23 +25,44 @@ class Network:
     """Normalises its input, applies three swish layers, and gives the mean action in [-1, 1]."""
 
     def __init__(self, onnx: bytes) -> None:
-        self._mean, self._scale, *parameters = _constants(onnx)
-        *hidden, (weights, bias) = zip(parameters[::2], parameters[1::2], strict=True)
-        # swish(x) is h + h * tanh(h) for h = x / 2, which is quicker and cannot overflow.
-        self._hidden = [(w / 2, b / 2) for w, b in hidden]
-        actions = len(bias) // 2  # The other half is the spread, which only training uses.
-        self._weights, self._bias = weights[:, :actions].copy(), bias[:actions]
+        mean, scale, *parameters = _constants(onnx)
+        weights, biases = parameters[::2], parameters[1::2]
+        weights[0] = weights[0] * scale[:, None]
+        biases[0] = biases[0] - (mean[:, None] * weights[0]).sum(axis=0)
+        # This runs every tick, and numpy's time goes on calls: so each bias is one more weight,
+        # on an input that is always 1, and every array is made beforehand.
+        *hidden, last = (np.vstack(pair).T for pair in zip(weights, biases, strict=True))
+        hidden = [_aligned(matrix / 2) for matrix in hidden]
+        last = _aligned(last[: len(last) // 2])  # The other half is the spread, for training.
+        inputs = [np.ones(matrix.shape[1], np.float32) for matrix in (*hidden, last)]
+        self.input: Floats = inputs[0][: len(mean)]
+        self._hidden = [
+            (matrix, before, np.empty(len(matrix), np.float32), after[: len(matrix)])
+            for matrix, before, after in zip(hidden, inputs, inputs[1:], strict=False)
+        ]
+        self._last = last, inputs[-1]
 
-    def __call__(self, observation: Floats) -> Floats:
-        x = (observation - self._mean) * self._scale
-        for weights, bias in self._hidden:
-            half = x.dot(weights)
-            half += bias
-            x = np.tanh(half)
-            x *= half
-            x += half
-        action: Floats = np.tanh(x.dot(self._weights) + self._bias)
-        return action
+    def run(self, action: Floats) -> None:
+        """Write the action for what `input` holds."""
+        for matrix, before, half, after in self._hidden:
+            # swish(x) is h + h * tanh(h) for h = x / 2, which cannot overflow.
+            matrix.dot(before, half)
+            np.tanh(half, after)
+            after *= half
+            after += half
+        matrix, before = self._last
+        np.tanh(matrix.dot(before), action)
+
+
+def _aligned(matrix: Floats) -> Floats:
+    """With zeros added so that each row starts a cache line, which BLAS reads a third faster."""
+    rows, columns = matrix.shape
+    width = -(-columns // _LINE) * _LINE
+    room = np.zeros(rows * width + _LINE, np.float32)
+    skip = -room.ctypes.data // room.itemsize % _LINE
+    padded = room[skip : skip + rows * width].reshape(rows, width)
+    padded[:, :columns] = matrix
+    return padded
 
 
 def _constants(onnx: bytes) -> list[Floats]:

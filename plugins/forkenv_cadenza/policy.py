@@ -42,21 +42,27 @@ class Policy:
         if robot.biped:
             order = ["sensed", "command", "angles", "speeds", "action", "clock"]
         ends = np.cumsum([(sizes | {"command": 3, "clock": 4})[name] for name in order])
-        self._input = np.zeros(ends[-1], np.float32)
-        self._parts = dict(zip(order, np.split(self._input, ends[:-1]), strict=True))
+        self._parts = dict(zip(order, np.split(network.input, ends[:-1]), strict=True))
         self._bend = [0.0] * len(robot.feet)
         self._phase = _BOTH_FEET_DOWN
+        self.forget()
 
-    def drive(self, command: Sequence[float], lower: float = 0.0, lift: float = 0.0) -> None:
-        """Set the joint targets, with the body `lower` and the swinging feet `lift` metres more."""
-        parts, neutral = self._parts, self._home
-        bend: Any = 0.0
+    def drive(
+        self, command: Sequence[float], lower: float = 0.0, lift: float = 0.0, camber: float = 0.0
+    ) -> None:
+        """Set the joint targets, with the body `lower` and the swinging feet `lift` metres more.
+
+        `camber` shortens a biped's left leg, or if negative its right.
+        """
+        parts = self._parts
+        neutral = centre = self._home
         if lower or lift or any(self._bend):
             before = np.array(self._bend)
             wanted = lower + lift * self._swinging()
+            wanted[:2] += max(camber, 0.0), max(-camber, 0.0)
             after = before + np.clip(wanted - before, -_BEND_PER_TICK, _BEND_PER_TICK)
             self._bend = after.tolist()
-            neutral, bend = neutral + before @ self._fold, (after - before) @ self._fold
+            neutral, centre = neutral + before @ self._fold, neutral + after @ self._fold
         parts["sensed"][:] = self._sensed
         parts["angles"][:] = self._angles - neutral
         parts["speeds"][:] = self._speeds
@@ -65,8 +71,10 @@ class Policy:
             cos, sin = math.cos(self._phase), math.sin(self._phase)
             parts["clock"][:] = cos, -cos, sin, -sin
             self._phase = (self._phase + math.tau * _STRIDES_PER_S * TICK_S) % math.tau
-        parts["action"][:] = action = self._network(self._input)
-        self._targets[:] = action * _ACTION_SCALE + (neutral + bend)
+        self._network.run(parts["action"])
+        self._targets[:] = parts["action"]
+        self._targets *= _ACTION_SCALE
+        self._targets += centre
 
     @property
     def between_steps(self) -> bool:
@@ -86,5 +94,7 @@ class Policy:
         """For each leg, how far into its swing it is, from 0 to 1."""
         if self._biped:
             left = math.cos(self._phase + _SWING_LEAD)
-            return np.clip([1.4 * left - 0.2, -1.4 * left - 0.2], 0, 1)
-        return np.clip(self._parts["action"][2::3] / -0.3, 0, 1)
+            swing = np.array([1.4 * left - 0.2, -1.4 * left - 0.2])
+        else:
+            swing = self._parts["action"][2::3] / -0.3  # The knees.
+        return swing.clip(0, 1)

@@ -1,4 +1,4 @@
-"""Postures and gestures. Each starts from standing, and checks that the body did as it was asked."""
+"""Postures and gestures. Each starts from standing, and checks that the body did as asked."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from forkenv_cadenza.stance import (
     move,
     posture_at,
     settle,
+    solve,
     stay,
     upright,
 )
@@ -32,7 +33,16 @@ def rise(sim: Simulation, speed: float = 1.0) -> None:
     if sim.posture in ("walking", "jumping"):
         halt(sim)
     elif sim.posture != "standing":
-        take(sim, upright(sim), 1.0, speed)
+        stance = upright(sim)
+        if sim.robot.biped:
+            take(sim, stance, 1.0, speed)
+        else:
+            # A folded leg has many ways to reach its foot, so we take the straight one.
+            sim.hold("moving")
+            sim.sketch.qpos[:] = sim.data.qpos
+            sim.sketch.qpos[7 : 7 + len(sim.angles)] = sim.robot.home
+            _sweep(sim, solve(sim, stance), _paced(0.9, speed))
+            take(sim, upright(sim), 0.2, 1.0)
         sim.hold("standing")
 
 
@@ -65,7 +75,7 @@ def lie_down(sim: Simulation, action: Gesture) -> None:
     take(sim, low, 0.9, action.speed)
     splay = min(0.4 * action.extension, 0.8)
     folded = np.array([-splay, 1.2, -2.8, splay, 1.2, -2.8] * 2)
-    glide(sim, folded, round(scaled(0.6, action.speed) / TICK_S))
+    _sweep(sim, folded, _paced(0.6, action.speed))
     settle(sim)
     if sim.data.qpos[2] > low.centre[2] - 0.02:
         raise Stopped("blocked", "something is under its body")
@@ -83,7 +93,7 @@ def shake_hand(sim: Simulation, action: Gesture) -> None:
     _reach(sim, action, offered, 0.8)
     for bend in (0.25, 0.7, 0.25, 0.7, 0.5):
         offered_at = upright(sim).with_joints(sim, offered | {"right_elbow": bend})
-        move(sim, measure(sim), offered_at, scaled(0.3, action.speed))
+        move(sim, measure(sim), offered_at, _paced(0.3, action.speed))
     rise(sim, action.speed)
 
 
@@ -93,9 +103,9 @@ def shake_paw(sim: Simulation, action: Gesture) -> None:
     stance, size = seated, min(action.extension, 1.3)
     for up in (0.2, 0.13, 0.2, 0.13, 0.2):
         offered = seated.with_feet([_FRONT_RIGHT], 0.12 * size, up * size)
-        stance = move(sim, stance, offered, scaled(0.5 if stance is seated else 0.2, action.speed))
+        stance = move(sim, stance, offered, _paced(0.5 if stance is seated else 0.2, action.speed))
     _expect_foot(sim, stance, _FRONT_RIGHT)
-    move(sim, stance, seated, scaled(0.5, action.speed))
+    move(sim, stance, seated, _paced(0.5, action.speed))
     rise(sim, action.speed)
 
 
@@ -103,19 +113,21 @@ def rear_up(sim: Simulation, action: Gesture) -> None:
     """Rock back until the hind shins lie on the ground, and rise on them."""
     standing = upright(sim)
     take(sim, standing.shifted(-0.225, up=-0.035, pitch=0.12), 1.2, action.speed)
-    kneeling, ticks = sim.data.ctrl.copy(), round(scaled(1.4, min(action.speed, 1.3)) / TICK_S)
+    kneeling, seconds = sim.data.ctrl.copy(), _paced(1.4, min(action.speed, 1.3))
     pitch = min(0.9 * action.extension, 1.05)
     reared = np.array([0, 0.9, -1.9] * 2 + [0, pitch - 0.1, -1.45] * 2)
-    _sweep(sim, kneeling, reared, ticks)
+    _sweep(sim, reared, seconds)
     stay(sim, 0.5)
     risen = sim.footing()[:2] == [None, None] and sim.rpy[1] - standing.rpy[1] > 0.7 * pitch
-    _sweep(sim, reared, kneeling, ticks)
+    _sweep(sim, kneeling, seconds)
     rise(sim, action.speed)
     if not risen:
         raise Stopped("blocked", "it could not lift its forelegs")
 
 
-def _sweep(sim: Simulation, start: Array, end: Array, ticks: int) -> None:
+def _sweep(sim: Simulation, end: Array, seconds: float) -> None:
+    """Move smoothly to joint angles, whatever that does to the feet."""
+    start, ticks = sim.data.ctrl.copy(), round(seconds / TICK_S)
     for tick in range(1, ticks + 1):
         glide(sim, start + (end - start) * ease(tick / ticks), 1)
 
@@ -124,23 +136,23 @@ def rear_kick(sim: Simulation, action: Gesture) -> None:
     braced = off_foot(upright(sim).shifted(0.03, up=-0.03, pitch=-0.1), _REAR_RIGHT, 0.05)
     take(sim, braced, 0.5, action.speed)
     size = min(action.extension, 1.15)
-    cocked = move(sim, braced, braced.with_feet([_REAR_RIGHT], up=0.1), scaled(0.3, action.speed))
+    cocked = move(sim, braced, braced.with_feet([_REAR_RIGHT], up=0.1), _paced(0.3, action.speed))
     kicked = braced.with_feet([_REAR_RIGHT], -0.27 * size, 0.2 * size)
-    move(sim, cocked, kicked, scaled(0.2, action.speed))
+    move(sim, cocked, kicked, _paced(0.2, action.speed))
     stay(sim, 0.1)
     _expect_foot(sim, kicked, _REAR_RIGHT)
-    move(sim, kicked, cocked, scaled(0.3, action.speed))
-    move(sim, cocked, braced, scaled(0.3, action.speed))
+    move(sim, kicked, cocked, _paced(0.3, action.speed))
+    move(sim, cocked, braced, _paced(0.3, action.speed))
     rise(sim, action.speed)
 
 
-def scaled(usual: float, speed: float) -> float:
+def _paced(usual: float, speed: float) -> float:
     return usual / min(speed, _FASTEST)
 
 
 def take(sim: Simulation, stance: Stance, seconds: float, speed: float) -> None:
     sim.hold("moving")
-    move(sim, measure(sim), stance, scaled(seconds * (1.5 if sim.robot.biped else 1), speed))
+    move(sim, measure(sim), stance, _paced(seconds * (1.5 if sim.robot.biped else 1), speed))
     settle(sim)
     now = measure(sim)
     if abs(now.centre[2] - stance.centre[2]) > 0.05 or abs(now.rpy[1] - stance.rpy[1]) > 0.2:
@@ -148,7 +160,10 @@ def take(sim: Simulation, stance: Stance, seconds: float, speed: float) -> None:
 
 
 def _seated(sim: Simulation, depth: float) -> Stance:
-    return upright(sim).shifted(-0.06 * depth, up=-0.075 * depth, pitch=0.6 * depth)
+    standing = upright(sim)
+    slope = standing.rpy[1]
+    back, down = 0.06 + 0.2 * min(slope, 0), 0.075 - 0.05 * abs(slope)
+    return standing.shifted(-back * depth, up=-down * depth, pitch=(0.6 - abs(slope) / 2) * depth)
 
 
 def _squat(sim: Simulation, action: Posture, depth: float, name: str) -> None:
@@ -175,5 +190,5 @@ def _reach(sim: Simulation, action: Gesture, angles: dict[str, float], seconds: 
 
 
 def _expect_foot(sim: Simulation, stance: Stance, foot: int) -> None:
-    if math.dist(measure(sim).feet[foot], stance.feet[foot]) > 0.07:
+    if math.dist(measure(sim).feet[foot], stance.feet[foot]) > 0.09:
         raise Stopped("blocked", "something is in the way of its leg")

@@ -55,9 +55,10 @@ class Robot:
     """New radii for stock shapes that are fatter than the robot."""
     gains: Mapping[str, float] = attrs.field(factory=dict)
     """New position gains for walking."""
+    biped: bool = attrs.field(init=False)
 
-    @property
-    def biped(self) -> bool:
+    @biped.default
+    def _has_two_feet(self) -> bool:
         return len(self.feet) == 2
 
 
@@ -74,7 +75,7 @@ GO1 = Robot(
     lowest=0.14,
     top=0.38,
     reach=(0.3, 0.16),
-    step_up=0.07,
+    step_up=0.075,
     step_down=0.11,
     heights=(0.2, 0.33),
     tolerance=0.05,

@@ -23,6 +23,7 @@ Reason = Literal["fell", "blocked", "timeout"]
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _LEGS_AND_WAIST = 15
 _FALLEN_TILT = math.cos(math.radians(75))
+_FALLEN_ROLL = math.sin(math.radians(55))
 _FALLEN_BIPED_HEIGHT = 0.2
 
 
@@ -69,9 +70,8 @@ class Simulation:
         self.pose = Pose(x, y, yaw + math.remainder(heading - yaw, math.tau))
         if self.on_tick:
             self.on_tick()
-        if self.posture != "fallen" and (
-            1 - 2 * (qx * qx + qy * qy) < _FALLEN_TILT or (self.robot.biped and self._is_down(z))
-        ):
+        tipped = 1 - 2 * (qx * qx + qy * qy) < _FALLEN_TILT
+        if tipped or abs(2 * (qy * qz + qw * qx)) > _FALLEN_ROLL or self._has_collapsed(z):
             self.hold("fallen")
             raise Stopped("fell", "it fell")
 
@@ -149,7 +149,9 @@ class Simulation:
                 " move what is in its way"
             )
 
-    def _is_down(self, z: float) -> bool:
+    def _has_collapsed(self, z: float) -> bool:
+        if not self.robot.biped:
+            return False
         feet = self.data.geom_xpos
         return bool(z - min(feet[self.feet[0], 2], feet[self.feet[1], 2]) < _FALLEN_BIPED_HEIGHT)
 

@@ -15,6 +15,7 @@ from forkenv_cadenza.simulation import Array, Simulation
 
 _LEGS = 12  # Both robots' first twelve joints.
 _TICKS_PER_SOLUTION = 5
+_MOST_CHANGE_RAD = 0.4
 _MOST_SETTLING = 25
 _STILL_M_PER_S = 0.025
 _DAMPING = 1e-4 * np.eye(_LEGS)
@@ -190,6 +191,7 @@ def solve(sim: Simulation, stance: Stance) -> Array:
     qpos[2], qpos[7 + _LEGS : 7 + model.nu] = stance.centre[2], stance.upper
     mujoco.mju_euler2Quat(qpos[3:7], stance.rpy, "XYZ")
     jacobian, error = np.zeros((4, 3, model.nv)), np.zeros((4, 3))
+    change = np.zeros(_LEGS)
     of_legs = jacobian.reshape(_LEGS, -1)[:, 6 : 6 + _LEGS]
     for _ in range(12):
         mujoco.mj_kinematics(model, sketch)
@@ -204,10 +206,11 @@ def solve(sim: Simulation, stance: Stance) -> Array:
         lean = stance.centre[:2] - sketch.subtree_com[sim.base, :2]
         qpos[:2] += lean
         error[: len(sim.feet), :2] -= lean
-        legs += np.linalg.solve(of_legs.T @ of_legs + _DAMPING, error.ravel() @ of_legs).clip(
-            -0.4, 0.4
-        )
-        legs.clip(low, high, out=legs)
+        normal = of_legs.T @ of_legs + _DAMPING
+        mujoco.mju_cholFactor(normal, 0)
+        mujoco.mju_cholSolve(change, normal, error.ravel() @ of_legs)
+        legs += np.minimum(np.maximum(change, -_MOST_CHANGE_RAD), _MOST_CHANGE_RAD)
+        np.minimum(np.maximum(legs, low), high, out=legs)
         if np.abs(error).max() < 0.004:
             break
     return np.array(qpos[7 : 7 + model.nu])

@@ -30,11 +30,18 @@ _AXES = {
 }
 _SMOOTHING_S = 0.15
 _MOST_INTEGRAL = 0.35
+_UNEVEN_LIFT_M = 0.025
+_HALF_TRACK_M = 0.12
 
 
 class Steering:
-    def __init__(self, sim: Simulation, lift: float) -> None:
-        self._sim, self._lift, self._axes = sim, lift, _AXES[sim.robot.name]
+    """For one walk along `path`, with the feet lifted `lift` metres more than the policy would."""
+
+    def __init__(self, sim: Simulation, path: Offset, lift: float = 0.0) -> None:
+        self._sim, self._axes = sim, _AXES[sim.robot.name]
+        uneven = sim.terrain.is_uneven(sim.robot, sim.pose, path)
+        self._lift = max(lift, _UNEVEN_LIFT_M) if uneven else lift
+        self._levels = uneven and sim.robot.biped
         self._smoothed, self._summed = [0.0, 0.0, 0.0], [0.0, 0.0, 0.0]
 
     def toward(self, wanted: Pose, velocity: Offset, lower: float = 0.0) -> Offset:
@@ -48,6 +55,13 @@ class Steering:
             summed[index] = clamp(summed[index] + error * k_integral * TICK_S, _MOST_INTEGRAL)
             feedback = error * k_error + rate * k_rate + summed[index]
             command.append(clamp(velocity[index] * k_velocity + bias + feedback, limit))
-        sim.policy.drive(command, lower, self._lift)
+        sim.policy.drive(command, lower, self._lift, self._camber() if self._levels else 0.0)
         sim.tick()
         return errors
+
+    def _camber(self) -> float:
+        """How much higher the ground is on the left. A biped that ignores it wanders downhill."""
+        sim = self._sim
+        spots = [sim.pose.moved(left=left) for left in (_HALF_TRACK_M, -_HALF_TRACK_M)]
+        left, right = (sim.terrain.ground(x, y, sim.data.qpos[2] - 0.5) for x, y, _ in spots)
+        return 0.0 if left is None or right is None else clamp(left - right, 0.06)

@@ -16,7 +16,7 @@ from forkenv_cadenza.robots import Point, Robot
 
 _UP, _DOWN = (0.0, 0.0, 1.0), (0.0, 0.0, -1.0)
 _LANE_M, _SAMPLE_M = 0.055, 0.05
-_STEEPEST = math.cos(math.radians(16))
+_STEEPEST = math.cos(math.radians(14.5))
 _EDGE_M = 0.022
 _CLEARANCE_M = 0.12
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import attrs
 
 from forkenv_cadenza.actions import Locomotion
 from forkenv_cadenza.policy import TICK_S
-from forkenv_cadenza.pose import Offset
+from forkenv_cadenza.pose import Offset, Pose
 from forkenv_cadenza.postures import rise
 from forkenv_cadenza.robots import Robot
 from forkenv_cadenza.simulation import Simulation, Stopped
@@ -14,10 +16,12 @@ from forkenv_cadenza.stance import upright
 from forkenv_cadenza.stepping import TURN_RADIUS_M, Pattern, Tread, step_to
 from forkenv_cadenza.walking import Gait, walk
 
-_SWING_M = 0.06  # About how high the policies lift a foot.
+_POLICY_LIFT_M = 0.05
+_PLANNED_LIFT_M = 0.04
 _HIGHEST_CLIMB_M = 0.125
 _STEP_SEARCH_M = 1.5
-_PAST_EDGE_M = 0.3
+_ASTRIDE_M = 0.32
+"""While its base is this near an edge, a quadruped has feet on both sides of it, or soon will."""
 
 
 @attrs.frozen
@@ -47,24 +51,26 @@ class Course:
 
     def __call__(self, sim: Simulation, action: Locomotion) -> None:
         speed = min((self._asked_speed(action) or self.usual_speed) * action.speed, self.top_speed)
-        if self.pattern and not action.height_override:
-            action = attrs.evolve(action, height_override=self.pattern.height)
-        # Under a low ceiling, one crawl must follow another without getting up.
-        if not (self.pattern and action.height_override and sim.posture == "crouching"):
+        chosen = action.height_override or (self.pattern.height if self.pattern else None)
+        # Under a low ceiling, one low gait must follow another without getting up.
+        if not (chosen and sim.posture == "crouching" and not sim.robot.biped):
             rise(sim)
-        robot = self._as_it_moves(sim.robot, action)
+        robot = self._as_it_moves(sim.robot, chosen or sim.robot.height)
         amount = self._amount(sim, robot, action, speed)
         in_time = speed * (sim.deadline - sim.ticks) * TICK_S + 1
         way = sim.terrain.survey(robot, sim.pose, self.direction.scaled(min(amount, in_time)))
-        path = self.direction.scaled(min(amount, way.clear))
-        goal, ground = sim.pose.moved(*path), upright(sim).centre[2] if self.climbs else 0
-        if any(path):
-            self._go(sim, path, action, speed)
-        if way.clear < amount:
-            raise Stopped("blocked", f"the way is blocked after {way.clear:.2f} m")
-        if not sim.pose.to(goal).within(robot.tolerance, robot.tolerance):
+        start, length = sim.pose, min(amount, way.clear)
+        below = upright(sim).centre[2] if self.climbs else None
+        extension = min(max(action.extension, 0.7), 2.0)
+        for end, careful in self._stretches(sim, length, way.edges):
+            goal = start.moved(*self.direction.scaled(end))
+            self._go(sim, goal, careful, speed, robot.height, extension)
+        if length < amount:
+            raise Stopped("blocked", f"the way is blocked after {length:.2f} m")
+        missed = sim.pose.to(start.moved(*self.direction.scaled(length)))
+        if not missed.within(robot.tolerance, robot.tolerance):
             raise Stopped("blocked", "it could not stand where it was sent")
-        if self.climbs and upright(sim).centre[2] < ground + 0.015:
+        if below is not None and upright(sim).centre[2] < below + 0.015:
             raise Stopped("blocked", "it ended no higher than it began")
 
     def _asked_speed(self, action: Locomotion) -> float | None:
@@ -72,10 +78,10 @@ class Course:
             return action.amount / action.duration_s
         return action.speed_override
 
-    def _as_it_moves(self, robot: Robot, action: Locomotion) -> Robot:
-        lower = robot.height - (action.height_override or robot.height)
+    def _as_it_moves(self, robot: Robot, height: float) -> Robot:
+        top = robot.top - robot.height + height
         step_up = _HIGHEST_CLIMB_M if self.climbs else robot.step_up
-        return attrs.evolve(robot, top=robot.top - lower, step_up=step_up)
+        return attrs.evolve(robot, height=height, top=top, step_up=step_up)
 
     def _amount(self, sim: Simulation, robot: Robot, action: Locomotion, speed: float) -> float:
         if action.amount is not None:
@@ -90,19 +96,49 @@ class Course:
             if not steps or edge > steps[-1] + 0.15:  # Each lane finds the same edge.
                 steps.append(edge)
         if len(steps) < action.repeat:
-            found = f"it finds {len(steps)} steps ahead that it can climb"
-            raise Stopped("blocked", f"{found} (within {ahead.forward} m, up to {robot.step_up} m)")
-        return steps[action.repeat - 1] + _PAST_EDGE_M
+            limits = f"within {ahead.forward} m and up to {robot.step_up} m high"
+            raise Stopped("blocked", f"it finds {len(steps) or 'no'} steps ahead, {limits}")
+        return steps[action.repeat - 1] + _ASTRIDE_M
 
-    def _go(self, sim: Simulation, path: Offset, action: Locomotion, speed: float) -> None:
-        height = action.height_override or sim.robot.height
-        extension = min(max(action.extension, 0.7), 2.0)
-        if self.pattern is None:
-            gait = Gait(speed, sim.robot.height - height, _SWING_M * (extension - 1))
-            if sim.robot.biped:
-                gait = attrs.evolve(gait, lift=max(gait.lift, -0.005) * 0.7)
-            walk(sim, path, gait)
+    def _stretches(
+        self, sim: Simulation, length: float, edges: tuple[float, ...]
+    ) -> Iterator[tuple[float, bool]]:
+        """Where each part of the way ends, and whether it must be taken one foot at a time.
+
+        The quadruped's policy is blind, and when it stubs both forefeet it goes head over heels.
+        """
+        if sim.robot.biped or (self.pattern and len(self.pattern.swings) == 4):
+            edges = ()
+        elif self.direction.turn:
+            around = [Offset(0.01), Offset(-0.01), Offset(left=0.01), Offset(left=-0.01)]
+            if any(sim.terrain.survey(sim.robot, sim.pose, way).edges for way in around):
+                yield length, True
+                return
         else:
-            speed *= TURN_RADIUS_M if path.turn else 1
-            tread = Tread(height, speed, 0.04 * extension, self.pattern)
-            step_to(sim, sim.pose.moved(*path), tread)
+            behind = sim.terrain.survey(sim.robot, sim.pose, self.direction.scaled(-0.01)).edges
+            edges = (*(-edge for edge in behind[:1]), *edges)
+        done = careful_until = 0.0
+        for edge in edges:
+            begins = min(edge - _ASTRIDE_M, length)
+            if begins > careful_until + 0.1 or begins == length:
+                if careful_until > done:
+                    yield (done := careful_until), True
+                if begins > done:
+                    yield (done := begins), False
+            careful_until = max(careful_until, min(edge + _ASTRIDE_M, length))
+        if careful_until > done:
+            yield (done := careful_until), True
+        if length > done:
+            yield length, False
+
+    def _go(
+        self, sim: Simulation, goal: Pose, careful: bool, speed: float, height: float, lift: float
+    ) -> None:
+        if careful:
+            step_to(sim, goal, Tread(height))
+        elif self.pattern:
+            speed *= TURN_RADIUS_M if self.direction.turn else 1
+            step_to(sim, goal, Tread(height, speed, _PLANNED_LIFT_M * lift, self.pattern))
+        else:
+            higher = max(_POLICY_LIFT_M * (lift - 1), -0.005 if sim.robot.biped else -0.015)
+            walk(sim, goal, Gait(speed, bool(self.direction.turn), height, higher))

@@ -15,77 +15,79 @@ from forkenv_cadenza.steering import Steering
 from forkenv_cadenza.stepping import Tread, step_to
 
 _STILL = Offset()
-_UNEVEN_LIFT_M = 0.04
 _LEASH_M, _LEASH_RAD = 0.25, 0.4
 _PATIENCE_TICKS = 100
 _SAFE_BALANCE_M = 0.04
 _NEAR_ENOUGH_M = 0.04
+_TRIES = 3
 
 
 @attrs.frozen
 class Gait:
     speed: float
     """Metres a second, or radians a second in a turn."""
-    lower: float = 0.0
-    lift: float = 0.0
+    turning: bool
+    height: float
+    lift: float
+    """How much higher than the policy would, to lift each foot."""
 
 
-def walk(sim: Simulation, path: Offset, gait: Gait) -> None:
+def walk(sim: Simulation, goal: Pose, gait: Gait) -> None:
     """Go straight or turn on the spot, and stand."""
-    goal, steering = sim.pose.moved(*path), _steering(sim, path, gait.lift)
+    path = sim.pose.to(goal)
+    steering = Steering(sim, path, gait.lift)
     if not _follow(sim, steering, path, gait):
         halt(sim)
         raise Stopped("blocked", "something holds it back")
     if sim.robot.biped:
-        _halt_biped(sim, steering, goal)
+        for _ in range(_TRIES):
+            _halt_biped(sim, steering, goal)
+            if sim.pose.to(goal).within(0.06, 0.06):
+                return
     else:
-        _halt_quadruped(sim, goal)
+        _halt_quadruped(sim, goal, min(gait.height, sim.robot.height))
 
 
 def halt(sim: Simulation) -> None:
     """Come to a stand, wherever that is."""
     if sim.robot.biped:
-        _halt_biped(sim, _steering(sim, _STILL, 0.0), None)
+        _halt_biped(sim, Steering(sim, _STILL), None)
     else:
-        _halt_quadruped(sim, None)
-
-
-def _steering(sim: Simulation, path: Offset, lift: float) -> Steering:
-    uneven = sim.terrain.is_uneven(sim.robot, sim.pose, path)
-    return Steering(sim, max(lift, _UNEVEN_LIFT_M) if uneven else lift)
+        _halt_quadruped(sim, None, sim.robot.height)
 
 
 def _follow(sim: Simulation, steering: Steering, path: Offset, gait: Gait) -> bool:
     """Whether the robot kept up. The point waits for it, but not for ever."""
     sim.hold("walking")
-    start, length = sim.pose, path.distance or abs(path.turn)
-    forward, left, turn = unit = path.scaled(1 / length)
-    acceleration = (0.7 if sim.robot.biped else 2.0) * (2 if turn else 1)
+    start, length = sim.pose, abs(path.turn) if gait.turning else path.distance
+    forward, left, turn = unit = path.scaled(1 / max(length, 0.01))
+    acceleration = (0.7 if sim.robot.biped else 2.0) * (2 if gait.turning else 1)
+    lower = sim.robot.height - gait.height
     gone = speed = 0.0
     waited = 0
     while gone < length:
         braking = math.sqrt(acceleration * (length - gone)) + 0.05
         speed = min(gait.speed, speed + acceleration * TICK_S, braking)
         point = start.moved(forward * gone, left * gone, turn * gone)
-        if steering.toward(point, unit.scaled(speed), gait.lower).within(_LEASH_M, _LEASH_RAD):
+        if steering.toward(point, unit.scaled(speed), lower).within(_LEASH_M, _LEASH_RAD):
             gone, waited = gone + speed * TICK_S, max(0, waited - 10)
         elif (waited := waited + 1) > _PATIENCE_TICKS:
             return False
     return True
 
 
-def _halt_quadruped(sim: Simulation, goal: Pose | None) -> None:
+def _halt_quadruped(sim: Simulation, goal: Pose | None, height: float) -> None:
     """The policy stands when told to. It ignores small commands, so last steps are scripted."""
     sim.hold("walking")
     for _ in range(20):
         for _ in range(4):
-            sim.policy.drive(_STILL)
+            sim.policy.drive(_STILL, sim.robot.height - height)
             sim.tick()
         if math.hypot(*momentum(sim)) < 0.1 and None not in sim.footing():
             break
-    square_up(sim, goal, sim.robot.height)
+    square_up(sim, goal, height)
     if goal and not sim.pose.to(goal).within(0.03, 0.03):
-        step_to(sim, goal, Tread(sim.robot.height))
+        step_to(sim, goal, Tread(height))
 
 
 def _halt_biped(sim: Simulation, steering: Steering, goal: Pose | None) -> None:
