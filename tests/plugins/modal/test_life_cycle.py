@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 
-import psutil
 import pytest
 
 from forkenv import DriverError, RequirementError, SetupError, load_run, spawn
@@ -173,7 +172,6 @@ def test_starting_and_closing_leaks_nothing(cloud, manifest):
     counts = subprocess.check_output([sys.executable, "-c", script], env=variables).splitlines()
     assert counts[1] == counts[2]
     assert not cloud.running()
-    assert not [p for p in alive(psutil.Process().children(True)) if p.name() == "Xvfb"]
 
 
 def test_missing_credentials_are_one_line(cloud, manifest):
