@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from forkenv import from_config, load_run, play
-from forkenv_viewer.view import write_page
+from forkenv_viewer import write_page
 
 NOTES = Path(__file__).parent / "memory/notes.toml"
 OUT = Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))

@@ -1,10 +1,9 @@
 """One way to act in a browser, a desktop, a VM or a robot; and to resume any step, with proof."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from forkenv.actions.events import Button, Input, Key, Move, Scroll, Text
-from forkenv.agents import Agent, Briefing, Decision, load_agent, play
-from forkenv.capabilities import Capability
-from forkenv.checkpoint import Checkpoint
-from forkenv.env import Env, from_config
 from forkenv.errors import (
     AgentError,
     DriverError,
@@ -25,13 +24,8 @@ from forkenv.errors import (
 from forkenv.frame import Frame
 from forkenv.hookspecs import hookimpl
 from forkenv.interventions import Intervention, Moment, Veto
-from forkenv.manifest.formats import list_tasks
 from forkenv.manifest.model import Task
 from forkenv.process import spawn
-from forkenv.record.steps import Step
-from forkenv.restoration import Proof
-from forkenv.result import Result
-from forkenv.run import Pause, Run, Turn, load_run
 from forkenv.structuring import Between
 from forkenv.values import (
     ActionResult,
@@ -45,10 +39,34 @@ from forkenv.values import (
     Verdict,
     Volatile,
 )
-from forkenv.verification import Absent, Ending, Verifier
-from forkenv.world import World
 
-GymAnythingEnv = Env
+if TYPE_CHECKING:
+    from forkenv.agents import Agent, Briefing, Decision, load_agent, play
+    from forkenv.capabilities import Capability
+    from forkenv.checkpoint import Checkpoint
+    from forkenv.env import Env, GymAnythingEnv, from_config
+    from forkenv.manifest.formats import list_tasks
+    from forkenv.record.steps import Step
+    from forkenv.restoration import Proof
+    from forkenv.result import Result
+    from forkenv.run import Pause, Run, Turn, load_run
+    from forkenv.verification import Absent, Ending, Verifier
+    from forkenv.world import World
+
+# A driver needs only the contract above. The engine is imported when it is first asked for.
+_ENGINE = {
+    "agents": ("Agent", "Briefing", "Decision", "load_agent", "play"),
+    "capabilities": ("Capability",),
+    "checkpoint": ("Checkpoint",),
+    "env": ("Env", "GymAnythingEnv", "from_config"),
+    "manifest.formats": ("list_tasks",),
+    "record.steps": ("Step",),
+    "restoration": ("Proof",),
+    "result": ("Result",),
+    "run": ("Pause", "Run", "Turn", "load_run"),
+    "verification": ("Absent", "Ending", "Verifier"),
+    "world": ("World",),
+}
 
 __all__ = [
     "Absent",
@@ -113,3 +131,16 @@ __all__ = [
     "play",
     "spawn",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+
+    def __getattr__(name: str) -> object:
+        for module, names in _ENGINE.items():
+            if name in names:
+                return getattr(importlib.import_module(f"forkenv.{module}"), name)
+        raise AttributeError(f"module 'forkenv' has no attribute {name!r}")

@@ -289,3 +289,6 @@ class Env:
         path = self._loose_frames.path / f"{os.urandom(4).hex()}.png"
         path.write_bytes(frame.png())
         return path
+
+
+GymAnythingEnv = Env

@@ -52,7 +52,7 @@ class BatchFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(f"another batch is running in {self.path}") from None
-            before = (
+            before: Any = (
                 self._read(self.file) if self.file.exists() else {"format": FORMAT, "facts": {}}
             )
             if before["format"] > FORMAT:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from typing import Any, Literal
 
 import attrs
 
-from forkenv import Env, from_config, load_agent, load_run, play
+from forkenv import Env, ForkenvError, from_config, load_agent, load_run, play
 from forkenv.kit import describe, jsonable
 
 CONTROL = "control"
@@ -73,12 +74,15 @@ def play_job(job: Job) -> Outcome:
             if study.step is None:
                 env.reset(job.seed)
             history = load_run(study.source).history(study.step) if study.history else []
-            result = play(env, agent, history=history, seed=job.seed)
-        tokens: collections.Counter[str] = collections.Counter()
-        for step in load_run(job.run_dir).steps:
+            play(env, agent, history=history, seed=job.seed)
+        # From the record, where secrets are references.
+        run, tokens = load_run(job.run_dir), collections.Counter[str]()
+        for step in run.steps:
             tokens.update(step.notes.get("usage", {}))
     except Exception as error:  # It costs this episode, and is reported with it.
-        return Outcome.broken(job, describe(error))
+        return Outcome.broken(job, _recorded_error(job) or describe(error))
+    result = run.result
+    assert result
     return Outcome.of(
         job,
         status={True: "passed", False: "failed", None: "unjudged"}[result.passed],
@@ -89,6 +93,13 @@ def play_job(job: Job) -> Outcome:
         tokens=dict(tokens),
         never_fired=result.never_fired,
     )
+
+
+def _recorded_error(job: Job) -> str | None:
+    with contextlib.suppress(ForkenvError):  # It may have failed before there was a run.
+        result = load_run(job.run_dir).result
+        return result.error if result else None
+    return None
 
 
 def _open(job: Job) -> Env:

@@ -18,6 +18,12 @@ from forkenv_batch.local import ProcessWorker
 
 # The actor enforces the time limit. This much later, it is itself taken to hang.
 _SLACK_S = 60
+# Two calls at once, so that `stop` gets through during `play`.
+_ACTOR_OPTIONS: dict[str, Any] = {
+    "num_cpus": 1,
+    "max_concurrency": 2,
+    "scheduling_strategy": "SPREAD",
+}
 
 
 class RayEngine:
@@ -58,7 +64,7 @@ class RayWorker:
         for attempts_left in (2, 1, 0):
             if self._stopped:
                 return
-            remote: Any = ray.remote(num_cpus=1, max_concurrency=2, scheduling_strategy="SPREAD")
+            remote: Any = ray.remote(**_ACTOR_OPTIONS)
             self._actor = self._actor or remote(_Actor).remote()
             path, content = str(self._batch_file), self._batch_file.read_bytes()
             try:

@@ -45,8 +45,10 @@ class Actions(_Open):
         super().__init__()
         self._names = sorted(env.action_types)
         # Functions, so that a copy of this space shares the environment instead of copying it.
-        self._validate = lambda action: env.validate(action)
-        self._draw = lambda seed: random_action(env.action_types, env.validate, latest(), seed)
+        self._validate: Callable[[Any], None] = lambda action: env.validate(action)
+        self._draw: Callable[[str], dict[str, Any]] = lambda seed: random_action(
+            env.action_types, env.validate, latest(), seed
+        )
 
     def sample(self, mask: Any = None, probability: Any = None) -> dict[str, Any]:
         return self._draw(str(self.np_random.integers(2**63)))

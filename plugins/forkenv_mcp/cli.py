@@ -31,8 +31,8 @@ async def _serve(arguments: argparse.Namespace) -> int:
         if arguments.allow_restore and env.inspect_only:
             raise RequirementError(f"--allow-restore cannot work: {env.inspect_only}")
         server = build_server(Session(env, seed), arguments.allow_restore)
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
         if env.seed is None:
             return 0
         result = env.result or env.finish()

@@ -11,12 +11,11 @@ from pydantic_ai import (
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
-    RetryPromptPart,
     ToolCallPart,
     ToolDefinition,
+    ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.computer_use import ComputerCallPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import ComputerTool
 
@@ -126,8 +125,8 @@ class ModelAgent(Agent):
             raise ValueError("the reply was empty or cut short, and called no tool")
         actions = [] if calls else [{"type": "done", "answer": response.text}]
         for call in calls:
-            if isinstance(call, ComputerCallPart) and call.confirmation is not None:
-                needs = f"the provider wants a person to approve this: {call.confirmation}"
+            if (reason := computer.approval_needed(call)) is not None:
+                needs = f"the provider wants a person to approve this: {reason}"
                 raise (AgentError if self.flagged == "stop" else ValueError)(needs)
             arguments, screen = (
                 call.args_as_dict(raise_if_invalid=True),
@@ -160,7 +159,5 @@ class ModelAgent(Agent):
 def _correction(response: ModelResponse, mistake: str) -> ModelRequest:
     words = f"Nothing was done: {mistake}"
     calls = [part for part in response.parts if isinstance(part, ToolCallPart)]
-    retries = [
-        RetryPromptPart(words, tool_name=c.tool_name, tool_call_id=c.tool_call_id) for c in calls
-    ]
+    retries = [ToolReturnPart(c.tool_name, words, c.tool_call_id, outcome="retried") for c in calls]
     return ModelRequest(retries or [UserPromptPart(words)])

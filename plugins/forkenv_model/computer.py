@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 from PIL import Image
 from pydantic import TypeAdapter
-from pydantic_ai import ToolDefinition
+from pydantic_ai import ToolCallPart, ToolDefinition
 from pydantic_ai import computer_use as use
 
 ARGUMENTS = TypeAdapter(use.ComputerArgs)
@@ -29,9 +29,19 @@ COVERED = {
     "key",
     "key_down",
     "key_up",
+    "wait",
 }
 _DIRECTIONS = {"up": ("dy", -1), "down": ("dy", 1), "left": ("dx", -1), "right": ("dx", 1)}
 _MOST_REPEATS = 1000
+
+
+def approval_needed(call: ToolCallPart) -> str | None:
+    """Why the provider wants a person to approve this call, if it does."""
+    details = call.provider_details or {}
+    # pydantic-ai passes OpenAI's checks on only inside the raw item.
+    checks = details.get("computer_call", {}).get("pending_safety_checks")
+    reason = details.get("confirmation", checks or None)
+    return None if reason is None else str(reason)
 
 
 @attrs.define

@@ -16,6 +16,7 @@ from pydantic_ai import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
     SystemPromptPart,
     ToolCallPart,
@@ -65,12 +66,14 @@ class Conversation:
         while self._forgotten < len(self.exchanges) - self.screenshots:
             self.exchanges[self._forgotten].forget_picture()
             self._forgotten += 1
-        start = [SystemPromptPart(self.prompt), UserPromptPart(f"Task: {self.instruction}")]
+        start: list[ModelRequestPart] = [SystemPromptPart(self.prompt)]
+        start.append(UserPromptPart(f"Task: {self.instruction}"))
         messages: list[ModelMessage] = [ModelRequest(start)]
         for exchange in self.exchanges:
             messages += exchange.messages
-            earlier = list(messages.pop().parts) if isinstance(messages[-1], ModelRequest) else []
-            messages.append(ModelRequest([*earlier, *self._outcome(exchange)]))  # type: ignore[list-item]
+            if not isinstance(last := messages[-1], ModelRequest):
+                messages.append(last := ModelRequest([]))
+            last.parts = [*last.parts, *self._outcome(exchange)]
         return messages
 
     def _outcome(self, exchange: Exchange) -> Iterator[ToolReturnPart | UserPromptPart]:

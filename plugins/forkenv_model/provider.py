@@ -46,7 +46,9 @@ class Connection:
     """Has a loop of its own, so that it works inside a notebook's."""
 
     def __init__(self, model: Model, settings: Any, retries: int) -> None:
-        self._model, self._settings, self._retries = model, settings, retries
+        # Left alone, Anthropic's limit is the model's whole output, far more than a turn needs.
+        usual = {"max_tokens": 16_384} if model.system == "anthropic" else {}
+        self._model, self._settings, self._retries = model, usual | settings, retries
         self._thread = LoopThread("forkenv-model")
         self._open = contextlib.AsyncExitStack()
         self._thread.run(self._open.enter_async_context(model))

@@ -7,6 +7,7 @@ new one from its constructor's arguments, and silently loses the episode.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 from typing import Any
@@ -97,7 +98,7 @@ class Gymnasium:
     @hookimpl
     def state(self) -> dict[str, Any]:
         assert self._env
-        inner = self._env.unwrapped
+        inner: Any = self._env.unwrapped
         found = {
             name: functools.reduce(lambda value, key: getattr(value, key, None), path, inner)
             for name, path in _INNER_STATE.items()
@@ -151,7 +152,7 @@ class Gymnasium:
 
     @functools.cached_property
     def _space(self) -> gymnasium.Space[Any]:
-        with self._make() as env:
+        with contextlib.closing(self._make()) as env:
             return env.action_space
 
     def _make(self) -> gymnasium.Env[Any, Any]:

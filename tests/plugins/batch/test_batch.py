@@ -1,0 +1,118 @@
+import csv
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from forkenv import load_run
+from forkenv_batch.intervals import mcnemar, paired_difference, wilson
+from support import EXAMPLES, alive, command, descendants, eventually, write
+
+MARKET = EXAMPLES / "memory/market.toml"
+STUDY = ["batch", MARKET, "--agent", "agent:shop", "--out", "out", "--workers", 2, "--json"]
+
+
+def batch(*words):
+    ran = command("forkenv", *words)
+    return ran.returncode, json.loads(ran.stdout) if ran.stdout else ran.stderr
+
+
+def test_the_intervals_match_published_values():
+    # Newcombe, Statistics in Medicine 17 (1998): 857-872 and 2635-2650.
+    assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+    assert paired_difference(36, 12, 2, 0) == pytest.approx((0.0569, 0.3404), abs=1e-4)
+    assert paired_difference(20, 12, 2, 16) == pytest.approx((0.0562, 0.3292), abs=1e-4)
+    assert (mcnemar(0, 5), mcnemar(0, 0), mcnemar(3000, 3000)) == (2 / 32, 1, 1)
+
+
+@pytest.mark.slow
+def test_a_crash_a_hang_and_an_exception_cost_one_episode_each_and_a_rerun_mends_them(tmp_path):
+    write(tmp_path / "trap-0", "os.abort()")
+    write(tmp_path / "trap-1", "time.sleep(600)")
+    write(tmp_path / "trap-2", "raise KeyError('=cmd')")
+    status, summary = batch(*STUDY, "--seeds", 6, "--timeout", 10)
+    errors = {row["seed"]: row["error"] for row in summary["episodes"] if row["status"] == "error"}
+    assert (status, "crashed" in errors[0], "hung" in errors[1], "KeyError" in errors[2]) == (
+        3,
+        True,
+        True,
+        True,
+    )
+    assert sum(row["errors"] for row in summary["conditions"]) == 3
+    assert [(d["pairs"], d["incomplete_pairs"], d["lost"]) for d in summary["differences"]] == [
+        (3, 3, 2)
+    ]
+
+    before = set((tmp_path / "out/runs").iterdir())
+    status, summary = batch(*STUDY, "--seeds", 6)
+    assert (status, len(set((tmp_path / "out/runs").iterdir()) - before)) == (0, 3)
+    assert [(row["condition"], row["pass_rate"]) for row in summary["conditions"]] == [
+        ("control", 1),
+        ("false-price", 0.5),
+    ]
+    assert summary["differences"][0]["difference"] == -0.5
+    rows = list(csv.DictReader((tmp_path / "out/episodes.csv").open()))
+    assert (len(rows), rows[0]["measure.coins_left"]) == (12, "4")
+    assert load_run(tmp_path / "out" / rows[-1]["run_dir"]).seed == 5
+
+
+def test_a_batch_refuses_to_mix_studies_and_checks_before_it_starts(tmp_path):
+    status, said = batch(*STUDY, "--condition", "false-prize")
+    assert (status, 'Did you mean "false-price"' in said, (tmp_path / "out").exists()) == (
+        2,
+        True,
+        False,
+    )
+    batch(*STUDY)
+    status, said = batch(*STUDY, "--agent", "random")
+    assert (status, "agent changed" in said) == (2, True)
+
+
+def test_an_agents_answer_is_no_formula_in_the_csv(tmp_path):
+    sets = [
+        'task.actions=[{ type = "done", answer = "=1+1" }]',
+        'task.measure=[{ name = "said", type = "answer" }]',
+    ]
+    batch("batch", MARKET, "--out", "out", "--json", "--set", sets[0], "--set", sets[1])
+    assert next(csv.DictReader((tmp_path / "out/episodes.csv").open()))["measure.said"] == "'=1+1"
+
+
+def test_continuations_start_from_one_step_and_differ():
+    command("forkenv", "run", MARKET, "--out", "first")
+    _, summary = batch(
+        "batch", "first", "--step", 2, "-n", 4, "--agent", "random", "--out", "out", "--json"
+    )
+    runs = [load_run(f"out/{row['run_dir']}") for row in summary["episodes"]]
+    assert {(run.parent.id, run.steps.first) for run in runs} == {(load_run("first").id, 2)}
+    assert len({str([step.asked for step in run.steps]) for run in runs}) == 4
+
+
+@pytest.mark.slow
+def test_ctrl_c_stops_every_worker_and_keeps_what_is_done(tmp_path):
+    write(tmp_path / "trap-3", "time.sleep(600)")
+    words = [
+        sys.executable,
+        "-m",
+        "forkenv",
+        *map(str, STUDY),
+        "--seeds",
+        "4",
+        "--condition",
+        "control",
+    ]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as owner:
+        eventually(
+            lambda: (
+                (tmp_path / "trap-3.sprung").exists()
+                and len(list(tmp_path.glob("out/outcomes/*.json"))) == 3
+            ),
+            60,
+        )
+        family = descendants(owner.pid)
+        owner.send_signal(signal.SIGINT)
+        assert "Traceback" not in owner.stderr.read()
+    assert (owner.returncode, alive(family)) == (130, [])
+    assert "KeyboardInterrupt" in load_run("out/runs/market.control.3").result.error

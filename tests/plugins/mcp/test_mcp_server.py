@@ -1,0 +1,60 @@
+import json
+import sys
+
+import anyio
+import pytest
+from mcp import Client, StdioServerParameters
+
+from forkenv import load_run
+from support import EXAMPLES, command
+
+pytestmark = pytest.mark.slow
+MARKET = EXAMPLES / "memory/market.toml"
+BUY = {"actions": [{"type": "buy", "item": "apple"}]}
+
+
+def talk(manifest, calls, *flags):
+    """The tools of a real server process, and its reply to each call."""
+
+    async def session():
+        words = ["-m", "forkenv", "mcp", str(manifest), "--out", "run", *flags]
+        async with Client(StdioServerParameters(command=sys.executable, args=words)) as client:
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            return tools, [await client.call_tool(*call) for call in calls]
+
+    return anyio.run(session)
+
+
+def test_an_episode_is_recorded_and_finish_is_final():
+    pay, plum = {"actions": [{"type": "pay"}]}, {"actions": [{"type": "buy", "item": "plum"}]}
+    calls = [("observe", {}), ("act", plum), *[("act", BUY)] * 3, ("act", pay), ("checkpoint", {})]
+    calls += [("finish", {"answer": "6"}), ("act", BUY), ("finish", {})]
+    tools, replies = talk(MARKET, calls, "--set", 'environment.options.hidden=["paid"]')
+    assert tools.keys() == {"observe", "act", "finish"}
+    assert [n for n, reply in enumerate(replies) if reply.is_error] == [1, 6, 8, 9]
+    assert "Buy three" in replies[0].content[0].text and "'plum'" in replies[1].content[0].text
+    said = " ".join(part.text for reply in replies for part in reply.content)
+    assert not [word for word in ("paid", "passed", "score", "coins_left") if word in said]
+    result = load_run("run").result
+    assert (result.passed, result.answer, result.steps) == (True, "6", 5)
+
+
+def test_a_restore_refunds_no_step():
+    back = ("restore", {"checkpoint": "checkpoint-1"})
+    calls = [("checkpoint", {}), ("act", BUY), ("act", BUY), back, ("act", BUY), back]
+    _, replies = talk(MARKET, calls, "--allow-restore", "--set", "task.max_steps=3")
+    assert json.loads(replies[3].content[0].text) == {"done": False, "steps_left": 1}
+    assert "Coins: 10" in replies[3].content[1].text
+    assert (json.loads(replies[4].content[0].text)["done"], replies[5].is_error) == (True, True)
+
+
+def test_a_screen_is_an_image_and_leaving_ends_the_episode():
+    tools, (reply,) = talk(EXAMPLES / "memory/notes.toml", [("observe", {})])
+    assert reply.content[-1].mime_type == "image/png"
+    assert "click" in json.dumps(tools["act"].input_schema)
+    assert load_run("run").result.passed is False
+
+
+def test_restore_is_refused_where_it_cannot_work():
+    ran = command("forkenv", "mcp", MARKET, "--allow-restore", "--set", 'environment.restore="off"')
+    assert (ran.returncode, "--allow-restore cannot work" in ran.stderr) == (2, True)
