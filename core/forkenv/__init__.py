@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from forkenv.actions.events import Button, Input, Key, Move, Scroll, Text
 from forkenv.errors import (
     AgentError,
     DriverError,
@@ -21,11 +20,9 @@ from forkenv.errors import (
     SetupError,
     VerifierError,
 )
+from forkenv.events import Button, Input, Key, Move, Scroll, Text
 from forkenv.frame import Frame
 from forkenv.hookspecs import hookimpl
-from forkenv.interventions import Intervention, Moment, Veto
-from forkenv.manifest.model import Task
-from forkenv.process import spawn
 from forkenv.structuring import Between
 from forkenv.values import (
     ActionResult,
@@ -45,7 +42,10 @@ if TYPE_CHECKING:
     from forkenv.capabilities import Capability
     from forkenv.checkpoint import Checkpoint
     from forkenv.env import Env, GymAnythingEnv, from_config
+    from forkenv.interventions import Intervention, Moment, Veto
     from forkenv.manifest.formats import list_tasks
+    from forkenv.manifest.model import Task
+    from forkenv.process import spawn
     from forkenv.record.steps import Step
     from forkenv.restoration import Proof
     from forkenv.result import Result
@@ -53,13 +53,16 @@ if TYPE_CHECKING:
     from forkenv.verification import Absent, Ending, Verifier
     from forkenv.world import World
 
-# A driver needs only the contract above. The engine is imported when it is first asked for.
+# The hooks' own vocabulary is above. The engine is imported when it is first asked for.
 _ENGINE = {
     "agents": ("Agent", "Briefing", "Decision", "load_agent", "play"),
     "capabilities": ("Capability",),
     "checkpoint": ("Checkpoint",),
     "env": ("Env", "GymAnythingEnv", "from_config"),
+    "interventions": ("Intervention", "Moment", "Veto"),
     "manifest.formats": ("list_tasks",),
+    "manifest.model": ("Task",),
+    "process": ("spawn",),
     "record.steps": ("Step",),
     "restoration": ("Proof",),
     "result": ("Result",),

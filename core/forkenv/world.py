@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from forkenv.actions.common import Done, Wait
-from forkenv.actions.events import Input, Move
 from forkenv.codec import PLAIN, Unencodable
 from forkenv.errors import InvalidAction, brief
+from forkenv.events import Input, Move
 from forkenv.observation import checked_observation
 from forkenv.process import Scratch
 from forkenv.setup_steps import run_setup

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import attrs
 
-from forkenv.actions.events import Button, ButtonName, Event, Key, Move, Scroll, Text
 from forkenv.actions.keys import parse_keys
+from forkenv.events import Button, ButtonName, Event, Key, Move, Scroll, Text
 from forkenv.structuring import Between
 from forkenv.values import Pixel
 

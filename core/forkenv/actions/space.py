@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from forkenv.actions import gym_anything
-from forkenv.actions.events import Input
 from forkenv.actions.input import InputAction
 from forkenv.errors import InvalidAction, brief, suggest
+from forkenv.events import Input
 from forkenv.structuring import Invalid, structure, unstructure
 
 
