@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -21,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forkenv import DriverError, RequirementError, spawn
+from forkenv_cadenza.model import CAMERA
 from forkenv_cadenza.policy import TICK_S
 
 SIZE = 224
@@ -58,7 +60,7 @@ class _Renderer:
         mujoco.mj_saveModel(model, None, compiled)
         arguments = map(str, (role, compiled.size, *view))
         self._child = spawn(
-            [python, "-P", "-m", "forkenv_cadenza.drawing", *arguments],
+            [python, "-P", Path(__file__).with_name("drawing.py"), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -103,7 +105,8 @@ class _Renderer:
 
 class Camera(_Renderer):
     def __init__(self, model: Any) -> None:
-        super().__init__(model, sys.executable, offscreen_backend(), "camera", SIZE)
+        eye = model.camera(CAMERA).id
+        super().__init__(model, sys.executable, offscreen_backend(), "camera", SIZE, eye)
 
     def capture(self, data: Any) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
         """The colours, and the depths in metres."""

@@ -1,4 +1,7 @@
-"""The child process of `display`: it reads a model and then positions, and draws them."""
+"""The child process of `display`: it reads a model and then positions, and draws them.
+
+It is run as a script and imports nothing of ours, to start sooner.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,6 @@ from typing import Any, BinaryIO
 
 import mujoco
 import numpy as np
-
-from forkenv_cadenza.model import CAMERA
 
 _WINDOW_CHECK_S = 0.05
 _FLOOR = (1000, 1000, 250)
@@ -27,7 +28,7 @@ def _poses(model: Any, data: Any) -> Iterator[None]:
         yield
 
 
-def _run_camera(model: Any, answers: BinaryIO, size: int) -> None:
+def _run_camera(model: Any, answers: BinaryIO, size: int, eye: int) -> None:
     # Shadows and antialiasing are nearly all of a software renderer's time.
     model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
     model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
@@ -45,7 +46,7 @@ def _run_camera(model: Any, answers: BinaryIO, size: int) -> None:
         mujoco.mjtRndFlag.mjRND_REFLECTION
     ] = 0
     camera, options = mujoco.MjvCamera(), mujoco.MjvOption()
-    camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(CAMERA).id
+    camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, eye
     frame = mujoco.MjrRect(0, 0, size, size)
     colour, nearness = np.empty((size, size, 3), np.uint8), np.empty((size, size), np.float32)
     near, far = (model.stat.extent * z for z in (model.vis.map.znear, model.vis.map.zfar))
@@ -90,7 +91,7 @@ def main(role: str, model_bytes: str, *numbers: str) -> None:
     compiled = {"model.mjb": sys.stdin.buffer.read(int(model_bytes))}
     model = mujoco.MjModel.from_binary_path("model.mjb", compiled)
     if role == "camera":
-        _run_camera(model, answers, int(numbers[0]))
+        _run_camera(model, answers, *map(int, numbers))
     else:
         _run_viewer(model, answers, *map(float, numbers))
     os._exit(0)  # The viewer's threads can hang or crash an orderly exit.

@@ -27,7 +27,6 @@ from forkenv_cadenza.display import Camera, Viewer, offscreen_backend, require_d
 from forkenv_cadenza.model import build_model
 from forkenv_cadenza.network import Network
 from forkenv_cadenza.policy import TICK_S
-from forkenv_cadenza.postures import rise
 from forkenv_cadenza.robots import ROBOTS, RobotName
 from forkenv_cadenza.scene import Goal, Scene
 from forkenv_cadenza.senses import sense
@@ -173,11 +172,9 @@ class Cadenza:
         if self._start is None:
             robot, assets = ROBOTS[self.robot], load_assets(self.robot, self.assets)
             model = build_model(robot, assets.mjcf, self.xml_path, self.scene, self.goal)
-            self._sim = sim = Simulation(robot, model, Network(assets.onnx))
-            sim.hold("moving")
-            rise(sim)
-            sim.data.time = sim.ticks = 0
-            self._start = sim.save()
+            self._sim = Simulation(robot, model, Network(assets.onnx))
+            skills.take_the_start(self._sim)
+            self._start = self._sim.save()
         return self._start
 
     def _open_viewer(self) -> None:

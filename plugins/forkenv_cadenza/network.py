@@ -54,7 +54,7 @@ class Network:
         np.tanh(matrix.dot(before), action)
 
 
-def _aligned(matrix: Floats) -> Floats:
+def _aligned(matrix: NDArray[Any]) -> Floats:
     """With zeros added so that each row starts a cache line, which BLAS reads a third faster."""
     rows, columns = matrix.shape
     width = -(-columns // _LINE) * _LINE

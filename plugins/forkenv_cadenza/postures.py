@@ -21,7 +21,7 @@ from forkenv_cadenza.stance import (
     stay,
     upright,
 )
-from forkenv_cadenza.stepping import off_foot
+from forkenv_cadenza.stepping import Tread, is_square, off_foot, step_to
 from forkenv_cadenza.walking import halt
 
 _FRONT_RIGHT, _REAR_RIGHT = 1, 3
@@ -98,6 +98,7 @@ def shake_hand(sim: Simulation, action: Gesture) -> None:
 
 
 def shake_paw(sim: Simulation, action: Gesture) -> None:
+    _tidy_feet(sim)
     seated = off_foot(_seated(sim, 0.8), _FRONT_RIGHT, 0.04)
     take(sim, seated, 1.0, action.speed)
     stance, size = seated, min(action.extension, 1.3)
@@ -111,6 +112,7 @@ def shake_paw(sim: Simulation, action: Gesture) -> None:
 
 def rear_up(sim: Simulation, action: Gesture) -> None:
     """Rock back until the hind shins lie on the ground, and rise on them."""
+    _tidy_feet(sim)
     standing = upright(sim)
     take(sim, standing.shifted(-0.225, up=-0.035, pitch=0.12), 1.2, action.speed)
     kneeling, seconds = sim.data.ctrl.copy(), _paced(1.4, min(action.speed, 1.3))
@@ -157,6 +159,12 @@ def take(sim: Simulation, stance: Stance, seconds: float, speed: float) -> None:
     now = measure(sim)
     if abs(now.centre[2] - stance.centre[2]) > 0.05 or abs(now.rpy[1] - stance.rpy[1]) > 0.2:
         raise Stopped("blocked", "something is in the way of its body")
+
+
+def _tidy_feet(sim: Simulation) -> None:
+    """A balancing trick needs the feet in their usual places."""
+    if not is_square(sim):
+        step_to(sim, sim.pose, Tread(sim.robot.height))
 
 
 def _seated(sim: Simulation, depth: float) -> Stance:

@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from forkenv import InvalidAction
+from forkenv import InputError, InvalidAction
 from forkenv.actions import Wait
 from forkenv_cadenza import jumping, postures
 from forkenv_cadenza.actions import Gesture, Posture, Travel, Turn
@@ -135,6 +135,23 @@ def perform(sim: Simulation, action: Gesture | Wait, seconds: float) -> Stopped 
     finally:
         sim.refresh()
     return None
+
+
+def take_the_start(sim: Simulation) -> None:
+    """Let the robot find its feet before time begins, while loose objects wait where they are."""
+    places, speeds = sim.data.qpos[7 + sim.model.nu :], sim.data.qvel[6 + sim.model.nu :]
+    given = places.copy()
+
+    def pin() -> None:
+        places[:], speeds[:] = given, 0
+
+    sim.on_tick = pin
+    sim.hold("moving")
+    try:
+        postures.rise(sim, speed=2)
+    except (Stopped, OffBalance):
+        raise InputError(f"{sim.robot.name} cannot stand on what is at x = 0, y = 0") from None
+    sim.on_tick, sim.ticks, sim.data.time = None, 0, 0.0
 
 
 def _play(sim: Simulation, action: Gesture | Wait) -> None:

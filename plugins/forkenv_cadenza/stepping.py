@@ -115,6 +115,14 @@ def step_to(sim: Simulation, goal: Pose, tread: Tread) -> None:
     square_up(sim, goal, tread.height)
 
 
+def is_square(sim: Simulation) -> bool:
+    centre, (length, width) = _footprint_pose(sim), _FOOTPRINT
+    return all(
+        math.dist(centre.moved(ahead * length, left * width)[:2], foot[:2]) < 0.03
+        for (ahead, left), foot in zip(_CORNERS, measure(sim).feet, strict=True)
+    )
+
+
 def off_foot(stance: Stance, foot: int, margin: float) -> Stance:
     """With the weight moved at least `margin` inside the triangle of the other three feet."""
     # The two neighbours span the side that the body would tip over.
@@ -188,7 +196,7 @@ def _foothold(sim: Simulation, usual: Pose, z: float) -> Array:
     radius, above = sim.model.geom_size[sim.feet[0], 0], z + sim.robot.lowest + 0.01
     for nudge in (0.0, 0.02, -0.02, 0.04, -0.04, 0.06, -0.06):
         spots = [usual.moved(nudge + room) for room in (0.0, -_EDGE_ROOM_M, _EDGE_ROOM_M)]
-        heights = [sim.terrain.ground(x, y, above) for x, y, _ in spots]
+        heights = [sim.terrain.ground(x, y, above, loose=False) for x, y, _ in spots]
         found = [height for height in heights if height is not None]
         if len(found) == len(spots) and abs(found[1] + found[2] - 2 * found[0]) < 0.015:
             return np.array([usual.moved(nudge).x, usual.moved(nudge).y, found[0] + radius])

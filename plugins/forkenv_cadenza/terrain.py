@@ -50,9 +50,9 @@ class Terrain:
         )
         return math.inf if distance < 0 else distance
 
-    def ground(self, x: float, y: float, below: float) -> float | None:
+    def ground(self, x: float, y: float, below: float, loose: bool = True) -> float | None:
         """The height of the first surface under a point."""
-        drop = self.ray((x, y, below), _DOWN)
+        drop = self.ray((x, y, below), _DOWN, loose)
         return None if drop == math.inf else float(below - drop)
 
     def surface(self, x: float, y: float, z: float) -> float | None:

@@ -62,7 +62,8 @@ def _follow(sim: Simulation, steering: Steering, path: Offset, gait: Gait) -> bo
     start, length = sim.pose, abs(path.turn) if gait.turning else path.distance
     forward, left, turn = unit = path.scaled(1 / max(length, 0.01))
     acceleration = (0.7 if sim.robot.biped else 2.0) * (2 if gait.turning else 1)
-    lower = sim.robot.height - gait.height
+    # A biped's knees give a little more as they bend.
+    lower = (sim.robot.height - gait.height) * (0.7 if sim.robot.biped else 1)
     gone = speed = 0.0
     waited = 0
     while gone < length:

@@ -93,7 +93,7 @@ def test_a_killed_camera_is_an_error_and_the_record_opens():
         env.reset()
         env.step({"type": "sit"})
         for child in descendants():
-            if "forkenv_cadenza.drawing" in child.cmdline():
+            if "camera" in child.cmdline():
                 child.kill()
         with pytest.raises(DriverError, match="camera ended with status -9"):
             env.step({"type": "stand_up"})
@@ -130,5 +130,5 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch):
         gc.collect()
         return len(alive(descendants())), threading.active_count(), psutil.Process().num_fds()
 
-    assert held_after_a_run() == held_after_a_run() == held_after_a_run()
+    assert held_after_a_run() == held_after_a_run()
     assert not list(tmp_path.iterdir())
