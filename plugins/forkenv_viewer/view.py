@@ -7,6 +7,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import string
 import sys
 import webbrowser
@@ -75,7 +76,8 @@ def _runs_below(root: Path) -> list[Run]:
                 print(f"left out: {error}", file=sys.stderr)
     if not runs:
         raise InputError(f"there is no run in {root}")
-    return sorted(runs, key=lambda found: (found.path != root, found.id))
+    # Numbers in names are padded, so that seed 2 comes before seed 10.
+    return sorted(runs, key=lambda found: re.sub(r"\d+", lambda n: n[0].zfill(20), str(found.path)))
 
 
 def _data_block(name: str, value: Any) -> str:

@@ -54,6 +54,7 @@ CLEAN = dedent(MANIFEST)
             "volatile = [{ screen = [1, 2] }]\n[task]",
             r"volatile\[0\].screen: expected a list of 4",
         ),
+        ("id = ", "id =\xa0", r"not valid TOML: .*id =\\xa0"),
         ("[task]", "[task", r"task.toml: not valid TOML: .*line 5"),
         (
             "[task]",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomli
 
-from forkenv.errors import ManifestError
+from forkenv.errors import ManifestError, brief
 from forkenv.manifest.document import Layer
 
 MAX_BYTES = 4 << 20
@@ -42,7 +42,11 @@ def _read(file: Path) -> Layer:
         return Layer(file, tomli.loads(file.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as error:
         raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
+    except tomli.TOMLDecodeError as error:
+        # As a repr, in which a no-break space or a stray control character can be seen.
+        line = brief(error.doc.split("\n")[error.lineno - 1])
+        raise ManifestError(f"{file}: not valid TOML: {error}: {line}") from None
+    except RecursionError as error:
         raise ManifestError(f"{file}: not valid TOML: {error}") from None
     except OSError as error:
         raise ManifestError(f"{file}: {error.strerror}") from None
