@@ -24,6 +24,7 @@ PACKAGES = (
     "jwm",
     "kmod",
     "nano",
+    "procps",
     "qemu-guest-agent",
     "udev",
     "x11-utils",

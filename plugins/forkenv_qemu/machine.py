@@ -18,7 +18,7 @@ from forkenv import DriverError, spawn
 from forkenv.kit import LoopThread
 
 _FATAL_EVENTS = ("GUEST_PANICKED", "SHUTDOWN", "BLOCK_IO_ERROR")
-_LINES_SHOWN = 12
+_LINES_SHOWN = 50  # Enough to reach back over a kernel's stack trace.
 _LAST_WORDS_S = 2.0
 _LONGEST_PAUSE_S = 0.01
 

@@ -7,9 +7,10 @@ Key to changed image: from sending one key to holding an image in which the term
 capturing again until it has. The peer sends its key the same way and polls the bare screendump.
 
 Starts: a cold boot is a reset with `cache = false`, which saves nothing; the median of two. The
-others are timed to their first image. They run once on the screen alone, and once with the
-example's state command, which every verified restore then runs in the guest. A further fork is a
-new environment restoring a checkpoint that exists. Private memory is the process's unique set.
+others are timed to their first image, on the task `note`, whose restores are proved by the screen.
+A further fork is a new environment restoring a checkpoint that exists. Private memory is the
+process's unique set. The last row is the task `edit`, whose proof also runs a command in the guest;
+TCG must translate all of that command's code anew.
 """
 
 import contextlib
@@ -125,7 +126,11 @@ def starts(report, cold_s, cold_mb, display):
         desktop(accelerator="tcg", display=display, record=True, out=Path(out, "run")) as env,
     ):
         env.reset()
-        add("warm reset, recorded", lambda: timed(env.reset))
+        add("warm reset, recorded", lambda: timed(env.reset), 40)
+    with desktop("edit", accelerator="tcg", display=display) as env:
+        env.reset()
+        point = env.checkpoint()
+        add("restore with a state command", lambda: timed(lambda: env.restore(point)), 40)
 
 
 def main():

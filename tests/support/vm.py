@@ -35,7 +35,7 @@ def desktop(task="note", overrides=None, *, record=False, out=None, **options):
 
 def world(env):
     """What set-up functions and verifiers are given, to reach inside."""
-    return env._world
+    return env.world
 
 
 def run(env, script, timeout=120):

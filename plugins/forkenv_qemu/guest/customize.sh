@@ -46,7 +46,7 @@ echo "options drm_kms_helper fbdev_emulation=0" >"$root/etc/modprobe.d/no-consol
 echo forkenv >"$root/etc/hostname"
 echo "nameserver 10.0.2.3" >"$root/etc/resolv.conf"
 echo "127.0.0.1 localhost forkenv" >"$root/etc/hosts"
-for tool in ip less mount pgrep pkill poweroff ps reboot umount vi wget; do
+for tool in ip less mount poweroff reboot umount vi wget; do
     chroot "$root" sh -c "command -v $tool >/dev/null || ln -s /bin/busybox /usr/local/bin/$tool"
 done
 # Not all of /tmp: without its configuration there, mmdebstrap's apt would clean up the host.

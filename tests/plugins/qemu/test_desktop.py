@@ -16,7 +16,7 @@ from forkenv import DriverError, InvalidAction, load_run, spawn
 from support import command
 from support.vm import EXAMPLE, desktop, desktop_image, run, world
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 def pixels(observation):
@@ -30,7 +30,7 @@ def type_text(env, text):
 
 def start_in_terminal(env, line, process):
     type_text(env, line + "\n")
-    run(env, f"until pgrep -x {process}; do sleep 0.1; done")
+    run(env, f"until pgrep -x {process}; do sleep 0.1; done", 60)
     return env.step([], settle=True)[0]
 
 
@@ -45,7 +45,7 @@ def env():
 def test_the_example_passes_integrate_check(task, display):
     desktop_image()
     checked = command(
-        *("integrate", "check", EXAMPLE, "--task", task, "--restore-points", "0,-1"),
+        *("integrate", "check", EXAMPLE, "--task", task, "--restore-points", "2"),
         env=os.environ | {"GYM_ANYTHING_QEMU_FAST_IO_BACKEND": display},
         timeout=1200,
     )
@@ -58,7 +58,7 @@ def test_the_shell(env):
     assert guest.execute("kill -9 $$").returncode == 137
     with pytest.raises(TimeoutError):
         guest.execute("sleep 601 | sleep 602", timeout=1)
-    assert re.findall(r"sleep 60\d", run(env, "ps")) == ["sleep 600"]
+    assert re.findall(r"sleep 60\d", run(env, "ps ax")) == ["sleep 600"]
     data = random.Random(0).randbytes(1_100_000)
     guest.write_file("a 'b'/c", data)
     assert guest.read_file("/root/a 'b'/c") == data

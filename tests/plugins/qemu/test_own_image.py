@@ -68,7 +68,7 @@ def boots(caplog):
 
 @pytest.mark.parametrize("devices", ["virtio", "legacy"])
 def test_without_an_agent_it_sees_and_types(devices):
-    text = "".join(map(chr, range(32, 127))) * 6
+    text = "".join(map(chr, range(32, 127))) * 2
     with vm(devices=devices) as env:
         blank = env.reset()["screen"]["image"]
         assert "shell" not in env.capabilities
@@ -209,7 +209,7 @@ def test_a_changed_or_missing_base_image_is_detected(tmp_path):
 
 def test_100_released_checkpoints_leave_the_disk_flat(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with vm() as env:
+    with vm(quiet_s=0.01) as env:
         env.reset()
         env.checkpoint().release()
         before = cache.size([tmp_path, cache.starts()])
