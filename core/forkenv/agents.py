@@ -79,8 +79,8 @@ def load_agent(
     env: Env, name: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Agent:
     """A plugin by name, or "module:callable"; by default `[agent]`, or else `scripted`."""
-    document = env.plan.document
-    declared = env.plan.manifest.agent.get("type", "scripted")
+    document = env._plan.document
+    declared = env._plan.manifest.agent.get("type", "scripted")
     if name not in (None, declared):  # The manifest's options are for another agent.
         document = document.with_overrides({"agent": None}).with_overrides(
             {"agent": {"type": name}}

@@ -14,18 +14,18 @@ from forkenv.errors import UnknownPlugin, suggest
 from forkenv.plugins import load_plugin, plugin_names
 
 if TYPE_CHECKING:
-    from forkenv.world import World
+    from forkenv.live_world import LiveWorld
 
 
 @attrs.frozen
 class Capability:
     """Register an instance under `forkenv.capabilities` to add your own.
 
-    `integrate check` calls `probe` with a world that was just reset. It fails by raising
+    `integrate check` calls `probe` with a `World` that was just reset. It fails by raising
     `AssertionError`, whose message says what was expected and what was seen.
     """
 
-    probe: Callable[[World], None]
+    probe: Callable[[LiveWorld], None]
     hooks: tuple[str, ...] = ()
     modalities: tuple[str, ...] = ()
     """The first is the usual one; the others must be asked for."""

@@ -32,7 +32,7 @@ class Checkpoint:
     def __repr__(self) -> str:
         return f"<Checkpoint at step {self.step}{'' if self._point else ', released'}>"
 
-    def point_for(self, plan: Plan) -> RestorePoint:
+    def _point_for(self, plan: Plan) -> RestorePoint:
         if self._point is None:
             raise NotResumable(f"the checkpoint of step {self.step} was released")
         if self._world_key != plan.world_key:
@@ -41,3 +41,5 @@ class Checkpoint:
                 " and the set-up must be the same"
             )
         return self._point
+
+    point_for = _point_for  # TEMPORARY

@@ -14,6 +14,7 @@ from forkenv.codec import PLAIN
 from forkenv.episode import Episode
 from forkenv.errors import ForkenvError, InputError, NotResumable, NotRunning, describe
 from forkenv.frame import Frame
+from forkenv.live_world import LiveWorld
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Task
 from forkenv.observation import editable
@@ -48,29 +49,33 @@ def from_config(
     at all, and by default everything but the fast path's pictures. `out` is the run folder.
     """
     plan = preflight(read_document(env_dir, task_id).with_overrides(overrides), condition)
-    return Env.of(plan, fast_io, out, record)
+    return new_env(plan, fast_io, out, record)
+
+
+def new_env(
+    plan: Plan, fast_io: bool, out: str | os.PathLike[str] | None, record: bool | None
+) -> Env:
+    if record is False:
+        return Env(plan, fast_io, None)
+    folders = RunFolders(out, plan.manifest.task.id)
+    return Env(plan, fast_io, Recording(folders, bool(record) or not fast_io, fast_io))
 
 
 class Env:
     """One world, and the episode that is running in it. Make it with `from_config`."""
 
     def __init__(self, plan: Plan, fast_io: bool, recording: Recording | None) -> None:
-        self.plan = plan
+        self._plan = plan
         self.fast_io = fast_io
         self._recording = recording
-        self._world: World | None = None
+        self._world: LiveWorld | None = None
         self._episode: Episode | None = None
         self._closed = False
         self._loose_frames: Scratch | None = None
 
-    @classmethod
-    def of(
-        cls, plan: Plan, fast_io: bool, out: str | os.PathLike[str] | None, record: bool | None
-    ) -> Self:
-        if record is False:
-            return cls(plan, fast_io, None)
-        folders = RunFolders(out, plan.manifest.task.id)
-        return cls(plan, fast_io, Recording(folders, bool(record) or not fast_io, fast_io))
+    @property
+    def plan(self) -> Plan:  # TEMPORARY
+        return self._plan
 
     def reset(self, seed: int | None = None) -> Observation:
         """Start an episode, in a new run. A seed is drawn and recorded if none is given."""
@@ -96,7 +101,7 @@ class Env:
         if self.done:
             reason = episode.result.reason if episode.result else episode.limit_reached
             raise NotRunning(f"the episode is over ({reason}); call reset or restore")
-        asked = self.plan.actions.parse(actions)
+        asked = self._plan.actions.parse(actions)
         episode.world.validate(asked)
         PLAIN.encode(notes)
         settle = not self.fast_io if settle is None else settle
@@ -119,31 +124,31 @@ class Env:
 
     def validate(self, actions: Any) -> None:
         """Raise `InvalidAction` if `step` would."""
-        self._running().world.validate(self.plan.actions.parse(actions))
+        self._running().world.validate(self._plan.actions.parse(actions))
 
     def checkpoint(self) -> Checkpoint:
         """Save the world and the episode as they are now."""
-        if self.plan.inspect_only:
-            raise NotResumable(f"this environment cannot be restored: {self.plan.inspect_only}")
-        return Checkpoint(self.plan, self._guarded(self._running().point))
+        if self._plan.inspect_only:
+            raise NotResumable(f"this environment cannot be restored: {self._plan.inspect_only}")
+        return Checkpoint(self._plan, self._guarded(self._running().point))
 
     def restore(self, checkpoint: Checkpoint, *, verify: bool = True) -> Observation:
         """Go back to a checkpoint, in a new run. Sets `proof`, or raises `RestoreDiverged`."""
-        return self.enter(checkpoint.point_for(self.plan), verify)
+        return self._enter(checkpoint._point_for(self._plan), verify)
 
     def fork(self, n: int = 2, *, verify: bool = True) -> list[Env]:
         """`n` new environments at this step, each with its own driver. The caller closes them."""
         if n < 1:
             raise InputError(f"fork needs at least 1 copy, not {n}")
         with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
-            copies = (Env(self.plan, self.fast_io, self._recording) for _ in range(n))
+            copies = (Env(self._plan, self.fast_io, self._recording) for _ in range(n))
             forks = [on_failure.enter_context(copy) for copy in copies]
             for fork in forks:
                 fork.restore(checkpoint, verify=verify)
             on_failure.pop_all()
         return forks
 
-    def enter(self, point: RestorePoint, verify: bool, write_now: bool = False) -> Observation:
+    def _enter(self, point: RestorePoint, verify: bool, write_now: bool = False) -> Observation:
         """The engine's way in for `restore` and `Run.resume`."""
         episode = self._begin(point.seed, point)
         self._guarded(episode.restore, point, verify)
@@ -165,17 +170,17 @@ class Env:
 
     @property
     def task(self) -> Task:
-        return self.plan.manifest.task
+        return self._plan.manifest.task
 
     @property
     def manifest(self) -> dict[str, Any]:
         """The merged manifest, with secrets as references."""
-        return editable(self.plan.document.data)
+        return editable(self._plan.document.data)
 
     @property
     def inspect_only(self) -> str | None:
         """Why this environment cannot be restored, or None."""
-        return self.plan.inspect_only
+        return self._plan.inspect_only
 
     @property
     def world(self) -> World:
@@ -184,11 +189,16 @@ class Env:
 
     @property
     def capabilities(self) -> frozenset[str]:
-        return self.plan.capabilities
+        return self._plan.capabilities
+
+    @property
+    def modalities(self) -> tuple[str, ...]:
+        """The keys of an observation."""
+        return self._plan.observe
 
     @property
     def action_types(self) -> Mapping[str, type]:
-        return self.plan.actions.types
+        return self._plan.actions.types
 
     @property
     def instruction(self) -> str:
@@ -235,7 +245,7 @@ class Env:
         if self._episode:
             self._episode.close()
         self._loose_frames = None
-        self._world = self._world or World(self.plan)
+        self._world = self._world or LiveWorld(self._plan)
         self._episode = Episode(self._world, self._recording, seed, point)
         return self._episode
 

@@ -16,6 +16,7 @@ from forkenv.actions.space import Action
 from forkenv.frame import Frame
 from forkenv.intervening import Interventions, ResponseEditor
 from forkenv.interventions import Veto
+from forkenv.live_world import LiveWorld
 from forkenv.observation import with_edits
 from forkenv.record.checkpoints import Base
 from forkenv.record.writer import Recording, RunWriter
@@ -24,7 +25,6 @@ from forkenv.result import Result
 from forkenv.snapshot import Origin, Played, Progress, ResponseEdit, RestorePoint, Snapshot
 from forkenv.values import ActionResult, Observation
 from forkenv.verification import Ending
-from forkenv.world import World
 
 Edits = Mapping[str, Observation]
 
@@ -34,7 +34,7 @@ class Episode:
 
     def __init__(
         self,
-        world: World,
+        world: LiveWorld,
         recording: Recording | None,
         seed: int,
         point: RestorePoint | None = None,

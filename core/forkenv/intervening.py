@@ -16,10 +16,10 @@ from forkenv.comparison import same
 from forkenv.errors import InterventionError, describe
 from forkenv.files import sha256
 from forkenv.interventions import Moment, Scheduled, Stage, Veto
+from forkenv.live_world import LiveWorld
 from forkenv.observation import checked_observation, editable
 from forkenv.snapshot import ResponseEdit
 from forkenv.values import Observation, Response
-from forkenv.world import World
 
 
 @attrs.frozen
@@ -75,7 +75,7 @@ class Interventions:
         names = observation.keys() | edited.keys()
         return {n: edited.get(n) for n in names if not same(observation.get(n), edited.get(n))}
 
-    def on_actions(self, asked: list[Action], world: World) -> list[Action | Veto]:
+    def on_actions(self, asked: list[Action], world: LiveWorld) -> list[Action | Veto]:
         space = world.plan.actions
 
         def parsed(new: Any) -> Any:

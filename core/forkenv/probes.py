@@ -9,7 +9,7 @@ from forkenv.errors import brief
 from forkenv.values import TEXTS, Response
 
 if TYPE_CHECKING:
-    from forkenv.world import World
+    from forkenv.live_world import LiveWorld
 
 _MARK = "forkenv-probe"
 
@@ -19,8 +19,8 @@ def expect(holds: object, expected: str, seen: object) -> None:
         raise AssertionError(f"expected {expected}; saw {brief(seen, 300)}")
 
 
-def observes(modalities: Collection[str]) -> Callable[[World], None]:
-    def probe(world: World) -> None:
+def observes(modalities: Collection[str]) -> Callable[[LiveWorld], None]:
+    def probe(world: LiveWorld) -> None:
         plan = world.plan
         promised = [name for name in modalities if name in plan.modalities]
         expect(promised, f"traits().modalities to hold one of {modalities}", plan.modalities)
@@ -30,18 +30,18 @@ def observes(modalities: Collection[str]) -> Callable[[World], None]:
     return probe
 
 
-def takes_pointer(world: World) -> None:
+def takes_pointer(world: LiveWorld) -> None:
     spot = {"x": 1, "y": 1}
     _accepts(
         world, {"type": "move", **spot}, {"type": "click", **spot}, {"type": "scroll", "dy": 1}
     )
 
 
-def takes_keyboard(world: World) -> None:
+def takes_keyboard(world: LiveWorld) -> None:
     _accepts(world, {"type": "key", "keys": "shift"}, {"type": "type", "text": "a"})
 
 
-def takes_browser_actions(world: World) -> None:
+def takes_browser_actions(world: LiveWorld) -> None:
     nowhere = {"selector": f"#{_MARK}"}
     for action in ({"type": "click_element", **nowhere}, {"type": "fill", "text": "a", **nowhere}):
         (result,) = world.play(action)
@@ -49,7 +49,7 @@ def takes_browser_actions(world: World) -> None:
     world.play({"type": "back"})
 
 
-def edits_responses(world: World) -> None:
+def edits_responses(world: LiveWorld) -> None:
     edited = []
 
     def edit(response: Response) -> Response:
@@ -67,16 +67,16 @@ def edits_responses(world: World) -> None:
         expect(any(_MARK in text for text in seen.values()), "the edited page to be shown", seen)
 
 
-def has_state(world: World) -> None:
+def has_state(world: LiveWorld) -> None:
     expect(world.state() is not None, "state to return the world's state", None)
 
 
-def restores(world: World) -> None:
+def restores(world: LiveWorld) -> None:
     world.load(world.save(0), world.task.seed)
     world.observe()
 
 
-def has_shell(world: World) -> None:
+def has_shell(world: LiveWorld) -> None:
     ran = world.execute("echo out; echo err >&2; exit 3")
     as_told = (ran.returncode, ran.stdout, ran.stderr) == (3, "out\n", "err\n")
     expect(as_told, 'exit status 3, stdout "out\\n" and stderr "err\\n"', ran)
@@ -93,7 +93,7 @@ def has_shell(world: World) -> None:
     expect(False, "read_file to raise FileNotFoundError for a missing file", read)
 
 
-def _accepts(world: World, *actions: dict[str, Any]) -> None:
+def _accepts(world: LiveWorld, *actions: dict[str, Any]) -> None:
     for action in actions:
         (result,) = world.play(action)
         expect(result.ok, f"act to take the Input of {action}", result)

@@ -12,8 +12,8 @@ import attrs
 from forkenv.comparison import Comparison
 from forkenv.errors import RestoreDiverged
 from forkenv.frame import Frame
+from forkenv.live_world import LiveWorld
 from forkenv.snapshot import RestorePoint, Snapshot
-from forkenv.world import World
 
 _LOOK_AGAIN_S = 0.02
 
@@ -48,7 +48,7 @@ class Proof:
 
 
 def rebuild(
-    world: World, point: RestorePoint, verify: bool, keep: Callable[[int, Frame], Path | None]
+    world: LiveWorld, point: RestorePoint, verify: bool, keep: Callable[[int, Frame], Path | None]
 ) -> tuple[Snapshot, Proof]:
     """Restore and replay. A difference raises `RestoreDiverged`; `keep` stores its picture."""
     step = point.progress.step
@@ -76,13 +76,13 @@ def rebuild(
     return found, Proof(step, compared, ignored, base, step - (base or 0))
 
 
-def await_match(world: World, saved: Snapshot, settled: bool) -> tuple[Snapshot, Comparison]:
+def await_match(world: LiveWorld, saved: Snapshot, settled: bool) -> tuple[Snapshot, Comparison]:
     """Observe until the world matches `saved` or the settle time-out ends, since carets blink."""
     deadline = time.monotonic() + world.plan.manifest.environment.settle_timeout_s
     while True:
         found = world.snapshot(settled)
         comparison = Comparison.of(saved, found, world.volatile())
-        may_change = world.driver.has("settle") or list(comparison.fields) == ["screen"]
+        may_change = world.hooks.has("settle") or list(comparison.fields) == ["screen"]
         if not (comparison.fields and may_change and time.monotonic() < deadline):
             return found, comparison
         time.sleep(_LOOK_AGAIN_S)

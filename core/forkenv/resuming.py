@@ -60,19 +60,19 @@ def point_at(run_dir: Path, header: Header, number: int, plan: Plan) -> RestoreP
     codec = Codec(plan.document.secrets())
     steps = Steps(run_dir, header.parent.step if header.parent else 0, codec)
     (step,) = steps.between(number, number)
-    nearest = step.line["checkpoint"]
+    nearest = step._line["checkpoint"]
     base = read_checkpoint(run_dir, nearest["step"], nearest["sha256"], codec)
     since = tuple(map(_played, steps.between(nearest["step"] + 1, number)))
-    snapshot = step.snapshot()
-    edits = {role: _in_memory(step.frames(role)) for role in ("shown", "view")}
+    snapshot = step._snapshot()
+    edits = {role: _in_memory(step._frames(role)) for role in ("shown", "view")}
     return RestorePoint(
         seed=header.seed,
         instruction=codec.decode(header.instruction),
-        progress=Progress(**step.read("progress")),
+        progress=Progress(**step._read("progress")),
         saved=base.saved,
         trail=base.trail + since,
         responses_seen=base.responses_seen,
-        interventions=step.read("interventions", {}),
+        interventions=step._read("interventions", {}),
         snapshot=attrs.evolve(snapshot, observation=_in_memory(snapshot.observation)),
         edits=edits if header.pictures or not any(edits.values()) else None,
         origin=Origin(header.id, run_dir, number),
@@ -80,8 +80,8 @@ def point_at(run_dir: Path, header: Header, number: int, plan: Plan) -> RestoreP
 
 
 def _played(step: Step) -> Played:
-    played = played_from(step.number, step.executed, step.read("response_edits", []))
-    return attrs.evolve(played, witness=step.snapshot if step.settled else None)
+    played = played_from(step.number, step.executed, step._read("response_edits", []))
+    return attrs.evolve(played, witness=step._snapshot if step.settled else None)
 
 
 def _in_memory(observation: Observation) -> Observation:

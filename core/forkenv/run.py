@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 
 from forkenv.codec import PLAIN
-from forkenv.env import Env
+from forkenv.env import Env, new_env
 from forkenv.errors import InputError, NotResumable, RecordError, suggest
 from forkenv.record.checkpoints import check_checkpoint
 from forkenv.record.header import Parent, read_header
@@ -22,6 +22,7 @@ from forkenv.record.pictures import PictureReader
 from forkenv.record.steps import Step, Steps
 from forkenv.result import Result
 from forkenv.resuming import plan_of, point_at
+from forkenv.snapshot import RestorePoint
 from forkenv.structuring import structure
 from forkenv.values import Observation
 
@@ -110,7 +111,7 @@ class Run:
     def why_not_resumable(self, step: Step) -> str | None:
         if self.inspect_only:
             return f"this run can be inspected but not resumed: {self.inspect_only}"
-        nearest, reach = step.line["checkpoint"], self.header.side_effects
+        nearest, reach = step._line["checkpoint"], self.header.side_effects
         replays = nearest["replays"] or nearest["step"] != step.number
         if replays and reach and self.header.restore != "replay":
             return (
@@ -156,15 +157,10 @@ class Run:
         `condition`, `fast_io` and `record` default to this run's. `manifest_dir` is where the
         manifest's folder now is, if it moved.
         """
-        chosen = self.step(step.step if isinstance(step, Pause) else step)
-        if reason := self.why_not_resumable(chosen):
-            raise NotResumable(f"{self.path}: {reason}")
-        condition = self.condition if condition is _AS_RECORDED else condition
-        plan = plan_of(self.header, condition, overrides, manifest_dir, allow_changed_inputs)
-        point = point_at(self.path, self.header, chosen.number, plan)
-        fast_io = self.header.fast_io if fast_io is None else fast_io
-        env = Env.of(plan, fast_io, out, self.header.pictures or None if record is None else record)
-        return env, env.enter(point, verify, write_now=True)
+        env, point = self._prepare(
+            step, out, condition, overrides, fast_io, record, manifest_dir, allow_changed_inputs
+        )
+        return env, env._enter(point, verify, write_now=True)
 
     def history(self, step: int | None = None) -> list[Turn]:
         """The agents' turns from the reset to `step`. For a restored run this opens its parents."""
@@ -182,15 +178,39 @@ class Run:
         """Check every step, picture and checkpoint, and name each that is missing or damaged."""
         return list(dict.fromkeys(self._problems()))
 
+    def _prepare(
+        self,
+        step: int | Pause | None,
+        out: str | os.PathLike[str] | None,
+        condition: str | None,
+        overrides: Mapping[str, Any] | None,
+        fast_io: bool | None,
+        record: bool | None,
+        manifest_dir: str | os.PathLike[str] | None,
+        allow_changed_inputs: bool,
+    ) -> tuple[Env, RestorePoint]:
+        """All of a resume that can be refused without starting or writing anything."""
+        chosen = self.step(step.step if isinstance(step, Pause) else step)
+        if reason := self.why_not_resumable(chosen):
+            raise NotResumable(f"{self.path}: {reason}")
+        condition = self.condition if condition is _AS_RECORDED else condition
+        plan = plan_of(self.header, condition, overrides, manifest_dir, allow_changed_inputs)
+        point = point_at(self.path, self.header, chosen.number, plan)
+        fast_io = self.header.fast_io if fast_io is None else fast_io
+        env = new_env(
+            plan, fast_io, out, self.header.pictures or None if record is None else record
+        )
+        return env, point
+
     def _problems(self) -> Iterator[str]:
         pictures = PictureReader(self.path)
         parts: dict[str, Callable[[], object]] = {}
         try:
             for step in self.steps:
                 parts |= {
-                    name: functools.partial(pictures.path, name) for name in step.picture_names()
+                    name: functools.partial(pictures.path, name) for name in step._picture_names()
                 }
-                if saved := step.line["checkpoint"]:
+                if saved := step._line["checkpoint"]:
                     where = self.path, saved["step"], saved["sha256"]
                     parts[saved["sha256"]] = functools.partial(check_checkpoint, *where)
         except RecordError as error:

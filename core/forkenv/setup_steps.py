@@ -10,10 +10,10 @@ from forkenv.errors import SetupError, describe
 from forkenv.manifest.model import SetupStep
 
 if TYPE_CHECKING:
-    from forkenv.world import World
+    from forkenv.live_world import LiveWorld
 
 
-def run_setup(world: World) -> None:
+def run_setup(world: LiveWorld) -> None:
     for index, step in enumerate(world.task.setup):
         try:
             _run(world, step)
@@ -26,7 +26,7 @@ def run_setup(world: World) -> None:
             raise SetupError(f"{where}: set-up step {what!r} failed: {describe(error)}") from error
 
 
-def _run(world: World, step: SetupStep) -> None:
+def _run(world: LiveWorld, step: SetupStep) -> None:
     if step.python:
         step.python.call({"world": world, **step.args})
     elif step.copy and step.to:
@@ -35,7 +35,7 @@ def _run(world: World, step: SetupStep) -> None:
         _execute(world, step.run, step.timeout_s)
 
 
-def _copy(world: World, source: Path, target: PurePosixPath, timeout: float) -> None:
+def _copy(world: LiveWorld, source: Path, target: PurePosixPath, timeout: float) -> None:
     folders, programs = [], []
     for path in [source, *sorted(source.rglob("*"))]:
         inside = str(target / path.relative_to(source).as_posix())
@@ -50,7 +50,7 @@ def _copy(world: World, source: Path, target: PurePosixPath, timeout: float) -> 
             _execute(world, f"{command} {shlex.join(paths)}", timeout)
 
 
-def _execute(world: World, command: str, timeout: float) -> None:
+def _execute(world: LiveWorld, command: str, timeout: float) -> None:
     try:
         ran = world.execute(command, timeout)
     except TimeoutError:

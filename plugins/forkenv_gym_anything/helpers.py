@@ -72,7 +72,7 @@ def trajectory(world: World, run_dir: Path | None, last_step: int, folder: Path)
     """The recorded steps and frames, laid out in `folder`, and the screen as it is now."""
     recorded = list(load_run(run_dir).steps) if run_dir else []
     pictures = {step.number: picture for step in recorded if (picture := step.picture())}
-    if "screen" in world.plan.modalities:
+    if "screen" in world.modalities:
         pictures[last_step] = final = folder / "final.png"
         final.write_bytes(world.observe(("screen",))["screen"].png())
     frames = {number: str(folder / f"frame_{number:05d}.png") for number in pictures}

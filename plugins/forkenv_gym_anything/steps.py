@@ -17,9 +17,9 @@ _CANNOT_RUN = (126, 127)
 
 def require_screen(world: World, size: list[int]) -> None:
     """For a driver that cannot be told the size: coordinates in hooks and tasks depend on it."""
-    environment = world.plan.manifest.environment
-    user_chose = environment.options.keys() & {"size", "resolution", "screen_size"}
-    if user_chose or "resolution" in environment.provides:
+    environment = world.manifest["environment"]
+    user_chose = environment.get("options", {}).keys() & {"size", "resolution", "screen_size"}
+    if user_chose or "resolution" in environment.get("provides", ()):
         return
     width, height = world.observe(("screen",))["screen"].size
     if [width, height] != size:

@@ -160,4 +160,4 @@ def _correction(response: ModelResponse, mistake: str) -> ModelRequest:
     words = f"Nothing was done: {mistake}"
     calls = [part for part in response.parts if isinstance(part, ToolCallPart)]
     retries = [ToolReturnPart(c.tool_name, words, c.tool_call_id, outcome="retried") for c in calls]
-    return ModelRequest(retries or [UserPromptPart(words)])
+    return ModelRequest(retries) if retries else ModelRequest([UserPromptPart(words)])

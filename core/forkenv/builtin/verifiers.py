@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import attrs
 
 from forkenv.errors import RequirementError, brief
+from forkenv.live_world import LiveWorld
 from forkenv.manifest.model import Seconds, Table
 from forkenv.paths import get_path
 from forkenv.reference import Reference
@@ -84,7 +85,7 @@ class Driver(Verifier):
             raise RequirementError("this driver has no evaluate hook, and so no verdict of its own")
 
     def read(self, ending: Ending) -> Verdict:
-        return ending.world.evaluate()
+        return cast("LiveWorld", ending.world).evaluate()
 
 
 @attrs.frozen

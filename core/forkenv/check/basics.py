@@ -11,7 +11,7 @@ from forkenv.check.lab import Lab, deep_copy, frozen
 from forkenv.check.report import Skip
 from forkenv.comparison import Comparison
 from forkenv.driver import wiring_faults
-from forkenv.env import Env
+from forkenv.env import new_env
 from forkenv.preflight import declared_capabilities, driver_class, driver_factory
 from forkenv.snapshot import Snapshot
 
@@ -127,7 +127,7 @@ def instances_independent(lab: Lab) -> str:
 def task_solved(lab: Lab) -> str:
     """Also records the run that another process resumes."""
     plan = lab.plan if lab.request.restore_points else attrs.evolve(lab.plan, checkpoint_every=1)
-    with Env.of(plan, True, lab.run_dir, True) as env:
+    with new_env(plan, True, lab.run_dir, True) as env:
         result = play(env, Scripted())
     lab.need_actions()
     if result.passed is None:
@@ -143,7 +143,7 @@ def task_solved(lab: Lab) -> str:
 def task_not_trivial(lab: Lab) -> str:
     if not lab.manifest.task.verify:
         raise Skip("the task has no verifier")
-    with Env.of(lab.plan, True, None, False) as env:
+    with new_env(lab.plan, True, None, False) as env:
         if play(env, Scripted(actions=())).passed:
             raise AssertionError("expected doing nothing to fail; saw every verifier pass")
     return "doing nothing fails"

@@ -11,13 +11,13 @@ import time
 from pathlib import Path
 
 from forkenv.check.lab import Lab
-from forkenv.world import World
+from forkenv.live_world import LiveWorld
 
 _PATIENCE_S = 3
 
 
 def close_twice(lab: Lab) -> str:
-    World(lab.plan).close()
+    LiveWorld(lab.plan).close()
     with lab.world() as world:
         world.close()
         world.close()

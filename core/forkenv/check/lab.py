@@ -18,6 +18,7 @@ from forkenv.driver import Driver
 from forkenv.errors import InputError
 from forkenv.files import tree_digests
 from forkenv.frame import Frame
+from forkenv.live_world import LiveWorld
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
 from forkenv.plan import Plan
@@ -25,7 +26,6 @@ from forkenv.preflight import preflight
 from forkenv.restoration import await_match
 from forkenv.snapshot import Saved, Snapshot
 from forkenv.values import Observation
-from forkenv.world import World
 
 
 @attrs.frozen
@@ -62,8 +62,8 @@ class Lab:
         )
 
     @contextlib.contextmanager
-    def world(self, reset: bool = True) -> Iterator[World]:
-        world = World(self.plan)
+    def world(self, reset: bool = True) -> Iterator[LiveWorld]:
+        world = LiveWorld(self.plan)
         try:
             if reset:
                 self.reset(world)
@@ -73,11 +73,11 @@ class Lab:
             with contextlib.suppress(Exception):
                 world.close()
 
-    def reset(self, world: World) -> None:
+    def reset(self, world: LiveWorld) -> None:
         world.reset(self.seed)
         world.settle()
 
-    def walk(self, world: World, start: int = 0) -> Iterator[tuple[int, Any, bool]]:
+    def walk(self, world: LiveWorld, start: int = 0) -> Iterator[tuple[int, Any, bool]]:
         """Play on from a step. Yields (step, outcome, settled), first for the start itself."""
         yield start, None, world.settle()
         script = self.manifest.task.actions[: self.manifest.task.max_steps]
@@ -88,7 +88,7 @@ class Lab:
             if is_done or any(terminated for _, _, terminated in outcome):
                 return
 
-    def record(self, world: World, save_at: Sequence[int] = ()) -> list[Seen]:
+    def record(self, world: LiveWorld, save_at: Sequence[int] = ()) -> list[Seen]:
         trace = []
         for step, outcome, settled in self.walk(world):
             snapshot = frozen(world.snapshot(settled))
@@ -114,14 +114,14 @@ class Lab:
                 )
         return sorted({steps[step] for step in chosen}) if chosen else list(steps)
 
-    def match(self, world: World, expected: Snapshot, when: str) -> None:
+    def match(self, world: LiveWorld, expected: Snapshot, when: str) -> None:
         _, comparison = await_match(world, expected, True)
         if comparison.fields:
             raise AssertionError(f"{when}, expected the same world; saw {comparison}")
         if not comparison.compared:
             raise Skip(f"nothing could be compared: {'; '.join(comparison.ignored)}")
 
-    def follow(self, world: World, trace: Sequence[Seen], start: int, when: str) -> None:
+    def follow(self, world: LiveWorld, trace: Sequence[Seen], start: int, when: str) -> None:
         """Play on from `start`, and expect what `trace` saw after each later step."""
         for step, outcome, _ in self.walk(world, start):
             if step > start:

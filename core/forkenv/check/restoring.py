@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from forkenv.check.lab import Lab, Seen
 from forkenv.check.report import Skip
-from forkenv.env import Env
+from forkenv.env import new_env
+from forkenv.live_world import LiveWorld
 from forkenv.resuming import point_at
 from forkenv.run import load_run
-from forkenv.world import World
 
 
 @contextlib.contextmanager
-def _played_out(lab: Lab) -> Iterator[tuple[World, list[Seen]]]:
+def _played_out(lab: Lab) -> Iterator[tuple[LiveWorld, list[Seen]]]:
     """A world at the end of the task, and what it saw and saved on the way."""
     lab.need_restoration()
     with lab.world() as world:
@@ -23,7 +23,7 @@ def _played_out(lab: Lab) -> Iterator[tuple[World, list[Seen]]]:
         yield world, lab.record(world, lab.points) if native else lab.reference
 
 
-def _go_to(lab: Lab, world: World, trace: list[Seen], step: int) -> None:
+def _go_to(lab: Lab, world: LiveWorld, trace: list[Seen], step: int) -> None:
     if saved := trace[step].saved:
         world.load(saved, lab.seed)
     else:
@@ -108,14 +108,14 @@ def restore_new_process(lab: Lab) -> str:
         raise Skip("no run was recorded")
     run = load_run(lab.run_dir)
     lab.length = run.steps.last
-    trace = [Seen(step.snapshot()) for step in run.steps]
+    trace = [Seen(step._snapshot()) for step in run.steps]
     lab.points = [step for step in lab.points if not run.why_not_resumable(run.steps[step])]
     if not lab.points:
         raise Skip("the recorded run has no checkpoint at the chosen steps")
     for step in lab.points:
-        with Env.of(lab.plan, True, None, False) as env:
-            env.enter(point_at(run.path, run.header, step, lab.plan), verify=False)
-            when = f"restoring step {step} in a new process"
-            lab.match(env.world, trace[step].snapshot, f"after {when}")
-            lab.follow(env.world, trace, step, f"playing on after {when}")
+        with new_env(lab.plan, True, None, False) as env:
+            env._enter(point_at(run.path, run.header, step, lab.plan), verify=False)
+            world, when = env._running().world, f"restoring step {step} in a new process"
+            lab.match(world, trace[step].snapshot, f"after {when}")
+            lab.follow(world, trace, step, f"playing on after {when}")
     return _at(lab)

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         step = parent.pause(fraction=arguments.fraction, before=arguments.before).step
     history = parent.history(step) if arguments.history else []
     with only_ours_on_stdout():
-        env, _ = parent.resume(
+        env, point = parent._prepare(
             step,
             out=arguments.out,
             condition=arguments.condition or parent.condition,
@@ -55,6 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         with env:
             agent = load_agent(env, arguments.agent, agent_options_from(arguments))
+            env._enter(point, verify=True)
             result = play(env, agent, history=history)
     assert env.proof
     if not arguments.json:

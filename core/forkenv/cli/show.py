@@ -63,7 +63,7 @@ def _row(step: Step) -> tuple[object, ...]:
     notes = [f"executed: {executed or 'nothing'}"] if executed != asked else []
     notes += [f"refused: {result['error']}" for result in step.results if not result["ok"]]
     notes += [f"fired: {name}" for name in step.fired]
-    nothing = "(no action)" if "reward" in step.line else "(restore)" if step.number else "(reset)"
+    nothing = "(no action)" if "reward" in step._line else "(restore)" if step.number else "(reset)"
     return step.number, asked or nothing, f"{step.reward:g}", "; ".join(notes)
 
 

@@ -47,7 +47,7 @@ class RecordedScreen(Mapping[str, Any]):
 class Step:
     """One finished step. Each attribute is a fresh copy, so editing it changes nothing."""
 
-    line: Mapping[str, Any]
+    _line: Mapping[str, Any]
     _pictures: PictureReader = attrs.field(eq=False)
     _codec: Codec = attrs.field(eq=False)
 
@@ -56,49 +56,49 @@ class Step:
 
     @property
     def number(self) -> int:
-        return int(self.line["step"])
+        return int(self._line["step"])
 
     @property
     def asked(self) -> list[dict[str, Any]]:
         """The actions that the agent sent."""
-        return list(self.read("asked", []))
+        return list(self._read("asked", []))
 
     @property
     def executed(self) -> list[dict[str, Any]]:
         """The actions that the world received, after interventions."""
-        return list(self.read("executed", []))
+        return list(self._read("executed", []))
 
     @property
     def results(self) -> list[dict[str, Any]]:
-        return list(self.read("results", []))
+        return list(self._read("results", []))
 
     @property
     def reward(self) -> float:
-        return float(self.read("reward", 0))
+        return float(self._read("reward", 0))
 
     @property
     def reason(self) -> str | None:
         """Why the episode ended here, if it did."""
-        reason: str | None = self.read("reason")
+        reason: str | None = self._read("reason")
         return reason
 
     @property
     def state(self) -> Any:
-        return self.read("state")
+        return self._read("state")
 
     @property
     def settled(self) -> bool:
-        return bool(self.line["settled"])
+        return bool(self._line["settled"])
 
     @property
     def fired(self) -> list[str]:
         """The names of the interventions that changed something."""
-        return list(self.read("fired", []))
+        return list(self._read("fired", []))
 
     @property
     def notes(self) -> dict[str, Any]:
         """What the agent recorded with its actions, such as a model's messages."""
-        return dict(self.read("notes", {}))
+        return dict(self._read("notes", {}))
 
     @property
     def observation(self) -> Observation:
@@ -120,23 +120,23 @@ class Step:
         stored = self._layers("observation", *["shown"] * shown).get(modality)
         return self._pictures.path(stored["frame"]) if stored and stored["frame"] else None
 
-    def picture_names(self) -> list[str]:
-        layers = (self.line.get(role, {}) for role in ("observation", "shown", "view"))
+    def _picture_names(self) -> list[str]:
+        layers = (self._line.get(role, {}) for role in ("observation", "shown", "view"))
         stored = (layer.get(modality) for layer in layers for modality in PICTURES)
         return [picture["frame"] for picture in stored if picture and picture["frame"]]
 
-    def read(self, key: str, default: Any = None) -> Any:
-        return self._codec.decode(self.line.get(key, default))
+    def _read(self, key: str, default: Any = None) -> Any:
+        return self._codec.decode(self._line.get(key, default))
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.frames("observation"), self.state, self.settled)
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._frames("observation"), self.state, self.settled)
 
-    def frames(self, role: str) -> Observation:
+    def _frames(self, role: str) -> Observation:
         """One layer in the engine's form. A picture that was not recorded is None."""
-        return {name: self._loaded(name, value) for name, value in self.read(role, {}).items()}
+        return {name: self._loaded(name, value) for name, value in self._read(role, {}).items()}
 
     def _layers(self, *roles: str) -> Observation:
-        return functools.reduce(with_edits, (self.read(role, {}) for role in roles))
+        return functools.reduce(with_edits, (self._read(role, {}) for role in roles))
 
     def _opened(self, stored: Observation) -> Observation:
         return {
