@@ -13,7 +13,7 @@ from forkenv import RequirementError
 from forkenv.kit import cache_dir
 
 ABOUT = "about"
-"""The file in each entry that says what it is. Its time is that of the entry's last use."""
+"""The file in each entry that says what it is. A start state's is touched at each use."""
 _PARTIAL = ".partial"
 
 

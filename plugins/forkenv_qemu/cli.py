@@ -68,7 +68,7 @@ def _build_image(arguments: argparse.Namespace) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    rows = [("kind", "name", "size", "last used", "what")]
+    rows = [("kind", "name", "size", "built or used", "what")]
     for kind, section in (("image", cache.images()), ("start", cache.starts())):
         for entry in cache.entries(section):
             used = time.strftime("%Y-%m-%d %H:%M", time.localtime(cache.last_used(entry)))

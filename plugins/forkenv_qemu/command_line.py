@@ -13,7 +13,8 @@ from forkenv_qemu.options import Options
 SCREEN = "screen"
 RAM_BLOCK = "pc.ram"
 # With programs at fixed addresses, TCG need not translate them again each time that they start.
-_BUILT_APPEND = "console=ttyS0 quiet norandmaps"
+# The guest's init looks for its network card under the name eth0.
+_BUILT_APPEND = "console=ttyS0 quiet norandmaps net.ifnames=0"
 
 
 def hardware(options: Options, accelerator: str, machine_type: str, ram: Path | None) -> list[str]:

@@ -77,7 +77,7 @@ class Qemu(Options):
         if self._start and self._start.key == key:
             self._restore(self._start.saved, self._start.directory, workdir)
         else:
-            self._enter_start(key, workdir, (task, setup) if task.setup else None)
+            self._enter_start(key, workdir, setup if task.setup else None, task.id)
         self._known_quiet = True
 
     @hookimpl
@@ -134,17 +134,17 @@ class Qemu(Options):
             raise DriverError("no VM is running; reset or restore first")
         return self._running
 
-    def _enter_start(self, key: str, workdir: Path, task: tuple[Task, Setup] | None) -> None:
+    def _enter_start(self, key: str, workdir: Path, setup: Setup | None, task_id: str) -> None:
         """Restore a start state from the cache, or make it: the booted guest, or else a task's."""
         self._start = None
         name = self.image.name if self.image else self.build or DEFAULT_BUILD
         with Slot.held(key) as slot:
             was_cached = slot.is_filled
-            if not was_cached and task:
-                self._enter_start(start_key(self, None), workdir, None)
-                task[1]()
+            if not was_cached and setup:
+                self._enter_start(start_key(self, None), workdir, None, task_id)
+                setup()
                 self._vm.settle(_SETUP_SETTLE_S)
-                slot.fill(self._vm, f"{name}, set up for {task[0].id}")
+                slot.fill(self._vm, f"{name}, set up for {task_id}")
             elif not was_cached:
                 self._boot(workdir)
                 slot.fill(self._vm, f"{name}, booted")
