@@ -47,10 +47,8 @@ def rise(sim: Simulation, speed: float = 1.0) -> None:
 
 
 def stand(sim: Simulation, action: Posture) -> None:
-    if action.height_override:
-        _lower_to(sim, action, action.height_override, posture_at(sim, action.height_override))
-    else:
-        stay(sim, 0.2)
+    height = action.height_override or sim.robot.height
+    _lower_to(sim, action, height, posture_at(sim, height))
 
 
 def crouch(sim: Simulation, action: Posture) -> None:

@@ -130,7 +130,11 @@ def square_up(sim: Simulation, goal: Pose | None, height: float) -> None:
         forward, left, turn = Pose(x, y, stance.rpy[2]).to(goal)
         forward = clamp(forward, 0.015 if biped else 0.03)
         stance = stance.shifted(forward, clamp(left, 0.03), turn=clamp(turn, 0.12))
-    move(sim, now, stance, 0.5 if biped else 0.3)
+    if biped:
+        move(sim, now, stance, 0.5)
+    else:  # On four feet, so short a way needs no care.
+        sim.sketch.qpos[:] = sim.data.qpos
+        glide(sim, solve(sim, stance), 15)
     settle(sim)
     sim.hold(posture_at(sim, height))
 

@@ -28,6 +28,8 @@ _AXES = {
         _Axis(1.2, 1.5, 0.1, 0.3, 1.2),
     ),
 }
+# go1 follows so well that steering it every tick would only cost time.
+_TICKS_PER_COMMAND = {"go1": 3, "g1": 1}
 _SMOOTHING_S = 0.15
 _MOST_INTEGRAL = 0.35
 _UNEVEN_LIFT_M = 0.025
@@ -42,21 +44,24 @@ class Steering:
         uneven = sim.terrain.is_uneven(sim.robot, sim.pose, path)
         self._lift = max(lift, _UNEVEN_LIFT_M) if uneven else lift
         self._levels = uneven and sim.robot.biped
+        self.ticks = _TICKS_PER_COMMAND[sim.robot.name]
         self._smoothed, self._summed = [0.0, 0.0, 0.0], [0.0, 0.0, 0.0]
 
     def toward(self, wanted: Pose, velocity: Offset, lower: float = 0.0) -> Offset:
-        """Walk for one tick after a pose that moves at `velocity`, and return how far off it is."""
+        """Walk for `ticks` after a pose that moves at `velocity`. Returns how far off it was."""
         sim, smoothed, summed = self._sim, self._smoothed, self._summed
-        errors, command = sim.pose.to(wanted), []
+        errors, command, seconds = sim.pose.to(wanted), [], self.ticks * TICK_S
         for index, (k_velocity, k_error, k_rate, k_integral, limit, bias) in enumerate(self._axes):
             error = errors[index]
             rate = (error - smoothed[index]) / _SMOOTHING_S
-            smoothed[index] += rate * TICK_S
-            summed[index] = clamp(summed[index] + error * k_integral * TICK_S, _MOST_INTEGRAL)
+            smoothed[index] += rate * seconds
+            summed[index] = clamp(summed[index] + error * k_integral * seconds, _MOST_INTEGRAL)
             feedback = error * k_error + rate * k_rate + summed[index]
             command.append(clamp(velocity[index] * k_velocity + bias + feedback, limit))
-        sim.policy.drive(command, lower, self._lift, self._camber() if self._levels else 0.0)
-        sim.tick()
+        camber = self._camber() if self._levels else 0.0
+        for _ in range(self.ticks):
+            sim.policy.drive(command, lower, self._lift, camber)
+            sim.tick()
         return errors
 
     def _camber(self) -> float:

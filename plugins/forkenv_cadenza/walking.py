@@ -65,14 +65,14 @@ def _follow(sim: Simulation, steering: Steering, path: Offset, gait: Gait) -> bo
     # A biped's knees give a little more as they bend.
     lower = (sim.robot.height - gait.height) * (0.7 if sim.robot.biped else 1)
     gone = speed = 0.0
-    waited = 0
+    waited, seconds = 0, steering.ticks * TICK_S
     while gone < length:
         braking = math.sqrt(acceleration * (length - gone)) + 0.05
-        speed = min(gait.speed, speed + acceleration * TICK_S, braking)
+        speed = min(gait.speed, speed + acceleration * seconds, braking)
         point = start.moved(forward * gone, left * gone, turn * gone)
         if steering.toward(point, unit.scaled(speed), lower).within(_LEASH_M, _LEASH_RAD):
-            gone, waited = gone + speed * TICK_S, max(0, waited - 10)
-        elif (waited := waited + 1) > _PATIENCE_TICKS:
+            gone, waited = gone + speed * seconds, max(0, waited - 10 * steering.ticks)
+        elif (waited := waited + steering.ticks) > _PATIENCE_TICKS:
             return False
     return True
 

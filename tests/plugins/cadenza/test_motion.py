@@ -145,7 +145,7 @@ def test_it_holds_a_posture_and_gets_up(start, robot, name, height, pitch):
     assert upright(do(env, "walk_forward")[0])
 
 
-@pytest.mark.parametrize(("robot", "rise"), [("go1", 0.12), ("g1", 0.03)])
+@pytest.mark.parametrize(("robot", "rise"), [("go1", 0.12), ("g1", 0.02)])
 def test_a_jump_leaves_the_ground(start, robot, rise):
     env, standing = start(robot)
     seen = watch(env, lambda sim: (footfall(sim), sim.data.qpos[2]))

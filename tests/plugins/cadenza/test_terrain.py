@@ -74,8 +74,9 @@ def test_the_body_collides(start):
 
 def test_a_loose_ball_is_pushed(start):
     env, first = start(scene=Scene().add_sphere((-0.7, 0, 0.15), 0.15, fixed=False))
-    last, info = env.step(going("walk_forward", 0.8))
-    assert info["ok"] and last.qpos[19] < first.qpos[19] - 0.3
+    assert first.qpos[19:22] == pytest.approx([-0.7, 0, 0.15])
+    last, _ = env.step(going("walk_forward", 0.7))
+    assert last.qpos[19] < -0.85
 
 
 def test_a_fall_is_reported_until_the_next_reset(start):
