@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
+import functools
 import json
 import re
 import textwrap
@@ -30,13 +31,8 @@ class Observer:
         self._frame_ids: dict[PageFrame, int] = {}
 
     async def observe(self, modalities: tuple[str, ...]) -> Observation:
-        async def read_all() -> Observation:
-            tab = self._session.tabs.current
-            values = await asyncio.gather(*(self._read(tab, name) for name in modalities))
-            return dict(zip(modalities, values, strict=True))
-
         with contextlib.suppress(Interrupted):
-            return await self.look(read_all)
+            return await self.look(lambda: self._read(modalities))
         return {name: self._read_dialog(name) for name in modalities}
 
     async def state(self) -> dict[str, Any]:
@@ -45,9 +41,9 @@ class Observer:
         async def read() -> dict[str, Any]:
             tab = session.tabs.current
             page, overview = await asyncio.gather(
-                self._state_of(tab.page.main_frame), self._read(tab, "structured")
+                self._state_of(tab.page.main_frame), self._read(("structured",))
             )
-            return dict(overview | page)
+            return dict(overview["structured"] | page)
 
         try:
             state = await self.look(read)
@@ -86,15 +82,23 @@ class Observer:
                 f"the page at {url} has not answered for {seconds:g} s; a script may be in a loop"
             ) from None
 
-    async def _read(self, tab: Tab, modality: str) -> Any:
-        match modality:
-            case "screen":
-                return await self._screenshot(tab)
-            case "html":
-                return await self._session.documents.call(tab.page.main_frame, "html")
-            case "structured":
-                return self._overview(await asyncio.gather(*map(self._title, self._session.tabs)))
-        return await self._through_frames(tab.page.main_frame, modality, "")
+    async def _read(self, modalities: tuple[str, ...]) -> Observation:
+        tab = self._session.tabs.current
+        parts = [self._read_page(tab, modalities)]
+        parts += [self._screenshot(tab)] if "screen" in modalities else []
+        return {name: v for part in await asyncio.gather(*parts) for name, v in part.items()}
+
+    async def _read_page(self, tab: Tab, modalities: tuple[str, ...]) -> Observation:
+        names = ["title" if m == "structured" else m for m in modalities if m != "screen"]
+        read = await self._texts(tab.page.main_frame, names, "") if names else {}
+        if "structured" not in modalities:
+            return read
+        call, title = self._session.documents.call, read.pop("title")
+        titles = {
+            other: title if other is tab else await call(other.page.main_frame, "title")
+            for other in self._session.tabs
+        }
+        return read | {"structured": self._overview(titles)}
 
     def _read_dialog(self, modality: str) -> Any:
         dialog = self._session.dialogs[0]
@@ -109,19 +113,14 @@ class Observer:
             case "text":
                 page = _FRAME_MARK.sub("", before.get("text", ""))
                 return f"{dialog.native.type}: {dialog.native.message}\n{page}".strip()
-        tabs = self._session.tabs
-        return self._overview(
-            [before.get("title") if t.page is dialog.native.page else None for t in tabs]
-        )
+        asking = (tab for tab in self._session.tabs if tab.page is dialog.native.page)
+        return self._overview(dict.fromkeys(asking, before.get("title")))
 
-    def _overview(self, titles: list[str | None]) -> dict[str, Any]:
+    def _overview(self, titles: dict[Tab, Any]) -> dict[str, Any]:
         session = self._session
-        tabs = [
-            {"url": t.page.url, "title": title}
-            for t, title in zip(session.tabs, titles, strict=False)
-        ]
-        if len(titles) != len(session.tabs):
+        if not session.tabs:
             raise Gone
+        tabs = [{"url": tab.page.url, "title": titles.get(tab)} for tab in session.tabs]
         recent = session.downloads[session.downloads_before :]
         return {
             **tabs[session.tabs.current_index],
@@ -131,29 +130,30 @@ class Observer:
             "download": recent[-1] if recent else None,
         }
 
-    async def _title(self, tab: Tab) -> str | None:
-        return str(await self._session.documents.call(tab.page.main_frame, "title"))
-
-    async def _screenshot(self, tab: Tab) -> Frame:
+    async def _screenshot(self, tab: Tab) -> Observation:
         shot = await tab.devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
         if not self._screen or self._screen[0] != shot["data"]:
             self._screen = shot["data"], Frame.from_png(base64.b64decode(shot["data"]))
-        return self._screen[1]
+        return {"screen": self._screen[1]}
 
-    async def _through_frames(self, frame: PageFrame, modality: str, prefix: str) -> str:
-        """A frame's outline or text, with that of each frame inside it put in its place."""
-        own: str = await self._session.documents.call(frame, modality, prefix)
-        if "\0" not in own:
+    async def _texts(self, frame: PageFrame, names: list[str], prefix: str) -> dict[str, Any]:
+        """A frame's texts. The outline and the visible text take in those of inner frames."""
+        own: dict[str, str] = await self._session.documents.call(frame, "read", names, prefix)
+        nested = [name for name in ("accessibility", "text") if "\0" in own.get(name, "")]
+        if not nested:
             return own
         inner = await self._of_children(
-            frame, lambda child, number: self._through_frames(child, modality, f"{prefix}{number}_")
+            frame, lambda child, number: self._texts(child, nested, f"{prefix}{number}_")
         )
 
-        def content(mark: re.Match[str]) -> str:
-            lines = inner.get(mark[2])
+        def content(name: str, mark: re.Match[str]) -> str:
+            lines = inner.get(mark[2], {}).get(name)
             return f"{textwrap.indent(lines, mark[1])}\n" if lines else ""
 
-        return _FRAME_MARK.sub(content, own).rstrip("\n")
+        return own | {
+            name: _FRAME_MARK.sub(functools.partial(content, name), own[name]).rstrip("\n")
+            for name in nested
+        }
 
     async def _state_of(self, frame: PageFrame) -> dict[str, Any]:
         state: dict[str, Any] = json.loads(await self._session.documents.call(frame, "state"))

@@ -94,6 +94,9 @@ api.state = async () => {
 
 api.title = () => document.title;
 
+/** Several of "title", "text", "html" and "accessibility" in one call. */
+api.read = (names, prefix) => Object.fromEntries(names.map((name) => [name, api[name](prefix)]));
+
 // No script can run while a dialog is open, so the driver is told just before what it may need.
 const tellDriver = console.debug.bind(console);
 

@@ -17,7 +17,13 @@ api.byId = (id) => {
   return null;
 };
 
-/** The first visible match, or else the first; a string if the selector is not CSS. */
+/** Call another of these functions on an element. Its result is in a list; null if it is gone. */
+api.withId = (id, name, ...args) => {
+  const element = api.byId(id);
+  return element && [api[name](element, ...args)];
+};
+
+/** The id of the first visible match, or else of the first; a string if the selector is not CSS. */
 api.bySelector = (selector) => {
   try {
     document.createDocumentFragment().querySelector(selector);
@@ -25,7 +31,7 @@ api.bySelector = (selector) => {
     return "is not a CSS selector";
   }
   const matches = [...allElements()].filter((element) => element.matches(selector));
-  return matches.find(isVisible) ?? matches[0] ?? null;
+  return matches.length ? idOf(matches.find(isVisible) ?? matches[0]) : null;
 };
 
 function elementAt(x, y) {
