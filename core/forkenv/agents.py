@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from forkenv.env import Env
-from forkenv.errors import AgentError, ForkenvError, describe
+from forkenv.errors import AgentError, ForkenvError, describe, expect_argument
 from forkenv.manifest.tables import configure
 from forkenv.plugins import load_plugin
 from forkenv.reference import Reference, call_by_name
@@ -44,6 +44,9 @@ class Decision:
 
     actions: Any
     notes: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def __attrs_post_init__(self) -> None:
+        expect_argument(self.notes, Mapping, "notes are a dict")
 
 
 class Agent(abc.ABC):
@@ -88,7 +91,7 @@ def load_agent(
     document = document.with_overrides(options and {"agent": options})
     name = name or str(declared)
     with document.blaming("agent", "type"):
-        if ":" in name:
+        if ":" in name or name.endswith(".py"):
             found = document.get(("agent", "type"), Reference).load()
         else:
             found = load_plugin("agents", name)
@@ -111,10 +114,12 @@ def play(
     An environment that has not started is reset with the task's seed. `seed` is for the agent's own
     randomness, and is by default the episode's.
     """
+    expect_argument(env, Env, "play takes an environment")
     if agent is None or isinstance(agent, str):
         agent = load_agent(env, agent)
     player = agent if isinstance(agent, Agent) else _Function(agent)
-    name = getattr(getattr(player, "function", type(player)), "__name__", "agent").lower()
+    name = getattr(getattr(player, "function", type(player)), "__name__", "agent")
+    name = name.lower().removesuffix("agent") or name
 
     def ask(method: Callable[..., T], *arguments: Any) -> T:
         try:

@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import base64
 import datetime
+import html
 import io
+import json
 import math
 import re
 import sys
+import urllib.parse
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +21,13 @@ from forkenv.errors import brief
 
 # Masking a shorter value would garble ordinary text, and hide nothing.
 SHORTEST_SECRET = 4
+_ESCAPED_FORMS: dict[str, Callable[[str], str]] = {
+    "|html": html.escape,
+    "|url": urllib.parse.quote_plus,
+    "|json": lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    "|repr": lambda text: repr(text)[1:-1],
+    "": str,  # Last, so that it is the name of a secret which no escaping changes.
+}
 _EXACT_IN_ANY_READER = 2**53
 _TAGGED_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _TIMES: dict[str, Any] = {
@@ -47,7 +57,11 @@ class Codec:
     """Encodes and decodes. The values of `secrets` are stored as their names, and read back."""
 
     def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
-        self._secrets = dict(secrets or {})
+        self._secrets = {
+            f"{name}{form}": escape(value)
+            for form, escape in _ESCAPED_FORMS.items()
+            for name, value in (secrets or {}).items()
+        }
         self._names = {v: name for name, v in self._secrets.items() if len(v) >= SHORTEST_SECRET}
         longest_first = map(re.escape, sorted(self._names, key=len, reverse=True))
         self._secret = re.compile(f"({'|'.join(longest_first)})") if self._names else None
@@ -83,6 +97,10 @@ class Codec:
         if tag in _TAGGED_COLLECTIONS:
             return _TAGGED_COLLECTIONS[tag](self.decode(value))
         return _TIMES[tag].fromisoformat(value) if tag in _TIMES else _SCALARS[tag](value)
+
+    def hide(self, value: Any) -> Any:
+        """A copy with references in place of secrets, to put in a message that may be cut."""
+        return PLAIN.decode(self.encode(value)) if self._secret else value
 
     def _item(self, key: object, item: Any) -> Any:
         try:

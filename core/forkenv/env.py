@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import operator
 import os
 from collections.abc import Callable, Mapping
@@ -10,9 +11,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from forkenv.checkpoint import Checkpoint
-from forkenv.codec import PLAIN
 from forkenv.episode import Episode
-from forkenv.errors import ForkenvError, InputError, NotResumable, NotRunning, describe
+from forkenv.errors import (
+    ForkenvError,
+    InputError,
+    NotResumable,
+    NotRunning,
+    describe,
+    expect_argument,
+)
 from forkenv.frame import Frame
 from forkenv.live_world import LiveWorld
 from forkenv.manifest.formats import read_document
@@ -22,7 +29,7 @@ from forkenv.plan import Plan
 from forkenv.preflight import preflight
 from forkenv.process import Scratch
 from forkenv.record.layout import RunFolders
-from forkenv.record.writer import Recording
+from forkenv.record.writer import Recording, check_notes
 from forkenv.restoration import Proof
 from forkenv.result import Result
 from forkenv.snapshot import RestorePoint
@@ -48,6 +55,7 @@ def from_config(
     not settle and screens are images in memory. `record` is True for everything, False for nothing
     at all, and by default everything but the fast path's pictures. `out` is the run folder.
     """
+    expect_argument(task_id, str | None, "task_id is a string")
     plan = preflight(read_document(env_dir, task_id).with_overrides(overrides), condition)
     return new_env(plan, fast_io, out, record)
 
@@ -103,7 +111,7 @@ class Env:
             raise NotRunning(f"the episode is over ({reason}); call reset or restore")
         asked = self._plan.actions.parse(actions)
         episode.world.validate(asked)
-        PLAIN.encode(notes)
+        check_notes(notes)
         settle = not self.fast_io if settle is None else settle
         reward, info = self._guarded(episode.step, asked, mark_done, settle, notes)
         observation = self._guarded(self._present, episode.shown)
@@ -134,12 +142,13 @@ class Env:
 
     def restore(self, checkpoint: Checkpoint, *, verify: bool = True) -> Observation:
         """Go back to a checkpoint, in a new run. Sets `proof`, or raises `RestoreDiverged`."""
+        expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
         return self._enter(checkpoint._point_for(self._plan), verify)
 
     def fork(self, n: int = 2, *, verify: bool = True) -> list[Env]:
         """`n` new environments at this step, each with its own driver. The caller closes them."""
-        if n < 1:
-            raise InputError(f"fork needs at least 1 copy, not {n}")
+        if not isinstance(n, numbers.Integral) or n < 1:
+            raise InputError(f"fork needs at least 1 copy, not {n!r}")
         with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
             copies = (Env(self._plan, self.fast_io, self._recording) for _ in range(n))
             forks = [on_failure.enter_context(copy) for copy in copies]
@@ -176,6 +185,11 @@ class Env:
     def manifest(self) -> dict[str, Any]:
         """The merged manifest, with secrets as references."""
         return editable(self._plan.document.data)
+
+    @property
+    def files(self) -> dict[Path, str]:
+        """The digest of each file that the driver, set-up, verifiers and interventions name."""
+        return self._plan.files
 
     @property
     def inspect_only(self) -> str | None:

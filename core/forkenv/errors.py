@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -132,3 +132,8 @@ def brief(value: object, limit: int = 120) -> str:
     """A value's repr, cut to fit in a message."""
     text = repr(value)
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def expect_argument(value: object, kind: Any, rule: str) -> None:
+    if not isinstance(value, kind):
+        raise InputError(f"{rule}, not {brief(value)}")

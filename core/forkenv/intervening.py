@@ -13,13 +13,13 @@ import attrs
 from forkenv.actions.space import Action
 from forkenv.codec import PLAIN
 from forkenv.comparison import same
-from forkenv.errors import InterventionError, describe
+from forkenv.errors import InterventionError, describe, suggest
 from forkenv.files import sha256
 from forkenv.interventions import Moment, Scheduled, Stage, Veto
 from forkenv.live_world import LiveWorld
 from forkenv.observation import checked_observation, editable
 from forkenv.snapshot import ResponseEdit
-from forkenv.values import Observation, Response
+from forkenv.values import PICTURES, TEXTS, Observation, Response
 
 
 @attrs.frozen
@@ -66,12 +66,18 @@ class Interventions:
 
     def on_observation(self, stage: Stage, observation: Observation) -> Observation:
         """The modalities that this stage changes. One that it removes maps to None."""
-        edited = observation
+        known, edited = {*observation, *PICTURES, *TEXTS, "structured"}, observation
+
+        def checked(new: Any) -> Observation:
+            for name in (new.keys() - known) if isinstance(new, Mapping) else ():
+                raise ValueError(f'"{name}" is not a modality. {suggest(str(name), observation)}')
+            return checked_observation(new, new)
+
         for item in self._at(stage):
             # Showing a step again starts from the same memory, and so spends no further firing.
             state = self._states[item.name]
             self._states[item.name] = attrs.evolve(state, now=state.before)
-            edited = self._apply(item, edited, editable, lambda new: checked_observation(new, new))
+            edited = self._apply(item, edited, editable, checked)
         names = observation.keys() | edited.keys()
         return {n: edited.get(n) for n in names if not same(observation.get(n), edited.get(n))}
 

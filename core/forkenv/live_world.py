@@ -177,7 +177,10 @@ class LiveWorld:
         return result
 
     def read_file(self, path: str) -> bytes:
-        return bytes(self._shell("read_file", path=path))
+        data = self._shell("read_file", path=path)
+        if not isinstance(data, bytes):
+            raise self.hooks.fault(f"returned {brief(data)} from read_file, not bytes")
+        return data
 
     def write_file(self, path: str, data: bytes) -> None:
         self._shell("write_file", path=path, data=data)

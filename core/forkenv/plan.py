@@ -46,6 +46,12 @@ class Plan:
     def inputs(self) -> dict[str, str]:
         return {str(path): input_digest(path) for path in self.world_files if path.exists()}
 
+    @property
+    def files(self) -> dict[Path, str]:
+        """The outside inputs, and the files of the verifiers and interventions."""
+        named = files_named_by([self.judge.checks, self.judge.measures, self.interventions])
+        return {path: input_digest(path) for path in (*self.world_files, *named) if path.exists()}
+
     @functools.cached_property
     def setup_key(self) -> str:
         steps = self.manifest.task.setup

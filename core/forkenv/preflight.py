@@ -12,6 +12,7 @@ import attrs
 from forkenv.actions.common import COMMON_ACTIONS
 from forkenv.actions.space import ActionSpace
 from forkenv.capabilities import CAPABILITIES, find_capability
+from forkenv.codec import Codec
 from forkenv.driver import Driver
 from forkenv.errors import BrokenPlugin, InputError, RequirementError, suggest
 from forkenv.interventions import Schedule, Scheduled
@@ -50,7 +51,7 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     modalities, observe = offer.observation(environment.observe)
     restore, inspect_only = offer.restoration(environment.restore)
     judge = _judge(offer, manifest)
-    interventions = _interventions(offer, manifest, condition, actions, observe)
+    interventions = _interventions(offer, manifest, condition or CONTROL, actions, observe)
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
     with document.blaming("environment"):
@@ -59,9 +60,7 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     return Plan(
         document=document,
         manifest=manifest,
-        condition=None
-        if condition == CONTROL and CONTROL not in manifest.conditions
-        else condition,
+        condition=None if condition == CONTROL else condition,
         new_driver=new_driver,
         capabilities=offer.capabilities,
         modalities=modalities,
@@ -213,19 +212,19 @@ def _judge(offer: _Offer, manifest: Manifest) -> Judge:
             with document.blaming("task", "measure", index, "name"):
                 raise InputError(f'another measure is named "{measure.name}"')
         measures[measure.name] = verifier
-    return Judge(tuple(checks), measures)
+    return Judge(tuple(checks), measures, Codec(document.secrets()))
 
 
 def _interventions(
     offer: _Offer,
     manifest: Manifest,
-    condition: str | None,
+    condition: str,
     actions: ActionSpace,
     observe: tuple[str, ...],
 ) -> tuple[Scheduled, ...]:
     document = offer.document
-    if condition not in (None, CONTROL, *manifest.conditions):
-        hint = suggest(str(condition), [CONTROL, *manifest.conditions])
+    if condition not in (CONTROL, *manifest.conditions):
+        hint = suggest(condition, [CONTROL, *manifest.conditions])
         with document.blaming("conditions"):
             raise InputError(f'there is no condition "{condition}". {hint}')
     groups: dict[Keys, tuple[Table, ...]] = {("interventions",): manifest.interventions}

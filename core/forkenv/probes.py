@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +81,9 @@ def has_shell(world: LiveWorld) -> None:
     ran = world.execute("echo out; echo err >&2; exit 3")
     as_told = (ran.returncode, ran.stdout, ran.stderr) == (3, "out\n", "err\n")
     expect(as_told, 'exit status 3, stdout "out\\n" and stderr "err\\n"', ran)
+    with contextlib.suppress(TimeoutError):
+        ran = world.execute("sleep 10", timeout=1)
+        expect(False, "execute to raise TimeoutError once its timeout has passed", ran)
     data, path = bytes(range(256)), f"{_MARK}/a file"
     world.write_file(path, data)
     read = world.read_file(path)

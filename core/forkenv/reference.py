@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
 import sys
 import types
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ import attrs
 from forkenv.errors import BrokenPlugin, InputError, describe, suggest
 from forkenv.files import sha256
 from forkenv.structuring import folders_of
+
+_neighbours: dict[str, Path] = {}
 
 
 @attrs.frozen(slots=False)
@@ -99,9 +102,26 @@ def _run(file: Path, source: bytes) -> types.ModuleType:
     if is_package:
         module.__path__, module.__package__ = [str(home)], module.__name__
     sys.modules[module.__name__] = module
-    sys.path.insert(0, str(home.parent))
-    try:
+    with _importing_from(home.parent):
         exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    finally:
-        sys.path.remove(str(home.parent))
     return module
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Lets a file import its neighbours, and never another manifest's of the same name."""
+    for name in [name for name, home in _neighbours.items() if home != folder]:
+        sys.modules.pop(name, None)
+        del _neighbours[name]
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            top, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
+            if file and (
+                file == str(folder / f"{top}.py") or Path(file).is_relative_to(folder / top)
+            ):
+                _neighbours[name] = folder

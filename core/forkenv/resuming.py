@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from forkenv.codec import PLAIN, Codec
-from forkenv.errors import NotResumable
+from forkenv.errors import InputError, NotResumable
 from forkenv.frame import Frame
 from forkenv.manifest.document import Document
 from forkenv.plan import Plan, input_digest
@@ -20,6 +20,8 @@ from forkenv.record.header import Header
 from forkenv.record.steps import Step, Steps
 from forkenv.snapshot import Origin, Played, Progress, RestorePoint
 from forkenv.values import Observation
+
+_NAME_IT = "Put it back, or name its new folder with --manifest-dir (manifest_dir=)."
 
 
 def plan_of(
@@ -40,8 +42,7 @@ def plan_of(
     for recorded, digest in {} if allow_changed_inputs else header.inputs.items():
         if not (path := now(recorded)).exists():
             raise NotResumable(
-                f"{path}, an outside input of this run, is missing or has moved. Put it back, or"
-                " name the manifest's new folder with --manifest-dir (manifest_dir=)."
+                f"{path}, an outside input of this run, is missing or has moved. {_NAME_IT}"
             )
         if input_digest(path) != digest:
             raise NotResumable(
@@ -49,7 +50,12 @@ def plan_of(
                 " with --allow-changed-inputs (allow_changed_inputs=True)."
             )
     document = Document(PLAIN.decode(header.manifest), {k: now(file) for k, file in header.origins})
-    plan = preflight(document.with_overrides(overrides), condition)
+    try:
+        plan = preflight(document.with_overrides(overrides), condition)
+    except InputError as error:
+        if not document.folder.exists():
+            error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
+        raise
     if plan.restore != header.restore:
         raise NotResumable(f'the run was recorded with restore = "{header.restore}"; keep that')
     return plan
@@ -63,6 +69,9 @@ def point_at(run_dir: Path, header: Header, number: int, plan: Plan) -> RestoreP
     nearest = step._line["checkpoint"]
     base = read_checkpoint(run_dir, nearest["step"], nearest["sha256"], codec)
     since = tuple(map(_played, steps.between(nearest["step"] + 1, number)))
+    if since:  # The start is looked at too, or a difference there would be blamed on an action.
+        start = _played(steps[nearest["step"]])
+        since = attrs.evolve(start, actions=(), edits=()), *since
     snapshot = step._snapshot()
     edits = {role: _in_memory(step._frames(role)) for role in ("shown", "view")}
     return RestorePoint(

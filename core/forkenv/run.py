@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ import attrs
 
 from forkenv.codec import PLAIN
 from forkenv.env import Env, new_env
-from forkenv.errors import InputError, NotResumable, RecordError, suggest
+from forkenv.errors import InputError, NotResumable, RecordError, expect_argument, suggest
 from forkenv.record.checkpoints import check_checkpoint
 from forkenv.record.header import Parent, read_header
 from forkenv.record.layout import RESULT, is_run_folder, read_part
@@ -73,6 +74,7 @@ class Pause:
     observation: Observation
     actions: list[list[dict[str, Any]]]
     """The batches that the agent has sent in this run so far."""
+    run_id: str
 
 
 class Run:
@@ -137,7 +139,7 @@ class Run:
             screen = view["screen"]
             view["screen"] = {key: screen[key] for key in screen if key != "path"}
         so_far = self.steps.between(self.steps.first + 1, paused.number)
-        return Pause(paused.number, self.instruction, view, [one.asked for one in so_far])
+        return Pause(paused.number, self.instruction, view, [one.asked for one in so_far], self.id)
 
     def resume(
         self,
@@ -190,6 +192,8 @@ class Run:
         allow_changed_inputs: bool,
     ) -> tuple[Env, RestorePoint]:
         """All of a resume that can be refused without starting or writing anything."""
+        if isinstance(step, Pause) and step.run_id != self.id:
+            raise InputError(f"this pause is of another run, {step.run_id}")
         chosen = self.step(step.step if isinstance(step, Pause) else step)
         if reason := self.why_not_resumable(chosen):
             raise NotResumable(f"{self.path}: {reason}")
@@ -223,6 +227,7 @@ class Run:
 
     def step(self, number: int | None = None) -> Step:
         """`steps[number]`, by default the last, with an `InputError` if there is none."""
+        expect_argument(number, numbers.Integral | None, "a step is named by its number")
         try:
             return self.steps[-1 if number is None else number]
         except IndexError as error:

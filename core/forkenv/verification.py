@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import attrs
 
-from forkenv.codec import PLAIN, is_numpy
+from forkenv.codec import PLAIN, Codec, is_numpy
 from forkenv.comparison import same
 from forkenv.errors import VerifierError, brief, describe
 from forkenv.structuring import Regex
@@ -79,7 +79,7 @@ class Expectation:
     def compares(self) -> bool:
         return bool(self._wanted())
 
-    def judge(self, value: Any, uncompared: Uncompared) -> Verdict:
+    def judge(self, value: Any, uncompared: Uncompared, codec: Codec) -> Verdict:
         if isinstance(value, Absent):
             return Verdict(False, detail=value.why)
         if isinstance(value, Verdict):
@@ -88,12 +88,13 @@ class Expectation:
             value = value.score
         if not self.compares and uncompared == "verdict":
             return _as_verdict(value)
+        found = f"found {brief(codec.hide(value))}"
         for test, wanted in self._wanted().items():
             if not _TESTS[test](_as_toml(value), wanted):
                 return Verdict(
-                    False, detail=f"expected {test} {brief(wanted)}, found {brief(value)}"
+                    False, detail=f"expected {test} {brief(codec.hide(wanted))}, {found}"
                 )
-        return Verdict(True, detail=f"found {brief(value)}")
+        return Verdict(True, detail=found)
 
     def _wanted(self) -> dict[str, Any]:
         return {test: getattr(self, test) for test in _TESTS if getattr(self, test) is not None}
@@ -155,11 +156,14 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
 class Judge:
     checks: tuple[tuple[str, Verifier, Expectation], ...]
     measures: Mapping[str, Verifier]
+    codec: Codec
 
     def verdicts(self, ending: Ending) -> list[dict[str, Any]]:
         verdicts = []
         for name, verifier, expectation in self.checks:
-            verdict = expectation.judge(_read(name, verifier, ending), verifier.uncompared)
+            verdict = expectation.judge(
+                _read(name, verifier, ending), verifier.uncompared, self.codec
+            )
             verdicts.append({"name": name, **attrs.asdict(verdict)})
         return verdicts
 

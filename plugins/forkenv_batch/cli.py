@@ -13,14 +13,17 @@ from typing import Any
 import attrs
 from tqdm import tqdm
 
-from forkenv import InputError, NotResumable, from_config, list_tasks, load_agent, load_run
+from forkenv import InputError, from_config, list_tasks, load_agent, load_run
 from forkenv.kit import (
+    Reference,
     add_agent_arguments,
     add_manifest_arguments,
-    agent_options_from,
+    agent_from,
+    file_digest,
     load_plugin,
     overrides_from,
     positive,
+    structure,
     suggest,
     write_whole,
 )
@@ -42,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     seeds("--seed", action="extend", nargs="+", type=int, metavar="S", help="exactly these seeds")
     add("--step", type=int, metavar="N", help="MANIFEST is a run: continue it from here, -n times")
+    add("--manifest-dir", metavar="DIR", help="for continuations: where the manifest moved to")
     add("--history", action="store_true", help="give each continuation the earlier turns")
     add("--out", type=Path, metavar="DIR", help="run the same again to finish what is missing")
     add("--engine", default="local", metavar="NAME", help="local (the default) or ray")
@@ -53,26 +57,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    agent, options = agent_from(arguments)
     study = Study(
         source=str(Path(arguments.manifest).absolute()),
         cwd=str(Path.cwd()),
         step=arguments.step,
         history=arguments.history,
         overrides=overrides_from(arguments),
-        agent=arguments.agent,
-        agent_options=agent_options_from(arguments),
+        manifest_dir=arguments.manifest_dir,
+        agent=agent,
+        agent_options=options,
     )
     with contextlib.redirect_stdout(sys.stderr):
-        jobs, manifests = (_fresh if study.step is None else _continuations)(study, arguments)
-    name = f"batch-{slug(Path(study.source).stem)}-{digest([attrs.asdict(study), manifests])[:8]}"
+        jobs, facts = (_fresh if study.step is None else _continuations)(study, arguments)
+    name = f"batch-{slug(Path(study.source).stem)}-{digest(attrs.asdict(study))[:8]}"
     folder = BatchFolder((arguments.out or Path("runs", name)).absolute())
-    with folder.claim(study, manifests):
+    with folder.claim(study, facts | _agent_code(study)):
         done = [job for job in jobs if (kept := folder.outcome(job)) and not kept.error]
         finished = set(map(id, done))
         if missing := [folder.next_attempt(job) for job in jobs if id(job) not in finished]:
             with tqdm(total=len(jobs), initial=len(done), unit="episode", mininterval=0.5) as bar:
                 _play(missing, folder, arguments, bar)
-        summary = summarise([outcome for job in jobs if (outcome := folder.outcome(job))])
+        summary = summarise(folder.outcomes(first=jobs))
         write_whole(folder.path / "summary.json", json.dumps(summary, indent=1).encode())
         write_whole(folder.path / "episodes.csv", as_csv(summary))
     if arguments.json:
@@ -103,27 +109,37 @@ def _fresh(study: Study, arguments: argparse.Namespace) -> tuple[list[Job], dict
     """Every task, condition and the agent pass the preflight before any episode starts."""
     if study.history or Path(study.source, "run.json").exists():
         raise InputError("to continue a run, say from where: forkenv batch RUN --step N -n COUNT")
-    jobs, manifests = [], {}
+    jobs: list[Job] = []
+    facts: dict[str, Any] = {}
     for task in dict.fromkeys(arguments.task or list_tasks(study.source)):
         env = from_config(study.source, task, study.overrides, record=False)
         load_agent(env, study.agent, study.agent_options)
-        manifests[task] = env.manifest
+        facts[f"the manifest of {task}"] = env.manifest
         for condition in (conditions := _conditions(arguments, env.manifest)):
-            from_config(study.source, task, study.overrides, condition=condition, record=False)
+            one = from_config(
+                study.source, task, study.overrides, condition=condition, record=False
+            )
+            facts[f"a file of {task} under {condition}"] = list(one.files.values())
         jobs += _jobs(study, task, _seeds(arguments, env.task.seed), conditions)
-    return jobs, manifests
+    return jobs, facts
 
 
 def _continuations(study: Study, arguments: argparse.Namespace) -> tuple[list[Job], dict[str, Any]]:
     saved = load_run(study.source)
-    if reason := saved.why_not_resumable(saved.step(study.step)):
-        raise NotResumable(f"{saved.path}: {reason}")
-    conditions = (
-        _conditions(arguments, saved.manifest | study.overrides)
-        if arguments.condition
-        else [saved.condition or CONTROL]
-    )
-    return _jobs(study, saved.task_id, _seeds(arguments, 0), conditions), {saved.task_id: saved.id}
+    conditions = [saved.condition or CONTROL]
+    if arguments.condition:
+        conditions = _conditions(arguments, saved.manifest | study.overrides)
+    facts: dict[str, Any] = {"the run": saved.id}
+    for condition in conditions:  # Once for real, so that a step which cannot resume starts none.
+        with study.resume(condition=condition, record=False) as env:
+            load_agent(env, study.agent, study.agent_options)
+            facts[f"a file under {condition}"] = list(env.files.values())
+    return _jobs(study, saved.task_id, _seeds(arguments, 0), conditions), facts
+
+
+def _agent_code(study: Study) -> dict[str, str]:
+    file = structure(study.agent, Reference).file if ":" in (study.agent or "") else None
+    return {"the agent's file": file_digest(file)} if file else {}
 
 
 def _conditions(arguments: argparse.Namespace, manifest: dict[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -41,12 +41,18 @@ class BatchFolder:
         return self.path / "batch.json"
 
     @contextlib.contextmanager
-    def claim(self, study: Study, manifests: Mapping[str, Any]) -> Iterator[None]:
+    def claim(self, study: Study, inputs: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder. A batch may gain tasks, seeds and conditions, but not change."""
+        if (self.path / "run.json").exists():
+            raise InputError(f"{self.path} holds a run. Choose another --out.")
         (self.path / "outcomes").mkdir(mode=0o700, parents=True, exist_ok=True)
         # Digests, because options given on the command line may hold secrets.
-        facts = {k: digest(v) for k, v in attrs.asdict(study).items() if k not in ("cwd", "source")}
-        facts |= {f"the manifest of {task}": digest(data) for task, data in manifests.items()}
+        facts = {
+            k: digest(v)
+            for k, v in attrs.asdict(study).items()
+            if k not in ("cwd", "source", "manifest_dir")
+        }
+        facts |= {name: digest(value) for name, value in inputs.items()}
         with open(self.path / ".lock", "w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -71,6 +77,11 @@ class BatchFolder:
     def outcome(self, job: Job) -> Outcome | None:
         file = self._outcome_file(job)
         return structure(self._read(file), Outcome) if file.exists() else None
+
+    def outcomes(self, first: Iterable[Job]) -> list[Outcome]:
+        """All that the folder holds: these jobs', and then those of earlier commands."""
+        files = [*map(self._outcome_file, first), *sorted(self.path.glob("outcomes/[!.]*.json"))]
+        return [structure(self._read(file), Outcome) for file in dict.fromkeys(files)]
 
     def next_attempt(self, job: Job) -> Job:
         """The job with a run folder that is free. Earlier attempts are kept."""

@@ -22,9 +22,14 @@ class Study:
     cwd: str
     step: int | None = None
     history: bool = False
+    manifest_dir: str | None = None
     overrides: dict[str, Any] = attrs.field(factory=dict)
     agent: str | None = None
     agent_options: dict[str, Any] = attrs.field(factory=dict)
+
+    def resume(self, **options: Any) -> Env:
+        options |= {"overrides": self.overrides, "manifest_dir": self.manifest_dir}
+        return load_run(self.source).resume(self.step, **options)[0]
 
 
 @attrs.frozen(kw_only=True)
@@ -104,8 +109,8 @@ def _recorded_error(job: Job) -> str | None:
 
 def _open(job: Job) -> Env:
     study = job.study
-    common: dict[str, Any] = {"condition": job.condition, "overrides": study.overrides}
+    common: dict[str, Any] = {"condition": job.condition}
     common |= {"out": job.run_dir, "fast_io": True, "record": True}
     if study.step is None:
-        return from_config(study.source, job.task, **common)
-    return load_run(study.source).resume(study.step, **common)[0]
+        return from_config(study.source, job.task, study.overrides, **common)
+    return study.resume(**common)

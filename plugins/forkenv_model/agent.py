@@ -146,7 +146,6 @@ class ModelAgent(Agent):
             message.pop("provider_url", None)  # It may hold a password.
         counts = ("input_tokens", "output_tokens", "cache_read_tokens")
         return {
-            "agent": "model",
             "model": self.model,
             "text": "\n\n".join(filter(None, (response.text for response in responses))),
             "thinking": "\n\n".join(filter(None, (response.thinking for response in responses))),

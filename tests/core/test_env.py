@@ -134,6 +134,6 @@ def test_a_run_is_never_overwritten(make, tmp_path):
 
 
 def test_importing_the_core_loads_nothing_heavy():
-    script = "from forkenv import *; import sys; print(*{name.partition('.')[0] for name in sys.modules})"
+    script = "from forkenv import *; import sys; print(*{n.partition('.')[0] for n in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not [name for name in loaded if name in ("numpy", "PIL") or name.startswith("forkenv_")]

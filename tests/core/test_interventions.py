@@ -184,3 +184,16 @@ def test_a_failing_one_is_an_error(make):
 def test_the_preflight_checks_them(make, keys, message):
     with pytest.raises(InputError, match=rf"interventions\[0\].*{message}"):
         make(table(**keys))
+
+
+def test_a_misspelled_field_or_modality_does_not_pass_for_a_treatment(make, tmp_path):
+    env = make(table(type="set_field", path="vlaue", value=1, name="typo"))
+    assert env.reset()["structured"] == {"value": 0}
+    assert env.finish().never_fired == ["typo"]
+    assert (
+        make(table(type="set_field", path="new", value=1, create=True)).reset()["structured"]["new"]
+        == 1
+    )
+    write(tmp_path / "meddle.py", "def edit(observation): observation['txet'] = ''")
+    with pytest.raises(InterventionError, match='Did you mean "text"'):
+        make(table(type="python", function="meddle:edit")).reset()

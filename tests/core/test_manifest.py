@@ -8,7 +8,7 @@ import pytest
 
 from forkenv import InputError, ManifestError, from_config, list_tasks, load_run, play
 from forkenv.kit import Invalid, structure, unstructure
-from support import write
+from support import EXAMPLES, write
 from support.counter import MANIFEST
 
 CLEAN = dedent(MANIFEST)
@@ -181,3 +181,34 @@ def test_unions_of_classes_are_told_apart_and_blame_the_nearest():
     assert unstructure(built) == shapes
     with pytest.raises(Invalid, match=r"^\[0\].radius: expected a number"):
         structure([{"kind": "ball", "radius": "1"}], list[Box | Ball])
+
+
+def test_two_manifests_keep_their_own_neighbouring_modules(tmp_path):
+    for verdict in (True, False, True):
+        folder = tmp_path / str(verdict)
+        write(folder / "neighbour.py", f"VERDICT = {verdict}")
+        write(folder / "judge.py", "import neighbour\ndef judge(): return neighbour.VERDICT")
+        overrides = {
+            "task": {"verify": [{"type": "python", "function": f"{verdict}/judge.py:judge"}]}
+        }
+        with from_config(write(folder / "task.toml", CLEAN), overrides=overrides) as env:
+            assert play(env).passed is verdict
+
+
+@pytest.mark.parametrize(
+    "secret", ["hunter" * 60, "hunter\\2'\"", "hunter&<2>"], ids=["long", "quoted", "markup"]
+)
+def test_a_secret_that_is_cut_or_escaped_stays_out_of_the_record(monkeypatch, secret):
+    monkeypatch.setenv("PASSWORD", secret)
+    actions = [
+        {"type": "goto", "url": "/join"},
+        {"type": "fill", "id": "email", "text": "${env:PASSWORD}"},
+    ]
+    verify = [{"type": "state", "path": "form.email", "equals": "${env:PASSWORD}"}]
+    with from_config(
+        EXAMPLES / "memory/signup.toml", overrides={"task": {"actions": actions, "verify": verify}}
+    ) as env:
+        assert play(env).passed
+    assert not [path for path in env.run_dir.rglob("*.json*") if b"hunter" in path.read_bytes()]
+    with load_run(env.run_dir).resume()[0] as resumed:
+        assert resumed.proof.level == "verified"

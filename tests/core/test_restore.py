@@ -137,7 +137,7 @@ def test_checkpoints_that_are_dropped_leave_no_files(make, tmp_path):
     folders = []
     for _ in range(20):
         point = env.checkpoint()
-        folders.append(point.point_for(env.plan).saved.folder.path)
+        folders.append(point._point.saved.folder.path)
         assert Path(env.restore(point)["screen"]["path"]).exists()
     del point
     assert [folder.exists() for folder in folders] == [False] * 19 + [True]
@@ -284,3 +284,26 @@ def test_a_hand_off_carries_the_history_through_a_chain(make):
     first_turns = [(0, [], {}), (1, [add(1)], {"agent": "scripted"})]
     assert heard[0] == first_turns
     assert heard[-1] == [*first_turns, (2, [add(5)], {"agent": "second"})]
+
+
+def test_a_start_that_differs_is_not_blamed_on_an_action(make):
+    run = recorded(make, **MODES["replay"])
+    with pytest.raises(RestoreDiverged, match="diverged at step 0"):
+        run.resume(2, overrides={"environment": {"options": {"start": 5}}})
+
+
+def test_arguments_of_the_wrong_kind_are_named(make):
+    run, env = recorded(make), make()
+    env.reset()
+    for mistake in (
+        lambda: env.restore(1),
+        lambda: env.fork("2"),
+        lambda: env.step([], notes="hi"),
+        lambda: env.step([], notes={"usage": 3}),
+        lambda: run.resume("1"),
+        lambda: run.resume(load_run(env.run_dir).pause(step=0)),
+        lambda: play((env, {})),
+    ):
+        with pytest.raises(InputError):
+            mistake()
+    assert env.step([])[3]["step"] == 1

@@ -85,6 +85,7 @@ class SetField(Intervention):
 
     path: Annotated[str, Between(1)]
     value: Any
+    create: bool = False
     on: Seen = "observation"
 
     def requires(self) -> Collection[str]:
@@ -94,11 +95,12 @@ class SetField(Intervention):
         _need(["structured"], observed)
 
     def apply(self, value: Observation, moment: Moment) -> None:
+        path = f"structured.{self.path}"
         try:
-            get_path(value, f"structured.{self.path}".rpartition(".")[0])
+            get_path(value, path.rpartition(".")[0] if self.create else path)
         except LookupError:
             return  # Not there at this step. If it never is, that is reported.
-        set_path(value, f"structured.{self.path}", self.value)
+        set_path(value, path, self.value)
 
 
 @attrs.frozen(kw_only=True)

@@ -30,7 +30,8 @@ class State(Verifier):
         try:
             return get_path(state, self.path)
         except LookupError:
-            return Absent(f'the state has no "{self.path}": {brief(state)}')
+            keys = f"; its keys are {brief(list(state))}" if isinstance(state, dict) else ""
+            return Absent(f'the state has no "{self.path}"{keys}')
 
 
 @attrs.frozen

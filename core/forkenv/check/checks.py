@@ -22,7 +22,11 @@ _VOLATILE = "If the difference is harmless, name it in the volatile hook."
 PROBE_MEND = "Implement the capability, or do not declare it."
 
 CHECKS = (
-    Check(basics.wiring, None, "Mark each hook with @hookimpl, under its exact name."),
+    Check(
+        basics.wiring,
+        None,
+        "Make the module load, and mark each hook with @hookimpl under its exact name.",
+    ),
     Check(basics.capability_hooks, "wiring", "Declare only what the driver's hooks really do."),
     Check(
         basics.requirements,
@@ -32,7 +36,7 @@ CHECKS = (
     Check(
         basics.plays,
         "requirements",
-        "Raise only when the world is broken; refuse an action with ActionResult(ok=False).",
+        "Correct the hook that is named. To refuse an action, return ActionResult(ok=False).",
     ),
     Check(
         basics.observation_types,

@@ -42,6 +42,7 @@ class _Session:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._descriptor = descriptor
+        self._errors: dict[str, str] = {}
         self._blocked_by: dict[str | None, str] = {}
 
     def tell(self, **event: Any) -> None:
@@ -72,11 +73,11 @@ class _Session:
     def in_order(self, lab: Lab) -> Iterator[Check]:
         for check in CHECKS:
             yield check
-            if check.name == "plays" and "plays" not in self._blocked_by:
+            if check.name == "observation_types" and check.name not in self._blocked_by:
                 lab.points  # noqa: B018 - refuses points that the task lacks, before the long part
                 for name in sorted(declared_capabilities(lab.plan.new_driver())):
                     probe = functools.partial(basics.probe, capability=name)
-                    yield Check(probe, "plays", PROBE_MEND, f"probe:{name}")
+                    yield Check(probe, check.name, PROBE_MEND, f"probe:{name}")
 
     def _attempt(self, lab: Lab, check: Check) -> Finding:
         if check.after in self._blocked_by:
@@ -90,6 +91,9 @@ class _Session:
         except AssertionError as failure:
             return Finding(check.name, "fail", f"{failure}\nTo mend: {check.mend}")
         except Exception as error:  # Whatever a driver or a plugin's probe raises is a finding.
+            if (first := self._errors.setdefault(describe(error), check.name)) != check.name:
+                self._blocked_by[check.name] = first
+                return Finding(check.name, "skipped", f"it meets the same error as {first}")
             seen = f"expected no error; saw {describe(error)}{_place(error)}"
             return Finding(check.name, "fail", f"{seen}\nTo mend: {check.mend}")
 

@@ -64,7 +64,7 @@ def add_set_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
-    """`--agent` and its options. Read the options with `agent_options_from`."""
+    """`--agent` and its options. Read them with `agent_from`."""
     group = parser.add_argument_group("agent")
     group.add_argument("--agent", metavar="NAME", help="scripted, random, model or module:callable")
     group.add_argument("--model", metavar="PROVIDER:NAME", help="the model, for --agent model")
@@ -85,10 +85,12 @@ def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
     return overrides
 
 
-def agent_options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+def agent_from(arguments: argparse.Namespace) -> tuple[str | None, dict[str, Any]]:
+    """The agent's name and options, for `load_agent`."""
     named = {"model": arguments.model, "base_url": arguments.base_url}
     given = {key: value for key, value in named.items() if value is not None}
-    return given | _assignments("--agent-option", arguments.agent_option)
+    name = arguments.agent or ("model" if arguments.model else None)
+    return name, given | _assignments("--agent-option", arguments.agent_option)
 
 
 def _assignments(flag: str, lines: list[str]) -> dict[str, Any]:

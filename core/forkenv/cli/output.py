@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,16 @@ def report(result: Result, run_dir: Path | None, as_json: bool, **more: Any) -> 
     return 1 if result.passed is False else 0
 
 
-def only_ours_on_stdout() -> contextlib.AbstractContextManager[Any]:
-    """Send what drivers and agents print to stderr, so that `--json` stays parseable."""
-    return contextlib.redirect_stdout(sys.stderr)
+@contextlib.contextmanager
+def only_ours_on_stdout() -> Iterator[None]:
+    """Send what drivers, agents and their children print to stderr, for the sake of `--json`."""
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(real, 1)
+        os.close(real)

@@ -10,7 +10,7 @@ from forkenv.agents import load_agent, play
 from forkenv.cli.arguments import (
     add_agent_arguments,
     add_set_argument,
-    agent_options_from,
+    agent_from,
     overrides_from,
 )
 from forkenv.cli.output import only_ours_on_stdout, report
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             allow_changed_inputs=arguments.allow_changed_inputs,
         )
         with env:
-            agent = load_agent(env, arguments.agent, agent_options_from(arguments))
+            agent = load_agent(env, *agent_from(arguments))
             env._enter(point, verify=True)
             result = play(env, agent, history=history)
     assert env.proof

@@ -8,7 +8,7 @@ from forkenv.agents import load_agent, play
 from forkenv.cli.arguments import (
     add_agent_arguments,
     add_episode_arguments,
-    agent_options_from,
+    agent_from,
     open_episode,
 )
 from forkenv.cli.output import only_ours_on_stdout, report
@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     with only_ours_on_stdout():
         env, seed = open_episode(arguments)
         with env:
-            agent = load_agent(env, arguments.agent, agent_options_from(arguments))
+            agent = load_agent(env, *agent_from(arguments))
             env.reset(seed)
             result = play(env, agent)
     return report(result, env.run_dir, arguments.json)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from forkenv.errors import InputError, ManifestError
+from forkenv.errors import InputError, ManifestError, expect_argument
 from forkenv.structuring import Invalid, Keys, Located, dotted, structure
 
 T = TypeVar("T")
@@ -63,6 +63,7 @@ class Document:
 
     def with_overrides(self, overrides: Mapping[str, Any] | None) -> Document:
         """Paths in overrides are relative to the working directory."""
+        expect_argument(overrides, Mapping | None, "overrides is a nested dict")
         return self.with_layer(Layer(Path.cwd() / OVERRIDES, overrides)) if overrides else self
 
     def with_options_for(self, driver: str) -> Document:

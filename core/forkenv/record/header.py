@@ -49,7 +49,10 @@ class Header:
 
 def read_header(run_dir: Path) -> Header:
     if not (run_dir / HEADER).exists():
-        raise InputError(f"{run_dir} is not a run folder: it has no {HEADER}")
+        raise InputError(
+            f"{run_dir} is not a run folder: it has no {HEADER}."
+            " For a batch or a folder of runs, use `forkenv view`."
+        )
     try:
         data = json.loads(read_part(run_dir, HEADER))
         version = data["format"]

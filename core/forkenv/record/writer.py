@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from forkenv.codec import PLAIN, Codec
-from forkenv.errors import RecordError
+from forkenv.codec import PLAIN, Codec, Unencodable
+from forkenv.errors import InputError, RecordError, expect_argument
 from forkenv.files import open_private, write_whole
 from forkenv.frame import Frame
 from forkenv.record.checkpoints import Base, write_checkpoint
@@ -23,6 +23,7 @@ from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id,
 from forkenv.record.pictures import PictureWriter
 from forkenv.result import Result
 from forkenv.snapshot import Origin
+from forkenv.structuring import Invalid, structure
 from forkenv.values import PICTURES, Observation
 
 if TYPE_CHECKING:
@@ -40,6 +41,17 @@ class Recording:
     folders: RunFolders
     pictures: bool
     fast_io: bool
+
+
+def check_notes(notes: Mapping[str, Any] | None) -> None:
+    """Refuse, before the step, notes that could not be written or read."""
+    expect_argument(notes, Mapping | None, "notes are a dict")
+    if notes:
+        try:
+            PLAIN.encode(notes)
+            structure({"usage": notes.get("usage", {})}, dict[str, dict[str, int]])
+        except (Unencodable, Invalid) as error:
+            raise InputError(f"invalid notes: {error}") from None
 
 
 class RunWriter:
@@ -141,9 +153,7 @@ class RunWriter:
         try:
             yield
         except OSError as error:
-            raise RecordError(
-                f"cannot write the run in {self.run_dir}: {error}. The steps so far are kept."
-            ) from error
+            raise RecordError(f"cannot write the run in {self.run_dir}: {error}") from error
 
 
 def _tells(key: str, value: Any) -> bool:

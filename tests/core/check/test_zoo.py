@@ -25,8 +25,7 @@ def manifest(tmp_path, driver):
 def test_each_fault_is_caught_first_by_its_own_check(tmp_path, driver, culprit):
     report = check(manifest(tmp_path, driver), timeout_s=3 if driver == "Hangs" else 30)
     failed = [found for found in report.checks if found.status == "fail"]
-    # A probe may meet the same fault a moment earlier.
-    first = next(f for f in failed if f.name == culprit or not f.name.startswith("probe:"))
+    first = failed[0]
     assert (report.passed, first.name) == (False, culprit), failed
     assert all(word in first.detail for word in ("expected", "saw", "To mend")), first.detail
 

@@ -66,7 +66,10 @@ def test_a_batch_refuses_to_mix_studies_and_checks_before_it_starts(tmp_path):
         True,
         False,
     )
-    batch(*STUDY)
+    batch(*STUDY, "--seeds", 2)
+    assert len(batch(*STUDY)[1]["episodes"]) == 4
+    write(tmp_path / "agent.py", "def shop(_): return None")
+    assert "the agent's file changed" in batch(*STUDY)[1]
     status, said = batch(*STUDY, "--agent", "random")
     assert (status, "agent changed" in said) == (2, True)
 
