@@ -71,7 +71,7 @@ def test_a_run_resumes_in_a_new_process():
 
 @pytest.mark.parametrize("task", sorted(p.stem for p in (EXAMPLES / "robot/tasks").iterdir()))
 def test_each_mission_passes_the_check(task):
-    checked = command(
-        "integrate", "check", EXAMPLES / "robot", "--task", task, "--restore-points", 1
-    )
+    # Each of the check's many drivers would start a camera. The resume above compares its pixels.
+    quickly = ["--restore-points", 1, "--set", "environment.options.render_camera=false"]
+    checked = command("integrate", "check", EXAMPLES / "robot", "--task", task, *quickly)
     assert checked.returncode == 0, checked.stdout + checked.stderr
