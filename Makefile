@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 CONTRIB := $(wildcard contrib_drivers/*/pyproject.toml)
 BENCH ?= *
 
-.PHONY: demo setup test quick lint bench
+.PHONY: demo setup test quick soak lint docs bench
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -18,11 +18,17 @@ test: setup lint
 quick: .venv/.all
 	$(BIN)/pytest --numprocesses 2 -m "not slow"
 
+soak: setup
+	CYCLES=50 $(BIN)/pytest --numprocesses 2 -k "leaks_nothing or leak_nothing"
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	PYTHONPATH=tests $(BIN)/python -m support.generate
 
 bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done

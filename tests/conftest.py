@@ -1,6 +1,7 @@
 import signal
 
 import pytest
+
 from support import ROOT
 
 # A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.

@@ -41,5 +41,3 @@ class Checkpoint:
                 " and the set-up must be the same"
             )
         return self._point
-
-    point_for = _point_for  # TEMPORARY

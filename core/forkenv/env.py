@@ -81,10 +81,6 @@ class Env:
         self._closed = False
         self._loose_frames: Scratch | None = None
 
-    @property
-    def plan(self) -> Plan:  # TEMPORARY
-        return self._plan
-
     def reset(self, seed: int | None = None) -> Observation:
         """Start an episode, in a new run. A seed is drawn and recorded if none is given."""
         seed = int.from_bytes(os.urandom(4)) >> 1 if seed is None else operator.index(seed)

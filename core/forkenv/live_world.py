@@ -58,7 +58,7 @@ class LiveWorld:
 
     @property
     def driver(self) -> Any:
-        return self.hooks  # TEMPORARY .instance
+        return self.hooks.instance
 
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""

@@ -155,8 +155,8 @@ class CustomEnv:
 
     def __init__(self, manifest: PathLike, task_id: str | None = None, **options: Any) -> None:
         self.env = from_config(manifest, task_id, **options)
-        driver = self.env.plan.manifest.environment.driver
-        if driver != "cadenza" or "structured" not in self.env.plan.observe:
+        driver = self.env.manifest["environment"]["driver"]
+        if driver != "cadenza" or "structured" not in self.env.modalities:
             raise InputError(
                 f'{manifest}: CustomEnv needs driver = "cadenza", observing "structured"'
             )

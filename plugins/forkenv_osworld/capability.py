@@ -20,7 +20,7 @@ class HasService(Protocol):
 
 
 def service_of(world: World) -> HasService | None:
-    driver = world.driver.instance
+    driver = world.driver
     return driver if isinstance(driver, HasService) else None
 
 

@@ -49,8 +49,13 @@ class Hands:
                 case Scroll(dx, dy):
                     await page.mouse.wheel(dx * _NOTCH_PIXELS, dy * _NOTCH_PIXELS)
                 case Key(key, down):
+                    # As on a real keyboard, "<" comes with Shift unless that is held already.
+                    keys = (
+                        ["shift", key] if key in US_SHIFTED and "shift" not in self._held else [key]
+                    )
                     self._hold(key, down)
-                    await self._key(page, key, down)
+                    for one in keys if down else reversed(keys):
+                        await self._key(page, one, down)
                 case Text(text):
                     for part in filter(None, re.split("(\t)", text)):
                         await (

@@ -42,7 +42,7 @@ def overhead(report):
             EXAMPLES / f"memory/{task}.toml", None, ENDLESS | observed, fast_io=True, record=False
         ) as env:
             env.reset(0)
-            driver, lowered = env.world.driver.instance, env.plan.actions.parse(actions)
+            driver, lowered = env.world.driver, env._plan.actions.parse(actions)
             arguments = [("structured",)] * (task == "market")
 
             def directly(driver=driver, lowered=lowered, arguments=arguments):

@@ -24,7 +24,7 @@ from PIL import Image
 
 from forkenv import Env
 from support.bench import Report, compare, ms, timed
-from support.vm import desktop, world
+from support.vm import desktop
 
 ROUNDS = 7
 FIRST_LINE = (40, 60, 1060, 90)
@@ -32,7 +32,7 @@ UNLIMITED = {"task": {"max_steps": 100_000}}
 
 
 def machine(env):
-    return world(env).driver.instance._vm.machine
+    return env.world.driver._vm.machine
 
 
 def private_mb(env):
@@ -83,7 +83,7 @@ def key_to_image(env, bare):
 
     def polling(capture):
         def work():
-            world(env).play(keys[-1])
+            env.world.play(keys[-1])
             while capture().crop(FIRST_LINE) == before:
                 pass
 
@@ -110,7 +110,7 @@ def starts(report, cold_s, cold_mb, display):
         point, sizes = env.checkpoint(), []
 
         def fork(verify):
-            with Env(env.plan, True, None) as copy:
+            with Env(env._plan, True, None) as copy:
                 seconds = timed(lambda: copy.restore(point, verify=verify))
                 sizes.append(private_mb(copy))
             return seconds

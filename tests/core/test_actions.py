@@ -19,7 +19,7 @@ def events_of(make):
 
     def events_of(action):
         env.step(action)
-        return [event for sent in env.world.driver.instance.received for event in sent.events]
+        return [event for sent in env.world.driver.received for event in sent.events]
 
     return events_of
 

@@ -88,7 +88,7 @@ def test_an_invalid_action_stops_its_whole_batch(make):
     env.reset()
     with pytest.raises(InvalidAction, match="amount: expected a whole number, found 2.9"):
         env.step([add(1), add(2.9)])
-    assert env.world.driver.instance.received == []
+    assert env.world.driver.received == []
     assert env.step(add())[3]["step"] == 1
 
 

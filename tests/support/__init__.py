@@ -14,6 +14,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
+# How often the leak tests start and close a slow backend. `make soak` asks for 50.
+CYCLES = int(os.environ.get("CYCLES", 3))
 
 
 def unavailable(what):

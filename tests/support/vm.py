@@ -33,14 +33,9 @@ def desktop(task="note", overrides=None, *, record=False, out=None, **options):
     return from_config(EXAMPLE, task, overrides, fast_io=True, record=record, out=out)
 
 
-def world(env):
-    """What set-up functions and verifiers are given, to reach inside."""
-    return env.world
-
-
 def run(env, script, timeout=120):
     """The output of shell text that must succeed in the guest."""
-    ran = world(env).execute(script, timeout)
+    ran = env.world.execute(script, timeout)
     assert ran.returncode == 0, ran.failure()
     return ran.stdout
 

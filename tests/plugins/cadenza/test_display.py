@@ -16,7 +16,7 @@ from PIL import ImageGrab
 
 from forkenv import DriverError, from_config, load_run, spawn
 from forkenv_cadenza import ActionCall, GymAdapter, Scene
-from support import EXAMPLES, alive, descendants, eventually, need
+from support import CYCLES, EXAMPLES, alive, descendants, eventually, need
 from support.robot import going
 
 pytestmark = pytest.mark.slow
@@ -130,5 +130,5 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch):
         gc.collect()
         return len(alive(descendants())), threading.active_count(), psutil.Process().num_fds()
 
-    assert held_after_a_run() == held_after_a_run()
+    assert len({held_after_a_run() for _ in range(CYCLES)}) == 1
     assert not list(tmp_path.iterdir())

@@ -234,10 +234,10 @@ def test_limits_and_resources_carry_over(folder):
     assert (made.instruction, made.task.max_steps) == ("Say ${env:HOME}.", 7)
     assert made.task.timeout_s == 45
     wanted = {"size": [1280, 720], "network": True, "cpu": 4, "memory_mb": 8192}
-    assert made.plan.manifest.environment.options_for["modal"] == wanted
-    for driver, options in made.plan.manifest.environment.options_for.items():
+    assert made._plan.manifest.environment.options_for["modal"] == wanted
+    for driver, options in made._plan.manifest.environment.options_for.items():
         structure(options, load_plugin("drivers", driver))  # Each knows what it is told.
-    assert made.plan.side_effects == "the desktop has network access"
+    assert made._plan.side_effects == "the desktop has network access"
 
 
 def test_what_no_driver_supplies_is_named_until_the_user_vouches_for_it(folder):

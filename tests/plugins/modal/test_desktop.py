@@ -135,7 +135,7 @@ def test_modal_is_asked_for_one_encrypted_port_a_time_out_and_no_way_out(sandbox
 
 @pytest.mark.parametrize("knows_it", [True, False])
 def test_vnc_is_on_our_loopback_and_wants_the_password(env, knows_it):
-    driver = env.world.driver.instance
+    driver = env.world.driver
     assert driver.vnc_address[0] == "127.0.0.1"
     password = driver.vnc_password if knows_it else "password"
     # The protocol's DES key has each byte's bits reversed. Three equal keys make 3DES plain DES.

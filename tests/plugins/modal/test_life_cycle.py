@@ -10,7 +10,7 @@ import time
 import pytest
 
 from forkenv import DriverError, RequirementError, SetupError, load_run, spawn
-from support import EXAMPLES, alive, command, eventually, write
+from support import CYCLES, EXAMPLES, alive, command, eventually, write
 
 pytestmark = pytest.mark.slow
 
@@ -60,7 +60,7 @@ def test_options_reach_modal(make, cloud, tmp_path):
     with make(apt=["gimp"], build=["echo built"], mounts=mounts, launch=[], **machine) as env:
         env.reset()
         assert env.world.read_file("data.txt") == b"42"
-        assert env.plan.restore == "off"  # Replay could repeat what it did on the network.
+        assert env._plan.restore == "off"  # Replay could repeat what it did on the network.
     asked = cloud.sandboxes[-1].definition
     assert (asked.resources.milli_cpu, asked.resources.memory_mb) == (2000, 512)
     assert asked.timeout_secs == 900
@@ -157,7 +157,7 @@ def test_starting_and_closing_leaks_nothing(cloud, manifest):
     script = f"""if True:
         import os, tempfile, threading, forkenv
         options = {{"environment": {{"options": {{"vnc": True, "launch": []}}}}}}
-        for _ in range(3):
+        for _ in range({CYCLES}):
             with forkenv.from_config({str(manifest)!r}, None, options, record=False) as env:
                 env.reset()
             threads = [t for t in threading.enumerate() if not t.name.startswith("asyncio_")]
@@ -170,7 +170,7 @@ def test_starting_and_closing_leaks_nothing(cloud, manifest):
     os.mkdir("tmp")
     variables = os.environ | {"TMPDIR": os.path.abspath("tmp")}
     counts = subprocess.check_output([sys.executable, "-c", script], env=variables).splitlines()
-    assert counts[1] == counts[2]
+    assert counts[1] == counts[-1]
     assert not cloud.running()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from forkenv import DriverError, InvalidAction, RequirementError, from_config, load_run
 from forkenv_osworld import service
-from support import EXAMPLES, command, eventually, write
+from support import CYCLES, EXAMPLES, command, eventually, write
 from support.osworld_guest import Guest
 
 pytestmark = pytest.mark.slow
@@ -180,7 +180,8 @@ def test_attaching_and_closing_leaks_nothing(guest):
 
     held()
     first = held()
-    assert all(now <= before for now, before in zip(held(), first, strict=True))
+    *_, last = [held() for _ in range(CYCLES)]
+    assert all(now <= before for now, before in zip(last, first, strict=True))
 
 
 def test_the_example_passes_the_check(guest):

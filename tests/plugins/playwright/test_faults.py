@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, from_config, load_run
-from support import EXAMPLES, alive, descendants, eventually, write
+from support import CYCLES, EXAMPLES, alive, descendants, eventually, write
 from support.browser import Visit, browser_env, need_chromium
 
 need_chromium()
@@ -122,8 +122,8 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch):
         monkeypatch.setenv("TMPDIR", temporary)
         monkeypatch.setattr(tempfile, "tempdir", temporary)
         before = held()
-        cycle()
-        cycle()
+        for _ in range(CYCLES):
+            cycle()
         eventually(lambda: all(now <= was for now, was in zip(held(), before, strict=True)))
         assert not list(Path(temporary).iterdir())
 

@@ -14,7 +14,7 @@ import pytest
 
 from forkenv import DriverError, InvalidAction, load_run, spawn
 from support import command
-from support.vm import EXAMPLE, desktop, desktop_image, run, world
+from support.vm import EXAMPLE, desktop, desktop_image, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -53,7 +53,7 @@ def test_the_example_passes_integrate_check(task, display):
 
 
 def test_the_shell(env):
-    guest = world(env)
+    guest = env.world
     assert run(env, 'sleep 600 & echo "it\'s $PWD"') == "it's /root\n"
     assert guest.execute("kill -9 $$").returncode == 137
     with pytest.raises(TimeoutError):
@@ -86,7 +86,7 @@ def test_500_mixed_characters_arrive_exactly_on_a_loaded_host(env):
         env.step([{"type": "type", "text": "never"}, {"type": "type", "text": "café"}])
     env.step([{"type": "key", "keys": "capslock"}, {"type": "key_down", "keys": "shift"}])
     type_text(env, "aB1!\n")
-    assert world(env).read_file("typed").decode() == text + "aB1!\n"
+    assert env.world.read_file("typed").decode() == text + "aB1!\n"
 
 
 def test_an_application_gets_every_pointer_event_in_order(env):
@@ -166,7 +166,7 @@ def test_large_changes_to_disk_and_memory_are_saved_once_and_then_shared(env):
     first = env.checkpoint()
     run(env, "echo later > after; sync")
     second = env.checkpoint()
-    folders = [point.point_for(env.plan).saved.folder.path for point in (first, second)]
+    folders = [point._point.saved.folder.path for point in (first, second)]
     for name in ("layer-0000", "memory"):
         assert (folders[0] / name).samefile(folders[1] / name)
     assert (folders[1] / "top").stat().st_size < 4 << 20

@@ -14,8 +14,8 @@ import pytest
 
 from forkenv import DriverError, InputError, RequirementError, from_config, load_run
 from forkenv_qemu import cache
-from support import alive, command, descendants, eventually, need, write
-from support.vm import HANG_ON_A_KEY, boot_sector, world
+from support import CYCLES, alive, command, descendants, eventually, need, write
+from support.vm import HANG_ON_A_KEY, boot_sector
 
 pytestmark = pytest.mark.slow
 DISPLAYS = ["screendump", "dbus"]
@@ -54,7 +54,7 @@ def typed(env, text):
 
 
 def text_on_screen(env):
-    dump = world(env).driver.instance._vm.machine.ask("xp /2000hx 0xb8000")
+    dump = env.world.driver._vm.machine.ask("xp /2000hx 0xb8000")
     return "".join(chr(int(cell, 16) & 0xFF) for cell in dump.split() if cell[:2] == "0x").rstrip()
 
 
@@ -139,8 +139,8 @@ def test_the_network_is_off_unless_asked_and_no_socket_has_an_address():
     for network in (False, True):
         with vm(network=network) as env:
             env.reset()
-            assert bool(env.plan.side_effects) == network
-            assert bool(world(env).driver.instance._vm.machine.ask("info network")) == network
+            assert bool(env._plan.side_effects) == network
+            assert bool(env.world.driver._vm.machine.ask("info network")) == network
             assert not any(c.laddr for c in qemus()[0].net_connections("all"))
 
 
@@ -297,4 +297,4 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch, display):
         return len(alive(descendants())), threading.active_count(), me.num_fds(), files
 
     first = live()
-    assert [live() for _ in range(3)] == [first] * 3
+    assert [live() for _ in range(CYCLES)] == [first] * CYCLES

@@ -187,7 +187,7 @@ def test_an_unsettled_frame_is_no_evidence(desktop):
 def test_vnc_is_on_loopback_and_asks_for_its_password(desktop, capsys):
     need("x11vnc")
     env = desktop(vnc=True)
-    driver = env.world.driver.instance
+    driver = env.world.driver
     assert driver.vnc_address[0] == "127.0.0.1" and driver.vnc_password in capsys.readouterr().err
     assert "x11vnc" not in [process.name() for process in descendants()]
     with (
