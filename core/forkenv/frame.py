@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import struct
 import threading
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Small enough that a keystroke copies little, large enough that a full frame needs few calls.
-_BAND_ROWS = 32
+    _Patch = tuple[Image, tuple[int, int]]
+
+# Even a tiny change counts as this many pixels, which bounds how many a frame must undo.
+_LEAST_AREA = 8192
 
 
 class Frame:
@@ -69,19 +72,17 @@ class Frame:
 class FrameBuffer:
     """The latest screen, kept up to date from damaged rectangles, from any thread.
 
-    The screen is held as bands of rows. A `Frame` shares them, and a band is copied only when
-    it is next damaged, so a frame costs what changed and not the whole screen.
+    One image is changed in place, and what each change covered is kept. A `Frame` is a place in
+    that list: it draws itself with one copy, and undoes whatever came after it.
     """
 
     def __init__(self, size: tuple[int, int]) -> None:
         from PIL import Image
 
-        self.size = width, height = size
-        rows = [min(_BAND_ROWS, height - top) for top in range(0, height, _BAND_ROWS)]
-        self._bands = [Image.new("RGB", (width, count)) for count in rows]
-        self._shared: set[int] = set()
-        self._frame: Frame | None = None
+        _keep_freed_frames_mapped()
+        self.size = size
         self._lock = threading.Lock()
+        self._start_from(Image.new("RGB", size))
 
     def update(
         self,
@@ -94,37 +95,46 @@ class FrameBuffer:
         from PIL import Image
 
         x, y, width, height = region
-        rows = memoryview(pixels)
+        patch = Image.new("RGB", (width, height), None)
+        patch.frombytes(pixels, "raw", layout, stride)
         with self._lock:
+            if patch.size == self.size:
+                self._start_from(patch)
+                return
+            if self._covered_area > self.size[0] * self.size[1]:
+                self._start_from(self._image.copy())  # Earlier frames keep the old one.
+            self._covered.append((self._image.crop((x, y, x + width, y + height)), (x, y)))
+            self._covered_area += max(width * height, _LEAST_AREA)
+            self._image.paste(patch, (x, y))
             self._frame = None
-            for index in range(y // _BAND_ROWS, (y + height - 1) // _BAND_ROWS + 1):
-                band, band_top = self._bands[index], index * _BAND_ROWS
-                top, bottom = max(y, band_top), min(y + height, band_top + band.height)
-                part = rows[(top - y) * stride : (bottom - y) * stride]
-                patch = Image.new("RGB", (width, bottom - top), None)
-                patch.frombytes(part, "raw", layout, stride)
-                if patch.size == band.size:
-                    band = patch
-                else:
-                    band = band.copy() if index in self._shared else band
-                    band.paste(patch, (x, top - band_top))
-                self._bands[index] = band
-                self._shared.discard(index)
 
     def frame(self) -> Frame:
         """The screen as it is now; the same object until the next update."""
         with self._lock:
             if self._frame is None:
-                size, bands = self.size, tuple(self._bands)
-                self._shared = set(range(len(bands)))
-                self._frame = Frame(size, lambda: _stack(size, bands))
+                place = self._lock, self._image, self._covered, len(self._covered)
+                self._frame = Frame(self.size, functools.partial(_as_it_was, *place))
             return self._frame
 
+    def _start_from(self, image: Image) -> None:
+        self._image = image
+        self._covered: list[_Patch] = []
+        self._covered_area = 0
+        self._frame: Frame | None = None
 
-def _stack(size: tuple[int, int], bands: tuple[Image, ...]) -> Image:
-    from PIL import Image
 
-    image = Image.new("RGB", size, None)
-    for index, band in enumerate(bands):
-        image.paste(band, (0, index * _BAND_ROWS))
-    return image
+def _as_it_was(lock: threading.Lock, image: Image, covered: list[_Patch], place: int) -> Image:
+    with lock:
+        picture, later = image.copy(), covered[place:]
+    for pixels, corner in reversed(later):
+        picture.paste(pixels, corner)
+    return picture
+
+
+def _keep_freed_frames_mapped() -> None:
+    """glibc returns free memory to the kernel beyond twice the largest block that it has freed.
+
+    Faulting a frame's pages in again costs four times as much as filling them. Freeing one large,
+    untouched block moves that limit to where several frames fit. Elsewhere this does nothing.
+    """
+    bytes(31 << 20)

@@ -54,11 +54,12 @@ def test_a_loop_thread_serves_inside_a_running_loop_and_ends():
 
 
 def test_a_frame_is_untouched_by_later_damage():
-    buffer, expected = FrameBuffer((50, 70)), Image.new("RGB", (50, 70))
+    buffer, expected = FrameBuffer((150, 170)), Image.new("RGB", (150, 170))
+    regions = [(0, 0, 150, 170), (3, 30, 5, 36), (149, 169, 1, 1)] + [
+        (n, n, 40, 9) for n in range(6)
+    ]
     kept = []
-    for shade, (x, y, width, height) in enumerate(
-        [(0, 0, 50, 70), (3, 30, 5, 36), (49, 69, 1, 1)], 1
-    ):
+    for shade, (x, y, width, height) in enumerate(regions * 2, 1):
         stride = width * 4 + 8
         buffer.update(
             (x, y, width, height), bytes([shade, 0, 9, 0]) * (stride // 4 * height), stride
