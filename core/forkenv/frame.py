@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 # Even a tiny change counts as this many pixels, which bounds how many a frame must undo.
 _LEAST_AREA = 8192
+# Two images of one size often lie 16 bytes apart within a page, and AMD processors then copy six
+# times slower. With rows of another length, the distance changes from row to row.
+_MARGIN = 16
 
 
 class Frame:
@@ -102,7 +105,7 @@ class FrameBuffer:
                 self._start_from(patch)
                 return
             if self._covered_area > self.size[0] * self.size[1]:
-                self._start_from(self._image.copy())  # Earlier frames keep the old one.
+                self._start_from(self._image)  # Earlier frames keep the old one.
             self._covered.append((self._image.crop((x, y, x + width, y + height)), (x, y)))
             self._covered_area += max(width * height, _LEAST_AREA)
             self._image.paste(patch, (x, y))
@@ -117,7 +120,7 @@ class FrameBuffer:
             return self._frame
 
     def _start_from(self, image: Image) -> None:
-        self._image = image
+        self._image = image.crop((0, 0, self.size[0] + _MARGIN, self.size[1]))
         self._covered: list[_Patch] = []
         self._covered_area = 0
         self._frame: Frame | None = None
@@ -125,7 +128,7 @@ class FrameBuffer:
 
 def _as_it_was(lock: threading.Lock, image: Image, covered: list[_Patch], place: int) -> Image:
     with lock:
-        picture, later = image.copy(), covered[place:]
+        picture, later = image.crop((0, 0, image.width - _MARGIN, image.height)), covered[place:]
     for pixels, corner in reversed(later):
         picture.paste(pixels, corner)
     return picture
