@@ -85,6 +85,7 @@ class FrameBuffer:
         _keep_freed_frames_mapped()
         self.size = size
         self._lock = threading.Lock()
+        self._frame: Frame | None = None
         self._start_from(Image.new("RGB", size))
 
     def update(
@@ -115,7 +116,7 @@ class FrameBuffer:
         """The screen as it is now; the same object until the next update."""
         with self._lock:
             if self._frame is None:
-                place = self._lock, self._image, self._covered, len(self._covered)
+                place = self._image, self._covered, len(self._covered)
                 self._frame = Frame(self.size, functools.partial(_as_it_was, *place))
             return self._frame
 
@@ -123,13 +124,13 @@ class FrameBuffer:
         self._image = image.crop((0, 0, self.size[0] + _MARGIN, self.size[1]))
         self._covered: list[_Patch] = []
         self._covered_area = 0
-        self._frame: Frame | None = None
+        self._frame = None
 
 
-def _as_it_was(lock: threading.Lock, image: Image, covered: list[_Patch], place: int) -> Image:
-    with lock:
-        picture, later = image.crop((0, 0, image.width - _MARGIN, image.height)), covered[place:]
-    for pixels, corner in reversed(later):
+def _as_it_was(image: Image, covered: list[_Patch], place: int) -> Image:
+    # No lock is needed: a change is listed before it is made, and the list is read after the copy.
+    picture = image.crop((0, 0, image.width - _MARGIN, image.height))
+    for pixels, corner in reversed(covered[place:]):
         picture.paste(pixels, corner)
     return picture
 

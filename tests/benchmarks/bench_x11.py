@@ -16,8 +16,8 @@ import mss
 from PIL import Image, ImageGrab
 from Xlib.display import Display
 
-from forkenv import from_config, spawn
-from support import write
+from forkenv import from_config
+from support import write, xvfb
 from support.bench import Report, compare, ms
 
 SIZE = 1920, 1080
@@ -83,20 +83,7 @@ def measure(name):
     report.print()
 
 
-with tempfile.TemporaryDirectory() as scratch:
+with tempfile.TemporaryDirectory() as scratch, xvfb(*SIZE) as name:
     os.chdir(scratch)
-    words = [
-        "Xvfb",
-        "-displayfd",
-        "1",
-        "-screen",
-        "0",
-        "{}x{}x24".format(*SIZE),
-        "-nolisten",
-        "tcp",
-        "-noreset",
-    ]
-    server = spawn(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    os.environ["DISPLAY"] = f":{server.stdout.readline().strip()}"
-    measure(os.environ["DISPLAY"])
-    server.stop()
+    os.environ["DISPLAY"] = name
+    measure(name)

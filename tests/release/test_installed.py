@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, unavailable, write
+from support import ROOT, write
 
 pytestmark = pytest.mark.slow
 UV = Path(sys.executable).with_name("uv")
@@ -67,15 +67,8 @@ def install(python, *requirements):
 
 
 def python_3_13():
-    found = subprocess.run(
-        [UV, "python", "find", "--no-python-downloads", "3.13"], capture_output=True, text=True
-    )
-    in_pyenv = sorted(Path(sys.base_prefix).parent.glob("3.13*/bin/python"))
-    return (
-        found.stdout.strip()
-        or next(iter(in_pyenv), None)
-        or unavailable("Python 3.13 is not installed")
-    )
+    """uv finds or fetches one by its version, but does not look at those of pyenv."""
+    return next(Path(sys.base_prefix).parent.glob("3.13*/bin/python"), "3.13")
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from forkenv import spawn
+
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 # How often the leak tests start and close a slow backend. `make soak` asks for 50.
@@ -50,6 +52,18 @@ def eventually(condition, timeout=10):
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         time.sleep(0.02)
     return value
+
+
+@contextlib.contextmanager
+def xvfb(width, height):
+    """The name of an X display that belongs to no driver."""
+    need("Xvfb")
+    words = f"Xvfb -displayfd 1 -screen 0 {width}x{height}x24 -nolisten tcp -noreset".split()
+    server = spawn(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+    try:
+        yield f":{server.stdout.readline().strip()}"
+    finally:
+        server.stop()
 
 
 def descendants(pid=None):

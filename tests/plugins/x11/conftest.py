@@ -1,10 +1,9 @@
 import contextlib
-import subprocess
 
 import pytest
 
-from forkenv import from_config, spawn
-from support import need, write
+from forkenv import from_config
+from support import need, write, xvfb
 
 
 @pytest.fixture
@@ -30,19 +29,5 @@ def desktop(tmp_path):
 
 @pytest.fixture
 def display():
-    """An X server that is not the driver's."""
-    need("Xvfb")
-    words = [
-        "Xvfb",
-        "-displayfd",
-        "1",
-        "-screen",
-        "0",
-        "500x300x24",
-        "-nolisten",
-        "tcp",
-        "-noreset",
-    ]
-    server = spawn(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    yield f":{server.stdout.readline().strip()}"
-    server.stop()
+    with xvfb(500, 300) as name:
+        yield name
