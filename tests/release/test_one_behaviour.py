@@ -147,7 +147,7 @@ def application(request, tmp_path_factory):
         if driver == "osworld":
             overrides = stack.enter_context(Guest()).overrides()
         if driver == "qemu":
-            env = vm.desktop()
+            env = vm.desktop(overrides={"task": {"max_steps": None, "timeout_s": None}})
         elif driver == "playwright":
             need_chromium()
             env = browser_env(

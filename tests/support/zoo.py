@@ -160,7 +160,8 @@ class InFile(Sound):
 
     @hookimpl
     def restore(self, directory, workdir):
-        self.file = Path(shutil.copy(directory / "value", workdir))
+        self.file = workdir / "value"
+        self.file.write_text((directory / "value").read_text())
 
 
 SOUND = ["Sound", "Blinking", "Ledger", "InFile"]
