@@ -27,6 +27,7 @@ class Inputs:
         self._pacer = pacer
         self._keyboard = keyboard
         self._virtio = virtio
+        self._has_clicked = False
         self._screen_size = screen_size
 
     def send(self, action: Input) -> ActionResult | None:
@@ -58,6 +59,10 @@ class Inputs:
                         width, height = self._screen_size()
                         yield tablet, [_axis("x", x, width), _axis("y", y, height)]
                     case Button(button, down):
+                        # A window manager that is still passing one click on may lose the next.
+                        if down and self._has_clicked:
+                            self._pacer.await_read()
+                        self._has_clicked = not down
                         yield tablet, [_button(button, down)]
                     case Scroll(dx, dy):
                         yield from _notches(tablet, "wheel-down" if dy > 0 else "wheel-up", dy)

@@ -38,7 +38,7 @@ class Pacer:
     def send(self, device: Device, events: list[dict[str, Any]]) -> None:
         # The guest reads its devices in any order, so one must finish before another starts.
         if device != self._device or self._outstanding + len(events) > _ROOM[device]:
-            self._await_read()
+            self.await_read()
         self._device = device
         self._outstanding += len(events)
         target = {"device": SCREEN} if device in ("tablet", "usb") else {}
@@ -48,7 +48,7 @@ class Pacer:
         """Wait until the guest's kernel has taken all that was sent."""
         self._machine.wait_until(self._is_empty, "the guest hangs: it took no input")
 
-    def _await_read(self) -> None:
+    def await_read(self) -> None:
         if not self._outstanding:
             return
         self.await_delivery()
