@@ -32,6 +32,8 @@ class Screen:
         self._segment: int | None = None
         self._buffer: FrameBuffer | None = None
         connection.root.change_attributes(event_mask=X.StructureNotifyMask)
+        self._announced = True
+        connection.on_event[connection.damage_event] = self._on_damage
         connection.on_event[X.ConfigureNotify] = self._resize
         self._resize(connection.root.get_geometry())
 
@@ -65,10 +67,16 @@ class Screen:
     def close(self) -> None:
         del self._memory  # Now, and not when the garbage collector finds the cycle that holds us.
 
+    def _on_damage(self, event: Any) -> None:
+        self._announced = True
+
     def _collect(self) -> bool:
         # Damage is announced only when it stops being empty, so the events must go first: drained
         # after the subtraction, they could swallow the next announcement.
         self._connection.drain()
+        if not self._announced:
+            return False
+        self._announced = False
         self._connection.display.damage_subtract(self._damage, parts=self._region)
         fresh = self._connection.rectangles(self._region)
         width, height = self.size
