@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forkenv import DriverError, RequirementError, spawn
+from forkenv.kit import python_environment
 from forkenv_cadenza.model import CAMERA
 from forkenv_cadenza.policy import TICK_S
 
@@ -54,8 +55,8 @@ class _Renderer:
     def __init__(self, model: Any, python: str, backend: str, role: str, *view: float) -> None:
         self._role = role
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the child)
-        environment = {k: v for k, v in os.environ.items() if k != "PYOPENGL_PLATFORM"}
-        environment |= {"MUJOCO_GL": backend, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        environment = python_environment() | {"MUJOCO_GL": backend}
+        environment.pop("PYOPENGL_PLATFORM", None)
         compiled = np.empty(mujoco.mj_sizeModel(model), np.uint8)
         mujoco.mj_saveModel(model, None, compiled)
         arguments = map(str, (role, compiled.size, *view))
