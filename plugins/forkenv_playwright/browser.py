@@ -104,8 +104,11 @@ class RunningBrowser:
             session.break_down(_GONE)
 
     def _on_target_created(self, event: dict[str, Any]) -> None:
+        target = event["targetInfo"]
         for session in self._episodes.sessions:
-            session.tabs.on_target_created(event["targetInfo"])
+            session.tabs.on_target_created(target)
+            if target["type"] == "shared_worker":
+                session.traffic.on_shared_worker(target["url"])
 
     def _on_target_destroyed(self, event: dict[str, Any]) -> None:
         for session in self._episodes.sessions:

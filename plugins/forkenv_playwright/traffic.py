@@ -28,6 +28,7 @@ class Traffic:
         self._deadlines: dict[Hashable, float] = {}
         self._begun: set[Hashable] = set()
         self._polls: set[Hashable] = set()
+        self._shared_workers: set[str] = set()
         self._changed = asyncio.Event()
         context.on("request", self._on_request)
         context.on("response", self._on_response)
@@ -65,6 +66,13 @@ class Traffic:
         """Never wait for this endpoint again: the page polls it."""
         self._polls.add(endpoint)
 
+    def on_shared_worker(self, url: str) -> None:
+        """A page hears that a shared worker's script is asked for, but never that it has come."""
+        self._shared_workers.add(url)
+        for thing in list(self._deadlines):
+            if isinstance(thing, Request) and thing.url == url:
+                self.end(thing)
+
     def forget(self, frame: Frame, but: Request | None = None) -> None:
         """The browser says nothing more of the requests of a document that has gone."""
         for thing in list(self._deadlines):
@@ -84,6 +92,8 @@ class Traffic:
     def _on_request(self, request: Request) -> None:
         if request.is_navigation_request() and _is_top(request):
             self.begin(request, bounded=False)
+        elif request.url in self._shared_workers:
+            return
         elif request.resource_type not in ("eventsource", "media", "ping") and (
             _endpoint(request) not in self._polls
         ):

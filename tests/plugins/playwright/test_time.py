@@ -123,3 +123,10 @@ def test_the_real_clock_is_left_alone(web, tmp_path):
         page.click("a")
         assert before - 1 <= page.custom / 1000 <= time.time() + 1
         assert "clock_ms" not in page.state
+
+
+def test_a_shared_workers_script_is_not_waited_for_once_it_has_come(web, tmp_path):
+    web.pages["/w.js"] = 200, {"Content-Type": "text/javascript"}, b"onconnect = () => {}"
+    web.pages["/"] = """<button onclick="new SharedWorker('/w.js')">Start</button>"""
+    with browser_env(tmp_path, url=web.url, patience_s=3600) as env:
+        assert Visit(env).click("button")["ok"]
