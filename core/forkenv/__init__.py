@@ -3,7 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from forkenv.errors import (
+from forkenv.contract.events import Button, Input, Key, Move, Scroll, Text
+from forkenv.contract.frame import Frame
+from forkenv.contract.hookspecs import hookimpl
+from forkenv.contract.values import (
+    ActionResult,
+    CommandResult,
+    EditResponse,
+    Observation,
+    Response,
+    RestoreMode,
+    Setup,
+    Traits,
+    Verdict,
+    Volatile,
+)
+from forkenv.plumbing.errors import (
     AgentError,
     DriverError,
     ForkenvError,
@@ -20,55 +35,40 @@ from forkenv.errors import (
     SetupError,
     VerifierError,
 )
-from forkenv.events import Button, Input, Key, Move, Scroll, Text
-from forkenv.frame import Frame
-from forkenv.hookspecs import hookimpl
-from forkenv.structuring import Between
-from forkenv.values import (
-    ActionResult,
-    CommandResult,
-    EditResponse,
-    Observation,
-    Response,
-    RestoreMode,
-    Setup,
-    Traits,
-    Verdict,
-    Volatile,
-)
+from forkenv.plumbing.structuring import Between
 
 if TYPE_CHECKING:
-    from forkenv.agents import Agent, Briefing, Decision, load_agent, play
-    from forkenv.capabilities import Capability
-    from forkenv.checkpoint import Checkpoint
-    from forkenv.env import Env, GymAnythingEnv, from_config
-    from forkenv.interventions import Intervention, Moment, Veto
+    from forkenv.contract.intervention import Intervention, Moment, Veto
+    from forkenv.contract.result import Result
+    from forkenv.contract.world import World
+    from forkenv.engine.agents import Agent, Briefing, Decision, load_agent, play
+    from forkenv.engine.checkpoint import Checkpoint
+    from forkenv.engine.env import Env, GymAnythingEnv, from_config
+    from forkenv.engine.rebuild import Proof
+    from forkenv.engine.run import Pause, Run, Turn, load_run
     from forkenv.manifest.formats import list_tasks
     from forkenv.manifest.model import Task
-    from forkenv.process import spawn
+    from forkenv.planning.capabilities import Capability
+    from forkenv.planning.judge import Absent, Ending, Verifier
+    from forkenv.plumbing.process import spawn
     from forkenv.record.steps import Step
-    from forkenv.restoration import Proof
-    from forkenv.result import Result
-    from forkenv.run import Pause, Run, Turn, load_run
-    from forkenv.verification import Absent, Ending, Verifier
-    from forkenv.world import World
 
 # The hooks' own vocabulary is above. The engine is imported when it is first asked for.
 _ENGINE = {
-    "agents": ("Agent", "Briefing", "Decision", "load_agent", "play"),
-    "capabilities": ("Capability",),
-    "checkpoint": ("Checkpoint",),
-    "env": ("Env", "GymAnythingEnv", "from_config"),
-    "interventions": ("Intervention", "Moment", "Veto"),
+    "engine.agents": ("Agent", "Briefing", "Decision", "load_agent", "play"),
+    "planning.capabilities": ("Capability",),
+    "engine.checkpoint": ("Checkpoint",),
+    "engine.env": ("Env", "GymAnythingEnv", "from_config"),
+    "contract.intervention": ("Intervention", "Moment", "Veto"),
     "manifest.formats": ("list_tasks",),
     "manifest.model": ("Task",),
-    "process": ("spawn",),
+    "plumbing.process": ("spawn",),
     "record.steps": ("Step",),
-    "restoration": ("Proof",),
-    "result": ("Result",),
-    "run": ("Pause", "Run", "Turn", "load_run"),
-    "verification": ("Absent", "Ending", "Verifier"),
-    "world": ("World",),
+    "engine.rebuild": ("Proof",),
+    "contract.result": ("Result",),
+    "engine.run": ("Pause", "Run", "Turn", "load_run"),
+    "planning.judge": ("Absent", "Ending", "Verifier"),
+    "contract.world": ("World",),
 }
 
 __all__ = [

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from forkenv import RequirementError, from_config
-from forkenv.errors import BrokenPlugin, DuplicatePlugin, MissingExtra, UnknownPlugin
+from forkenv.plumbing.errors import BrokenPlugin, DuplicatePlugin, MissingExtra, UnknownPlugin
 from support import command, write
 
 

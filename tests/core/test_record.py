@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from forkenv import InputError, RecordError, load_run
-from forkenv.codec import PLAIN, Unencodable
+from forkenv.plumbing.codec import PLAIN, Unencodable
 from support import ROOT, command, eventually, write
 from support.counter import add
 

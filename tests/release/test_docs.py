@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 
 from forkenv.check.checks import CHECKS, NEW_PROCESS
-from forkenv.driver import HOOK_PARAMETERS
+from forkenv.planning.driver import HOOK_PARAMETERS
 from support import EXAMPLES, ROOT, generate, write
 
 PAGES = sorted(

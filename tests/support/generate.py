@@ -13,12 +13,12 @@ from pathlib import Path
 import attrs
 
 from forkenv import RequirementError, Traits
-from forkenv.capabilities import find_capability
-from forkenv.hookspecs import DriverHooks
+from forkenv.contract.hookspecs import DriverHooks
 from forkenv.kit import load_plugin, plugin_names
 from forkenv.manifest.formats import read_document
-from forkenv.preflight import driver_factory
-from forkenv.structuring import init_fields
+from forkenv.planning.capabilities import find_capability
+from forkenv.planning.preflight import driver_factory
+from forkenv.plumbing.structuring import init_fields
 from support import ROOT, command, write
 
 # Each driver's page, its world, and options that show it at its fullest.

@@ -7,7 +7,7 @@ from typing import Annotated
 import attrs
 
 from forkenv.actions.input import LongText
-from forkenv.structuring import Between
+from forkenv.plumbing.structuring import Between
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import attrs
 
-from forkenv.structuring import structure
+from forkenv.plumbing.structuring import structure
 
 Point = tuple[int, int]
 Names = str | tuple[str, ...]

@@ -10,9 +10,9 @@ from typing import Annotated
 import attrs
 
 from forkenv.actions.keys import parse_keys
-from forkenv.events import Button, ButtonName, Event, Key, Move, Scroll, Text
-from forkenv.structuring import Between
-from forkenv.values import Pixel
+from forkenv.contract.events import Button, ButtonName, Event, Key, Move, Scroll, Text
+from forkenv.contract.values import Pixel
+from forkenv.plumbing.structuring import Between
 
 LongText = Annotated[str, Between(high=100_000)]
 Notches = Annotated[int, Between(-1000, 1000)]

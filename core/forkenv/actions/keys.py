@@ -6,7 +6,7 @@ import re
 import string
 from collections.abc import Sequence
 
-from forkenv.errors import suggest
+from forkenv.plumbing.errors import suggest
 
 _SPELLINGS = {
     "ctrl": "control ctl controll ctrll controlleft ctrlleft controlr controlright ctrlright",

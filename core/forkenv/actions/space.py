@@ -9,9 +9,9 @@ import attrs
 
 from forkenv.actions import gym_anything
 from forkenv.actions.input import InputAction
-from forkenv.errors import InvalidAction, brief, suggest
-from forkenv.events import Input
-from forkenv.structuring import Invalid, structure, unstructure
+from forkenv.contract.events import Input
+from forkenv.plumbing.errors import InvalidAction, brief, suggest
+from forkenv.plumbing.structuring import Invalid, structure, unstructure
 
 
 @attrs.frozen

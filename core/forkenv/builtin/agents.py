@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 import attrs
 
-from forkenv.agents import Agent, Briefing
-from forkenv.errors import InputError, suggest
+from forkenv.actions.sampling import random_action
+from forkenv.contract.values import Observation
+from forkenv.engine.agents import Agent, Briefing
 from forkenv.manifest.model import Table
-from forkenv.sampling import random_action
-from forkenv.structuring import Between
-from forkenv.values import Observation
+from forkenv.plumbing.errors import InputError, suggest
+from forkenv.plumbing.structuring import Between
 
 
 @attrs.define

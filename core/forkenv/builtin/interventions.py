@@ -13,16 +13,16 @@ from PIL import Image, ImageColor, ImageDraw
 
 from forkenv.actions.keys import parse_keys
 from forkenv.actions.space import ActionSpace
-from forkenv.comparison import same
-from forkenv.errors import InputError, RequirementError, suggest
-from forkenv.frame import Frame
-from forkenv.interventions import Intervention, Moment, Stage, Veto
+from forkenv.contract.frame import Frame
+from forkenv.contract.intervention import Intervention, Moment, Stage, Veto
+from forkenv.contract.values import TEXTS, Observation, Region, Response
 from forkenv.manifest.model import Table
 from forkenv.manifest.tables import key_names
-from forkenv.paths import get_path, set_path
-from forkenv.reference import Reference
-from forkenv.structuring import Between, Regex
-from forkenv.values import TEXTS, Observation, Region, Response
+from forkenv.plumbing.dotted_paths import get_path, set_path
+from forkenv.plumbing.errors import InputError, RequirementError, suggest
+from forkenv.plumbing.reference import Reference
+from forkenv.plumbing.structuring import Between, Regex
+from forkenv.proof.comparison import same
 
 Seen = Literal["observation", "view"]
 Colour = Annotated[str, ImageColor.getrgb]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tomli
 
-from forkenv.errors import ManifestError, brief
 from forkenv.manifest.document import Layer
+from forkenv.plumbing.errors import ManifestError, brief
 
 MAX_BYTES = 4 << 20
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, cast
 
 import attrs
 
-from forkenv.errors import RequirementError, brief
-from forkenv.live_world import LiveWorld
+from forkenv.contract.values import Verdict
+from forkenv.engine.world import LiveWorld
 from forkenv.manifest.model import Seconds, Table
-from forkenv.paths import get_path
-from forkenv.reference import Reference
-from forkenv.values import Verdict
-from forkenv.verification import Absent, Ending, Uncompared, Verifier
+from forkenv.planning.judge import Absent, Ending, Uncompared, Verifier
+from forkenv.plumbing.dotted_paths import get_path
+from forkenv.plumbing.errors import RequirementError, brief
+from forkenv.plumbing.reference import Reference
 
 
 @attrs.frozen

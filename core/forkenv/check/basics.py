@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import attrs
 
-from forkenv.agents import play
 from forkenv.builtin.agents import Scripted
-from forkenv.capabilities import find_capability
 from forkenv.check.lab import Lab, deep_copy, frozen
 from forkenv.check.report import Skip
-from forkenv.comparison import Comparison
-from forkenv.driver import wiring_faults
-from forkenv.env import new_env
-from forkenv.preflight import declared_capabilities, driver_class, driver_factory
-from forkenv.snapshot import Snapshot
+from forkenv.engine.agents import play
+from forkenv.engine.env import new_env
+from forkenv.planning.capabilities import find_capability
+from forkenv.planning.driver import wiring_faults
+from forkenv.planning.preflight import declared_capabilities, driver_class, driver_factory
+from forkenv.proof.comparison import Comparison
+from forkenv.proof.snapshot import Snapshot
 
 
 def wiring(lab: Lab) -> str:

@@ -21,8 +21,9 @@ from forkenv.check.checks import CHECKS, NEW_PROCESS, PROBE_MEND, Check
 from forkenv.check.closing import own_processes
 from forkenv.check.lab import Lab
 from forkenv.check.report import Finding, Request, Skip
-from forkenv.driver import Driver
-from forkenv.errors import (
+from forkenv.planning.driver import Driver
+from forkenv.planning.preflight import declared_capabilities
+from forkenv.plumbing.errors import (
     DuplicatePlugin,
     ForkenvError,
     InputError,
@@ -31,8 +32,7 @@ from forkenv.errors import (
     UnknownPlugin,
     describe,
 )
-from forkenv.preflight import declared_capabilities
-from forkenv.structuring import structure
+from forkenv.plumbing.structuring import structure
 
 # These say nothing about the driver: the check was asked wrongly.
 _BAD_INPUT = (ManifestError, UnknownPlugin, MissingExtra, DuplicatePlugin)

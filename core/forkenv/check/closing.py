@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from forkenv.check.lab import Lab
-from forkenv.live_world import LiveWorld
+from forkenv.engine.world import LiveWorld
 
 _PATIENCE_S = 3
 

@@ -13,19 +13,19 @@ import attrs
 
 from forkenv.actions.common import Done
 from forkenv.check.report import Request, Skip
-from forkenv.codec import PLAIN
-from forkenv.driver import Driver
-from forkenv.errors import InputError
-from forkenv.files import tree_digests
-from forkenv.frame import Frame
-from forkenv.live_world import LiveWorld
+from forkenv.contract.frame import Frame
+from forkenv.contract.values import Observation
+from forkenv.engine.rebuild import await_match
+from forkenv.engine.world import LiveWorld
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
-from forkenv.plan import Plan
-from forkenv.preflight import preflight
-from forkenv.restoration import await_match
-from forkenv.snapshot import Saved, Snapshot
-from forkenv.values import Observation
+from forkenv.planning.driver import Driver
+from forkenv.planning.plan import Plan
+from forkenv.planning.preflight import preflight
+from forkenv.plumbing.codec import PLAIN
+from forkenv.plumbing.errors import InputError
+from forkenv.plumbing.files import tree_digests
+from forkenv.proof.snapshot import Saved, Snapshot
 
 
 @attrs.frozen

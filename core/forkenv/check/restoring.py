@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from forkenv.check.lab import Lab, Seen
 from forkenv.check.report import Skip
-from forkenv.env import new_env
-from forkenv.live_world import LiveWorld
-from forkenv.resuming import point_at
-from forkenv.run import load_run
+from forkenv.engine.env import new_env
+from forkenv.engine.resume import point_at
+from forkenv.engine.run import load_run
+from forkenv.engine.world import LiveWorld
 
 
 @contextlib.contextmanager

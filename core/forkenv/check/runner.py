@@ -19,10 +19,10 @@ import attrs
 
 from forkenv.check.checks import CHECKS, NEW_PROCESS
 from forkenv.check.report import Finding, Report, Request
-from forkenv.codec import PLAIN
-from forkenv.errors import InputError
-from forkenv.process import Scratch, spawn
-from forkenv.survey import python_environment
+from forkenv.planning.survey import python_environment
+from forkenv.plumbing.codec import PLAIN
+from forkenv.plumbing.errors import InputError
+from forkenv.plumbing.process import Scratch, spawn
 
 DEFAULT_TIMEOUT_S = 30.0
 # Starting a world, as when a VM boots, may take this many times longer than any other hook.

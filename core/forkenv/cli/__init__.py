@@ -14,8 +14,8 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from forkenv.errors import ForkenvError, PluginError, suggest
-from forkenv.plugins import load_plugin, plugin_names
+from forkenv.plumbing.errors import ForkenvError, PluginError, suggest
+from forkenv.plumbing.plugins import load_plugin, plugin_names
 
 _INTERRUPTED = 130
 

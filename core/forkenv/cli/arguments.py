@@ -8,8 +8,8 @@ from typing import Any
 
 import tomli
 
-from forkenv.env import Env, from_config
-from forkenv.errors import InputError
+from forkenv.engine.env import Env, from_config
+from forkenv.plumbing.errors import InputError
 
 
 def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:

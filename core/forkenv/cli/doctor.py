@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 
 from forkenv.cli.output import table
-from forkenv.survey import survey_drivers
+from forkenv.planning.survey import survey_drivers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

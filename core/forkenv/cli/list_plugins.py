@@ -8,8 +8,8 @@ import json
 import attrs
 
 from forkenv.cli.output import table
-from forkenv.plugins import plugin_names
-from forkenv.survey import survey_drivers
+from forkenv.planning.survey import survey_drivers
+from forkenv.plumbing.plugins import plugin_names
 
 _KINDS = ("agents", "interventions", "verifiers", "formats", "engines", "capabilities")
 

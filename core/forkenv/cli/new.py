@@ -8,8 +8,8 @@ import string
 from importlib import resources
 from pathlib import Path
 
-from forkenv.errors import InputError
-from forkenv.plugins import plugin_names
+from forkenv.plumbing.errors import InputError
+from forkenv.plumbing.plugins import plugin_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,9 +14,9 @@ from typing import Any
 
 import attrs
 
-from forkenv.codec import is_numpy
-from forkenv.errors import brief
-from forkenv.result import Result
+from forkenv.contract.result import Result
+from forkenv.plumbing.codec import is_numpy
+from forkenv.plumbing.errors import brief
 
 
 def printable(text: object) -> str:

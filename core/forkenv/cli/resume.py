@@ -6,7 +6,6 @@ import argparse
 
 import attrs
 
-from forkenv.agents import load_agent, play
 from forkenv.cli.arguments import (
     add_agent_arguments,
     add_set_argument,
@@ -14,7 +13,8 @@ from forkenv.cli.arguments import (
     overrides_from,
 )
 from forkenv.cli.output import only_ours_on_stdout, report
-from forkenv.run import load_run
+from forkenv.engine.agents import load_agent, play
+from forkenv.engine.run import load_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from forkenv.agents import load_agent, play
 from forkenv.cli.arguments import (
     add_agent_arguments,
     add_episode_arguments,
@@ -12,6 +11,7 @@ from forkenv.cli.arguments import (
     open_episode,
 )
 from forkenv.cli.output import only_ours_on_stdout, report
+from forkenv.engine.agents import load_agent, play
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

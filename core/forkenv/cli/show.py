@@ -10,9 +10,9 @@ from typing import Any
 import attrs
 
 from forkenv.cli.output import action_text, jsonable, printable, result_text, table
-from forkenv.errors import RecordError
+from forkenv.engine.run import Run, load_run
+from forkenv.plumbing.errors import RecordError
 from forkenv.record.steps import Step
-from forkenv.run import Run, load_run
 
 _FIELDS = ("asked", "executed", "results", "reward", "reason", "fired", "settled", "state", "notes")
 

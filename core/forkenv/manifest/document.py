@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import attrs
 
-from forkenv.errors import InputError, ManifestError, expect_argument
-from forkenv.structuring import Invalid, Keys, Located, dotted, structure
+from forkenv.plumbing.errors import InputError, ManifestError, expect_argument
+from forkenv.plumbing.structuring import Invalid, Keys, Located, dotted, structure
 
 T = TypeVar("T")
 

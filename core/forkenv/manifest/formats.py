@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from forkenv.errors import ManifestError, PluginError, suggest
 from forkenv.manifest.document import Document, Layer
-from forkenv.plugins import load_plugin, plugin_names
+from forkenv.plumbing.errors import ManifestError, PluginError, suggest
+from forkenv.plumbing.plugins import load_plugin, plugin_names
 
 
 class TaskFormat(Protocol):

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 import attrs
 
-from forkenv.reference import Reference
-from forkenv.structuring import Between
-from forkenv.values import RestoreMode, Volatile
+from forkenv.contract.values import RestoreMode, Volatile
+from forkenv.plumbing.reference import Reference
+from forkenv.plumbing.structuring import Between
 
 Table = dict[str, Any]
 Seconds = Annotated[float, Between(0.001, 1e7)]

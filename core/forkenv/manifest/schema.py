@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import attrs
 
-from forkenv.errors import PluginError
-from forkenv.interventions import Schedule
+from forkenv.contract.intervention import Schedule
 from forkenv.manifest.model import Manifest
-from forkenv.plugins import load_plugin, plugin_names
-from forkenv.schema import Schema, json_schema
-from forkenv.verification import Expectation, Measure
+from forkenv.planning.judge import Expectation, Measure
+from forkenv.plumbing.errors import PluginError
+from forkenv.plumbing.json_schema import Schema, json_schema
+from forkenv.plumbing.plugins import load_plugin, plugin_names
 
 
 @attrs.frozen

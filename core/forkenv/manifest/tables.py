@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import attrs
 
-from forkenv.errors import BrokenPlugin, InputError, ManifestError, describe, suggest
 from forkenv.manifest.document import Document
-from forkenv.plugins import load_plugin
-from forkenv.structuring import Keys, init_fields
+from forkenv.plumbing.errors import BrokenPlugin, InputError, ManifestError, describe, suggest
+from forkenv.plumbing.plugins import load_plugin
+from forkenv.plumbing.structuring import Keys, init_fields
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import attrs
 
-from forkenv.codec import PLAIN, Codec
-from forkenv.errors import RecordError
-from forkenv.files import link_tree, sha256, tree_digests, write_whole
+from forkenv.plumbing.codec import PLAIN, Codec
+from forkenv.plumbing.errors import RecordError
+from forkenv.plumbing.files import link_tree, sha256, tree_digests, write_whole
+from forkenv.proof.snapshot import Played, ResponseEdit, Saved, new_saved_folder
 from forkenv.record.layout import CHECKPOINTS, checkpoint_name, dump, inside, read_part
-from forkenv.snapshot import Played, ResponseEdit, Saved, new_saved_folder
 
 
 @attrs.frozen

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from forkenv.errors import InputError, RecordError
+from forkenv.contract.values import RestoreMode
+from forkenv.plumbing.errors import InputError, RecordError
+from forkenv.plumbing.structuring import structure
 from forkenv.record.layout import FORMAT, HEADER, read_part
-from forkenv.structuring import structure
-from forkenv.values import RestoreMode
 
 
 @attrs.frozen

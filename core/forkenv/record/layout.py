@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from forkenv.errors import InputError, RecordError
-from forkenv.files import write_whole
+from forkenv.plumbing.errors import InputError, RecordError
+from forkenv.plumbing.files import write_whole
 
 FORMAT = 1
 HEADER = "run.json"

@@ -14,10 +14,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from forkenv.codec import array_from_bytes, array_to_bytes
-from forkenv.errors import RecordError, describe
-from forkenv.files import open_private, sha256, write_whole
-from forkenv.frame import Frame
+from forkenv.contract.frame import Frame
+from forkenv.plumbing.codec import array_from_bytes, array_to_bytes
+from forkenv.plumbing.errors import RecordError, describe
+from forkenv.plumbing.files import open_private, sha256, write_whole
 from forkenv.record.layout import FRAME_INDEX, FRAMES, inside, read_part
 
 _QUEUED = 8

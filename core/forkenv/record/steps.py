@@ -12,13 +12,13 @@ from typing import Any, BinaryIO, overload
 
 import attrs
 
-from forkenv.codec import PLAIN, Codec
-from forkenv.errors import RecordError
-from forkenv.observation import with_edits
+from forkenv.contract.observation import with_edits
+from forkenv.contract.values import PICTURES, Observation
+from forkenv.plumbing.codec import PLAIN, Codec
+from forkenv.plumbing.errors import RecordError
+from forkenv.proof.snapshot import Snapshot
 from forkenv.record.layout import STEPS, inside, unseal
 from forkenv.record.pictures import PictureReader
-from forkenv.snapshot import Snapshot
-from forkenv.values import PICTURES, Observation
 
 
 class RecordedScreen(Mapping[str, Any]):

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from forkenv.codec import PLAIN, Codec, Unencodable
-from forkenv.errors import InputError, RecordError, expect_argument
-from forkenv.files import open_private, write_whole
-from forkenv.frame import Frame
+from forkenv.contract.frame import Frame
+from forkenv.contract.result import Result
+from forkenv.contract.values import PICTURES, Observation
+from forkenv.plumbing.codec import PLAIN, Codec, Unencodable
+from forkenv.plumbing.errors import InputError, RecordError, expect_argument
+from forkenv.plumbing.files import open_private, write_whole
+from forkenv.plumbing.structuring import Invalid, structure
+from forkenv.proof.snapshot import Origin
 from forkenv.record.checkpoints import Base, write_checkpoint
 from forkenv.record.header import Header, Parent
 from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id, seal
 from forkenv.record.pictures import PictureWriter
-from forkenv.result import Result
-from forkenv.snapshot import Origin
-from forkenv.structuring import Invalid, structure
-from forkenv.values import PICTURES, Observation
 
 if TYPE_CHECKING:
-    from forkenv.plan import Plan
+    from forkenv.planning.plan import Plan
 
 # Unless told otherwise, a run spends about this much on checkpoints for each step.
 _CHECKPOINT_BYTES_A_STEP = 128 << 10

@@ -1,0 +1,89 @@
+"""What an intervention is, and when one is due."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
+
+import attrs
+
+from forkenv.plumbing.structuring import Between
+
+Stage = Literal["observation", "view", "action", "response"]
+StepNumber = Annotated[int, Between(0)]
+
+
+@attrs.frozen
+class Veto:
+    """Returned for an action that must not happen. The agent is told `reason`."""
+
+    reason: str = "the action was blocked"
+
+
+@attrs.frozen
+class Moment:
+    """When an intervention is called. Keep what it must remember in `memory`: that is saved."""
+
+    step: int
+    seed: int
+    times_fired: int
+    memory: dict[str, Any]
+
+
+class Intervention(abc.ABC):
+    """An attrs class under `forkenv.interventions`, whose fields are its table's keys.
+
+    `on` says what `apply` is given:
+
+    - "observation" (for the agent) or "view" (for an observer): a dict of modalities, with the
+      screen as a `Frame`. Put back a `Frame` or a PIL image.
+    - "action": one action as a dict. Return a dict, a list of them, or a `Veto`.
+    - "response": a `Response`. Return another.
+
+    The value is a copy. Edit it in place or return a new one: any change counts as firing.
+    """
+
+    on: Stage
+
+    def requires(self) -> Collection[str]:
+        """The capabilities that it needs. One on "response" needs `navigation_response` anyway."""
+        return ()
+
+    def preflight(self, actions: Mapping[str, type], observed: Collection[str]) -> None:  # noqa: B027
+        """Raise `InputError` if it could never fire with these actions and modalities."""
+
+    @abc.abstractmethod
+    def apply(self, value: Any, moment: Moment) -> Any: ...
+
+
+@attrs.frozen
+class StepRange:
+    first: StepNumber = 0
+    last: StepNumber | None = None
+    every: Annotated[int, Between(1)] = 1
+
+    def __contains__(self, step: int) -> bool:
+        within = self.first <= step and (self.last is None or step <= self.last)
+        return within and (step - self.first) % self.every == 0
+
+
+@attrs.frozen
+class Schedule:
+    """The keys that every intervention's table may have."""
+
+    name: str | None = None
+    steps: StepNumber | tuple[StepNumber, ...] | StepRange = StepRange()
+    order: int = 0
+    max_times: Annotated[int, Between(1)] | None = None
+
+    def is_due(self, step: int, times_fired: int) -> bool:
+        selected = step == self.steps if isinstance(self.steps, int) else step in self.steps
+        return selected and (self.max_times is None or times_fired < self.max_times)
+
+
+@attrs.frozen
+class Scheduled:
+    name: str
+    intervention: Intervention
+    schedule: Schedule

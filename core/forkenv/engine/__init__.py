@@ -1,0 +1,1 @@
+"""Running episodes: the environment, the step loop, restoring and playing."""

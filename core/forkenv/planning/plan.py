@@ -1,0 +1,93 @@
+"""A task that passed the preflight: every name resolved and every default filled in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from forkenv.actions.space import ActionSpace
+from forkenv.contract.intervention import Scheduled
+from forkenv.contract.values import RestoreMode
+from forkenv.manifest.document import Document
+from forkenv.manifest.model import Manifest
+from forkenv.planning.driver import Driver
+from forkenv.planning.judge import Judge
+from forkenv.plumbing.files import file_digest, sha256, tree_digests
+from forkenv.plumbing.reference import Reference
+from forkenv.plumbing.structuring import init_fields, unstructure
+from forkenv.record.layout import is_run_folder
+
+
+@attrs.frozen(eq=False, slots=False)
+class Plan:
+    document: Document
+    manifest: Manifest
+    condition: str | None
+    new_driver: Callable[[], Driver]
+    capabilities: frozenset[str]
+    modalities: tuple[str, ...]
+    observe: tuple[str, ...]
+    actions: ActionSpace
+    restore: RestoreMode
+    inspect_only: str | None
+    """Why runs cannot be restored, under `restore = "off"`."""
+    side_effects: str | None
+    checkpoint_every: int | None
+    judge: Judge
+    interventions: tuple[Scheduled, ...]
+    world_files: tuple[Path, ...]
+    """The files and folders outside a run from which its world is made."""
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, str]:
+        return {str(path): input_digest(path) for path in self.world_files if path.exists()}
+
+    @property
+    def files(self) -> dict[Path, str]:
+        """The outside inputs, and the files of the verifiers and interventions."""
+        named = files_named_by([self.judge.checks, self.judge.measures, self.interventions])
+        return {path: input_digest(path) for path in (*self.world_files, *named) if path.exists()}
+
+    @functools.cached_property
+    def setup_key(self) -> str:
+        steps = self.manifest.task.setup
+        digests = [input_digest(path) for path in files_named_by(steps)]
+        return sha256(repr((unstructure(steps), digests)).encode())
+
+    @functools.cached_property
+    def world_key(self) -> tuple[Any, ...]:
+        """Equal for plans whose checkpoints fit each other."""
+        environment = self.manifest.environment
+        options = environment.options_for.get(environment.driver, {}) | environment.options
+        return environment.driver, options, self.restore, self.manifest.task.setup
+
+
+def input_digest(path: Path) -> str:
+    if not path.is_dir():
+        return file_digest(path) if path.is_file() else "not a regular file"
+
+    def is_by_product(folder: Path) -> bool:
+        return folder.name in ("__pycache__", ".git") or is_run_folder(folder)
+
+    return sha256(repr(tree_digests(path, skip=is_by_product)).encode())
+
+
+def files_named_by(value: Any) -> Iterator[Path]:
+    """Every path in structured options, and the source of every reference."""
+    if isinstance(value, Reference):
+        value = value.file
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict):
+        yield from files_named_by(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from files_named_by(item)
+    else:
+        for field in init_fields(type(value)):
+            if field.metadata.get("outside_input", True):
+                yield from files_named_by(getattr(value, field.name))

@@ -1,0 +1,1 @@
+"""What is known of a step, and how two worlds are compared."""
