@@ -3,85 +3,136 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from forkenv.contract.events import Button, Input, Key, Move, Scroll, Text
-from forkenv.contract.frame import Frame
-from forkenv.contract.hookspecs import hookimpl
-from forkenv.contract.values import (
-    ActionResult,
-    CommandResult,
-    EditResponse,
-    Observation,
-    Response,
-    RestoreMode,
-    Setup,
-    Traits,
-    Verdict,
-    Volatile,
-)
-from forkenv.plumbing.errors import (
-    AgentError,
-    DriverError,
-    ForkenvError,
-    InputError,
-    InterventionError,
-    InvalidAction,
-    ManifestError,
-    NotResumable,
-    NotRunning,
-    PluginError,
-    RecordError,
-    RequirementError,
-    RestoreDiverged,
-    SetupError,
-    VerifierError,
-)
-from forkenv.plumbing.structuring import Between
+from forkenv import _moved
+from forkenv.plumbing.exports import lazy_names
 
 if TYPE_CHECKING:
+    from forkenv.contract.agent import Agent, AgentFlag, Briefing, Decision, Turn
+    from forkenv.contract.capability import Capability, ProbedWorld
+    from forkenv.contract.events import Button, Input, Key, Move, Scroll, Text
+    from forkenv.contract.frame import Frame
+    from forkenv.contract.hookspecs import hookimpl
     from forkenv.contract.intervention import Intervention, Moment, Veto
     from forkenv.contract.result import Result
+    from forkenv.contract.sink import Acting, Beginning, Sink, StepRecord
+    from forkenv.contract.task import Task
+    from forkenv.contract.values import (
+        ActionResult,
+        CommandResult,
+        Covered,
+        EditResponse,
+        Observation,
+        Response,
+        RestoreMode,
+        Settling,
+        Setup,
+        Traits,
+        Verdict,
+        Volatile,
+    )
+    from forkenv.contract.verifier import Absent, Ending, Verifier
     from forkenv.contract.world import World
-    from forkenv.engine.agents import Agent, Briefing, Decision, load_agent, play
+    from forkenv.engine.agents import load_agent, play
     from forkenv.engine.checkpoint import Checkpoint
     from forkenv.engine.env import Env, GymAnythingEnv, from_config
-    from forkenv.engine.rebuild import Proof
-    from forkenv.engine.run import Pause, Run, Turn, load_run
+    from forkenv.engine.run import Run, load_run
     from forkenv.manifest.formats import list_tasks
-    from forkenv.manifest.model import Task
-    from forkenv.planning.capabilities import Capability
-    from forkenv.planning.judge import Absent, Ending, Verifier
+    from forkenv.plumbing.codec import Unreadable
+    from forkenv.plumbing.errors import (
+        AgentError,
+        DriverError,
+        ForkenvError,
+        InputError,
+        InterventionError,
+        InvalidAction,
+        ManifestError,
+        NotResumable,
+        NotRunning,
+        PluginError,
+        RecordError,
+        RequirementError,
+        RestoreDiverged,
+        SetupError,
+        VerifierError,
+    )
     from forkenv.plumbing.process import spawn
+    from forkenv.plumbing.structuring import Between
+    from forkenv.proof.proof import Proof
+    from forkenv.record.reader import Pause
     from forkenv.record.steps import Step
 
-# The hooks' own vocabulary is above. The engine is imported when it is first asked for.
-_ENGINE = {
-    "engine.agents": ("Agent", "Briefing", "Decision", "load_agent", "play"),
-    "planning.capabilities": ("Capability",),
+# Each name is imported when it is first asked for, so that a driver does not load the engine.
+_HOMES = {
+    "contract.agent": ("Agent", "AgentFlag", "Briefing", "Decision", "Turn"),
+    "contract.capability": ("Capability", "ProbedWorld"),
+    "contract.events": ("Button", "Input", "Key", "Move", "Scroll", "Text"),
+    "contract.frame": ("Frame",),
+    "contract.hookspecs": ("hookimpl",),
+    "contract.intervention": ("Intervention", "Moment", "Veto"),
+    "contract.result": ("Result",),
+    "contract.sink": ("Acting", "Beginning", "Sink", "StepRecord"),
+    "contract.task": ("Task",),
+    "contract.values": (
+        "ActionResult",
+        "CommandResult",
+        "Covered",
+        "EditResponse",
+        "Observation",
+        "Response",
+        "RestoreMode",
+        "Settling",
+        "Setup",
+        "Traits",
+        "Verdict",
+        "Volatile",
+    ),
+    "contract.verifier": ("Absent", "Ending", "Verifier"),
+    "contract.world": ("World",),
+    "engine.agents": ("load_agent", "play"),
     "engine.checkpoint": ("Checkpoint",),
     "engine.env": ("Env", "GymAnythingEnv", "from_config"),
-    "contract.intervention": ("Intervention", "Moment", "Veto"),
+    "engine.run": ("Run", "load_run"),
     "manifest.formats": ("list_tasks",),
-    "manifest.model": ("Task",),
+    "plumbing.codec": ("Unreadable",),
+    "plumbing.errors": (
+        "AgentError",
+        "DriverError",
+        "ForkenvError",
+        "InputError",
+        "InterventionError",
+        "InvalidAction",
+        "ManifestError",
+        "NotResumable",
+        "NotRunning",
+        "PluginError",
+        "RecordError",
+        "RequirementError",
+        "RestoreDiverged",
+        "SetupError",
+        "VerifierError",
+    ),
     "plumbing.process": ("spawn",),
+    "plumbing.structuring": ("Between",),
+    "proof.proof": ("Proof",),
+    "record.reader": ("Pause",),
     "record.steps": ("Step",),
-    "engine.rebuild": ("Proof",),
-    "contract.result": ("Result",),
-    "engine.run": ("Pause", "Run", "Turn", "load_run"),
-    "planning.judge": ("Absent", "Ending", "Verifier"),
-    "contract.world": ("World",),
 }
 
 __all__ = [
     "Absent",
+    "Acting",
     "ActionResult",
     "Agent",
     "AgentError",
+    "AgentFlag",
+    "Beginning",
     "Between",
     "Briefing",
     "Button",
     "Capability",
     "Checkpoint",
     "CommandResult",
+    "Covered",
     "Decision",
     "DriverError",
     "EditResponse",
@@ -104,6 +155,7 @@ __all__ = [
     "Observation",
     "Pause",
     "PluginError",
+    "ProbedWorld",
     "Proof",
     "RecordError",
     "RequirementError",
@@ -113,13 +165,17 @@ __all__ = [
     "Result",
     "Run",
     "Scroll",
+    "Settling",
     "Setup",
     "SetupError",
+    "Sink",
     "Step",
+    "StepRecord",
     "Task",
     "Text",
     "Traits",
     "Turn",
+    "Unreadable",
     "Verdict",
     "Verifier",
     "VerifierError",
@@ -135,6 +191,9 @@ __all__ = [
     "spawn",
 ]
 
+_moved.install()
+_find = lazy_names(__name__, _HOMES)
+
 
 def __dir__() -> list[str]:
     return __all__
@@ -143,7 +202,6 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
 
     def __getattr__(name: str) -> object:
-        for module, names in _ENGINE.items():
-            if name in names:
-                return getattr(importlib.import_module(f"forkenv.{module}"), name)
-        raise AttributeError(f"module 'forkenv' has no attribute {name!r}")
+        if name in _moved.MOVED:
+            return importlib.import_module(f"forkenv.{name}")
+        return _find(name)

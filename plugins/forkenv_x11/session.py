@@ -62,6 +62,7 @@ class Session:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=home,
+                mark=False,  # The supervisor ends the desktop's programs, and politely.
                 env=os.environ | {"DISPLAY": display} if display else fresh,
                 pass_fds=[viewers.fileno()] if viewers else [],
             )

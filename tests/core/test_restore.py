@@ -299,7 +299,7 @@ def test_arguments_of_the_wrong_kind_are_named(make):
         lambda: env.restore(1),
         lambda: env.fork("2"),
         lambda: env.step([], notes="hi"),
-        lambda: env.step([], notes={"usage": 3}),
+        lambda: env.step([], notes={"usage": object()}),
         lambda: run.resume("1"),
         lambda: run.resume(load_run(env.run_dir).pause(step=0)),
         lambda: play((env, {})),

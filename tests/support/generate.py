@@ -4,6 +4,7 @@
 """
 
 import argparse
+import collections
 import importlib
 import inspect
 import re
@@ -17,7 +18,7 @@ from forkenv.contract.hookspecs import DriverHooks
 from forkenv.kit import load_plugin, plugin_names
 from forkenv.manifest.formats import read_document
 from forkenv.planning.capabilities import find_capability
-from forkenv.planning.preflight import driver_factory
+from forkenv.planning.offer import driver_factory
 from forkenv.plumbing.structuring import init_fields
 from support import ROOT, command, write
 
@@ -59,11 +60,14 @@ def driver_table(docs=""):
 
 
 def abilities(driver):
-    has, traits = sorted(driver.call("capabilities")), driver.call("traits") or Traits()
+    has, traits = (
+        sorted(driver.call("capabilities")),
+        driver.call("traits", machine="local") or Traits(),
+    )
     usual = [find_capability(name).modalities[0] for name in has if name.endswith("_observation")]
     takes = [name.removesuffix("_action") for name in has if name.endswith("_action")]
     takes += ["its own actions"] * (
-        not takes or bool(set(driver.call("actions") or ()) - {"wait", "done"})
+        not takes or bool(set(driver.call("actions", observe=None) or ()) - {"wait", "done"})
     )
     rest = [name for name in has if not name.endswith(("_observation", "_action", "_restore"))]
     if "snapshot_restore" in has:
@@ -71,7 +75,7 @@ def abilities(driver):
     else:
         restores = "replay" if traits.restore == "replay" else "replay, if asked"
     try:
-        driver.call("preflight", restore="replay")
+        driver.call("preflight", restore="replay", machine="local")
     except RequirementError as error:
         restores = "nothing" if "restore" in str(error) else restores
     return (
@@ -116,7 +120,8 @@ def members(name, value):
     if inspect.isclass(value) and value.__module__.startswith("forkenv"):
         if attrs.has(value):
             yield from (f"{name}.{f.name}" for f in attrs.fields(value) if f.name[0] != "_")
-        for key, member in vars(value).items():
+        inherited = [vars(base) for base in value.__mro__ if base.__name__ == "SavedRun"]
+        for key, member in collections.ChainMap(vars(value), *inherited).items():
             function = getattr(member, "__func__", member)
             if not key.startswith("_") and not key.isupper():
                 yield f"{name}.{key}"

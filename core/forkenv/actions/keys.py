@@ -65,6 +65,7 @@ _PUNCTUATION = {
     "less": "<",
     "greater": ">",
 }
+MOST_KEYS = 64
 _WHITESPACE = {" ": "space", "\n": "enter", "\r": "enter", "\t": "tab"}
 _CANONICAL = _PUNCTUATION | {
     spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())
@@ -76,6 +77,8 @@ def parse_keys(keys: str | Sequence[str]) -> tuple[str, ...]:
     # A plus is a separator only after a name, so "ctrl++" is Control and the plus key.
     chords = [keys] if isinstance(keys, str) else keys
     names = [name for chord in chords for name in re.split(r"(?<=[^+])\+", chord)]
+    if len(names) > MOST_KEYS:
+        raise ValueError(f"at most {MOST_KEYS} keys can be held at once, not {len(names)}")
     parsed = tuple(map(_canonical, names))
     if not parsed:
         raise ValueError("no key is named")

@@ -26,7 +26,9 @@ def random_action(
     only: Collection[str] | None = None,
 ) -> dict[str, Any]:
     """An action that `validate` accepts. Equal arguments give an equal action."""
-    names, dice = sorted(only or types.keys() - _UNUSUAL or ["wait"]), _Dice(seed, observation)
+    usual = types.keys() - _UNUSUAL
+    names = sorted(only or usual or ["wait"])
+    dice = _Dice(seed, observation)
     for _ in range(_TRIES):
         name = dice.choice(names)
         action = {"type": name, **dice.value(json_schema(types[name]), name)}
@@ -68,10 +70,10 @@ class _Dice:
                 keys = ["id" if key == "selector" and self._ids else key for key in keys]
                 return {key: self.value(fields[key], key) for key in keys if key in fields}
             case "array":
-                items = schema.get("prefixItems") or [schema.get("items", {})] * schema.get(
-                    "minItems", 1
-                )
-                return [self.value(item, name) for item in items]
+                if "prefixItems" in schema:
+                    return [self.value(item, name) for item in schema["prefixItems"]]
+                length = schema.get("minItems", 1)
+                return [self.value(schema.get("items", {}), name) for _ in range(length)]
             case "boolean":
                 return draw.random() < 0.5
             case "string":

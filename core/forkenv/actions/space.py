@@ -10,8 +10,11 @@ import attrs
 from forkenv.actions import gym_anything
 from forkenv.actions.input import InputAction
 from forkenv.contract.events import Input
+from forkenv.plumbing.codec import MAX_DEPTH, is_too_deep
 from forkenv.plumbing.errors import InvalidAction, brief, suggest
-from forkenv.plumbing.structuring import Invalid, structure, unstructure
+from forkenv.plumbing.structuring import Invalid, init_fields, structure, unstructure
+
+_TOO_DEEP = f"an action is nested more than {MAX_DEPTH} deep, or holds itself"
 
 
 @attrs.frozen
@@ -39,12 +42,16 @@ class ActionSpace:
     def _parse(self, raw: Any) -> list[Action]:
         if not isinstance(raw, dict | Mapping):
             raw = self._as_dict(raw)
+        if is_too_deep(raw):
+            raise InvalidAction(_TOO_DEEP)
         name = raw.get("type")
         try:
             # A driver's own action of the same name wins over Gym Anything's.
             ours = isinstance(name, str) and name in self.types and "time" not in raw
             translated = None if ours else gym_anything.translate(raw)
-            return [self._build(one) for one in ([raw] if translated is None else translated)]
+            if translated is None:
+                return [self._build(raw)]
+            return [self._build(one) for one in translated]
         except Invalid as error:
             raise InvalidAction(f"invalid action {brief(raw)}: {error}") from None
 
@@ -63,6 +70,8 @@ class ActionSpace:
     def _as_dict(self, value: object) -> dict[str, Any]:
         for name, cls in self.types.items():
             if type(value) is cls:
+                if is_too_deep([getattr(value, field.name) for field in init_fields(cls)]):
+                    raise InvalidAction(_TOO_DEEP)
                 return {"type": name, **unstructure(value)}
         raise InvalidAction(
             f'{brief(value)} is not an action; send a dict whose "type" is one of:'

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import attrs
 
 from forkenv.actions.sampling import random_action
+from forkenv.contract.agent import Agent, Briefing
+from forkenv.contract.task import Table
 from forkenv.contract.values import Observation
-from forkenv.engine.agents import Agent, Briefing
-from forkenv.manifest.model import Table
 from forkenv.plumbing.errors import InputError, suggest
 from forkenv.plumbing.structuring import Between
 
@@ -23,8 +23,10 @@ class Scripted(Agent):
     _script: list[Mapping[str, Any]] = attrs.field(init=False, factory=list)
 
     def start(self, briefing: Briefing) -> None:
-        own = self.actions is not None
-        self._script = list(self.actions or () if own else briefing.solution[briefing.step :])
+        if self.actions is None:
+            self._script = list(briefing.solution[briefing.step :])
+        else:
+            self._script = list(self.actions)
 
     def act(self, observation: Observation, info: Mapping[str, Any]) -> Any:
         return self._script.pop(0) if self._script else None
@@ -41,7 +43,8 @@ class Random(Agent):
 
     def start(self, briefing: Briefing) -> None:
         known = briefing.action_types
-        for name in set(self.types or ()).difference(known):
+        if unknown := set(self.types or ()).difference(known):
+            name = min(unknown)
             raise InputError(f'agent.types: there is no action "{name}". {suggest(name, known)}')
         self._briefing = briefing
 

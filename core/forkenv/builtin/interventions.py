@@ -13,16 +13,16 @@ from PIL import Image, ImageColor, ImageDraw
 
 from forkenv.actions.keys import parse_keys
 from forkenv.actions.space import ActionSpace
+from forkenv.contract.equality import same
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import Intervention, Moment, Stage, Veto
-from forkenv.contract.values import TEXTS, Observation, Region, Response
-from forkenv.manifest.model import Table
+from forkenv.contract.task import Table
+from forkenv.contract.values import SCREENS, TEXTS, Observation, Region, Response
 from forkenv.manifest.tables import key_names
 from forkenv.plumbing.dotted_paths import get_path, set_path
 from forkenv.plumbing.errors import InputError, RequirementError, suggest
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Between, Regex
-from forkenv.proof.comparison import same
 
 Seen = Literal["observation", "view"]
 Colour = Annotated[str, ImageColor.getrgb]
@@ -30,8 +30,9 @@ Colour = Annotated[str, ImageColor.getrgb]
 
 def _need(modalities: Collection[str], observed: Collection[str]) -> None:
     if not set(modalities).intersection(observed):
+        usual = [name for name in modalities if name not in ("marked_screen", "pruned_html")]
         raise RequirementError(
-            f"it edits {' or '.join(modalities)}, but the environment observes only"
+            f"it edits {' or '.join(usual or modalities)}, but the environment observes only"
             f" {', '.join(observed) or 'nothing'}"
         )
 
@@ -72,11 +73,10 @@ class ReplaceText(Intervention):
             return type(value)(map(self._within, value))
         if not isinstance(value, str):
             return value
-        return (
-            value.replace(self.old, self.new)
-            if self.old
-            else re.sub(self.pattern or "", self.new, value)
-        )
+        if self.pattern is not None:
+            return re.sub(self.pattern, self.new, value)
+        assert self.old
+        return value.replace(self.old, self.new)
 
 
 @attrs.frozen
@@ -116,16 +116,21 @@ class Mask(Intervention):
         return ["visual_observation"]
 
     def preflight(self, actions: Mapping[str, type], observed: Collection[str]) -> None:
-        _need([self.modality], observed)
+        _need(self._pictures, observed)
 
     def apply(self, value: Observation, moment: Moment) -> None:
         import numpy
 
-        picture = value[self.modality]
-        image = picture.image() if isinstance(picture, Frame) else Image.fromarray(picture)
         patch = self._patch()
-        image.paste(patch, self.region[:2], patch)
-        value[self.modality] = image if isinstance(picture, Frame) else numpy.array(image)
+        for name in value.keys() & self._pictures:
+            picture = value[name]
+            image = picture.image() if isinstance(picture, Frame) else Image.fromarray(picture)
+            image.paste(patch, self.region[:2], patch)
+            value[name] = image if isinstance(picture, Frame) else numpy.array(image)
+
+    @property
+    def _pictures(self) -> tuple[str, ...]:
+        return SCREENS if self.modality == "screen" else (self.modality,)
 
     def _patch(self) -> Image.Image:
         return Image.new("RGBA", self.region[2:], self.color)
@@ -170,7 +175,8 @@ class _OnAction(Intervention):
             )
         classes = actions.values() if name is None else [actions[name]]
         known = {"type", *(key for cls in classes for key in key_names(cls))}
-        for key in self.match.keys() - known:
+        if unknown := self.match.keys() - known:
+            key = min(unknown)
             raise InputError(f"match.{key}: unknown key. {suggest(key, known)}")
 
     def _matches(self, action: Table) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomli
 
-from forkenv.manifest.document import Layer
+from forkenv.contract.task_format import Layer
 from forkenv.plumbing.errors import ManifestError, brief
 
 MAX_BYTES = 4 << 20

@@ -7,20 +7,27 @@ from typing import Any, ClassVar, cast
 
 import attrs
 
+from forkenv.contract.task import Seconds, Table
 from forkenv.contract.values import Verdict
+from forkenv.contract.verifier import Absent, Ending, Uncompared, Verifier
 from forkenv.engine.world import LiveWorld
-from forkenv.manifest.model import Seconds, Table
-from forkenv.planning.judge import Absent, Ending, Uncompared, Verifier
-from forkenv.plumbing.dotted_paths import get_path
-from forkenv.plumbing.errors import RequirementError, brief
+from forkenv.plumbing.dotted_paths import get_path, why_absent
+from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.reference import Reference
+from forkenv.plumbing.time_limit import time_limit
+
+
+class _Reader(Verifier):
+    def only_reads(self) -> bool:
+        return True
 
 
 @attrs.frozen
-class State(Verifier):
+class State(_Reader):
     """The value at a dotted path of the state."""
 
     path: str = ""
+    uncompared: ClassVar[Uncompared] = "refused"
 
     def requires(self) -> Collection[str]:
         return ["state_inspection"]
@@ -30,8 +37,7 @@ class State(Verifier):
         try:
             return get_path(state, self.path)
         except LookupError:
-            keys = f"; its keys are {brief(list(state))}" if isinstance(state, dict) else ""
-            return Absent(f'the state has no "{self.path}"{keys}')
+            return Absent(f'the state has no "{self.path}"; {why_absent(state, self.path)}')
 
 
 @attrs.frozen
@@ -51,7 +57,7 @@ class Command(Verifier):
 
 
 @attrs.frozen
-class File(Verifier):
+class File(_Reader):
     """The text of a file in the world. Without a comparison it passes if the file exists."""
 
     path: str
@@ -68,8 +74,10 @@ class File(Verifier):
 
 
 @attrs.frozen
-class Answer(Verifier):
+class Answer(_Reader):
     """The answer that the agent gave with `done`."""
+
+    uncompared: ClassVar[Uncompared] = "refused"
 
     def read(self, ending: Ending) -> Any:
         return Absent("the agent gave no answer") if ending.answer is None else ending.answer
@@ -95,11 +103,17 @@ class Python(Verifier):
 
     function: Reference
     args: Table = attrs.field(factory=dict)
+    timeout_s: Seconds = 600.0
     uncompared: ClassVar[Uncompared] = "verdict"
 
+    def only_reads(self) -> bool:
+        return not self.function.would_be_given("world")
+
     def preflight(self, has_hook: Callable[[str], bool]) -> None:
-        self.function.check_parameters(["state", *attrs.fields_dict(Ending), *self.args])
+        self.function.check_parameters(["state", "seed", *attrs.fields_dict(Ending), *self.args])
 
     def read(self, ending: Ending) -> Any:
         offered = attrs.asdict(ending, recurse=False)
-        return self.function.call({"state": ending.world.state(), **offered, **self.args})
+        offered |= {"state": ending.world.state(), "seed": ending.world.seed}
+        with time_limit(self.timeout_s):
+            return self.function.call(offered | self.args)

@@ -11,7 +11,7 @@ from forkenv.engine.agents import play
 from forkenv.engine.env import new_env
 from forkenv.planning.capabilities import find_capability
 from forkenv.planning.driver import wiring_faults
-from forkenv.planning.preflight import declared_capabilities, driver_class, driver_factory
+from forkenv.planning.offer import declared_capabilities, driver_class, driver_factory
 from forkenv.proof.comparison import Comparison
 from forkenv.proof.snapshot import Snapshot
 
@@ -50,25 +50,37 @@ def observation_types(lab: Lab) -> str:
     return f"at {len(lab.reference)} steps"
 
 
+def state_readable(lab: Lab) -> str:
+    for step, seen in enumerate(lab.reference):
+        if seen.snapshot.state is None:
+            raise Skip("there is no state")
+        state = Snapshot({}, seen.snapshot.state)
+        if unreadable := Comparison.of(state, state, ()).unreadable:
+            failures = "; ".join(f"{path}: {why}" for path, why in unreadable.items())
+            raise AssertionError(
+                f"expected all of the state to be read; saw, at step {step}, {failures}"
+            )
+    return f"at {len(lab.reference)} steps"
+
+
 def observation_pure(lab: Lab) -> str:
     with lab.world() as world:
-        for step, _, settled in lab.walk(world):
-            before = world.state()
-            seen = frozen(Snapshot(world.observe(), before, settled))
+        for step, _, settling in lab.walk(world):
+            before = world.snapshot_with({}, settling)
+            seen = frozen(attrs.evolve(before, observation=world.observe()))
             lab.match(world, seen, f"on observing step {step} again")
     return "observing twice gives the same, and leaves the state alone"
 
 
 def observation_stable(lab: Lab) -> str:
     with lab.world() as world:
-        kept = [
-            (step, seen, deep_copy(seen))
-            for step, _, _ in lab.walk(world)
-            for seen in [world.observe()]
-        ]
+        kept = []
+        for step, _, _ in lab.walk(world):
+            seen = world.observe()
+            kept.append((step, seen, deep_copy(seen)))
         for step, returned, copied in kept:
-            change = Comparison.of(Snapshot(copied, None, True), Snapshot(returned, None, True), ())
-            if change.fields:
+            change = Comparison.of(Snapshot(copied, None), Snapshot(returned, None), ())
+            if change.differs:
                 raise AssertionError(
                     f"expected step {step}'s observation to stay as returned; saw {change}"
                 )
@@ -107,11 +119,11 @@ def instances_independent(lab: Lab) -> str:
     if lab.plan.inspect_only and lab.plan.side_effects:
         raise Skip(f"the world is outside the driver: {lab.plan.side_effects}")
     with lab.world() as idle:
-        start = frozen(idle.snapshot(idle.settle()))
+        start = frozen(idle.snapshot(idle.wait_for_rest()))
         with lab.world() as busy:
             list(lab.walk(busy))
             lab.match(idle, start, "in one instance, after another played")
-            end = frozen(busy.snapshot(busy.settle()))
+            end = frozen(busy.snapshot(busy.wait_for_rest()))
             lab.reset(idle)
             lab.match(busy, end, "in one instance, after another was reset")
             if not lab.plan.inspect_only:

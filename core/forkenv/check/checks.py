@@ -8,6 +8,7 @@ import attrs
 
 from forkenv.check import basics, closing, restoring
 from forkenv.check.lab import Lab
+from forkenv.check.report import Differs
 
 
 @attrs.frozen
@@ -17,7 +18,26 @@ class Check:
     mend: str
     name: str = attrs.field(default=attrs.Factory(lambda self: self.run.__name__, takes_self=True))
 
+    def advice(self, failure: Exception, driver_is_installed: bool) -> str:
+        """An installed driver is most likely someone else's, and the reader has written a task."""
+        if not isinstance(failure, Differs):
+            return f"To mend: {self.mend}"
+        if failure.changes_by_itself:
+            return f"To mend: This changes by itself, as a clock does. {_DECLARE_IT}"
+        if failure.only_pixels and driver_is_installed:
+            return f"To mend: Only pixels differ, as with a clock or an animation. {_DECLARE_IT}"
+        if driver_is_installed:
+            return (
+                f"To mend: If the application makes this differ, as with a time or a random id:"
+                f" {_DECLARE_IT}\nIf the driver is at fault: {self.mend}"
+            )
+        return f"To mend: {self.mend}"
 
+
+_DECLARE_IT = (
+    "Remove it from the task, or declare it in environment.volatile; `forkenv volatile MANIFEST`"
+    " finds the rules."
+)
 _VOLATILE = "If the difference is harmless, name it in the volatile hook."
 PROBE_MEND = "Implement the capability, or do not declare it."
 
@@ -42,6 +62,12 @@ CHECKS = (
         basics.observation_types,
         "plays",
         "Return each modality that is asked for in its promised type, and plain values from state.",
+    ),
+    Check(
+        basics.state_readable,
+        "observation_types",
+        "Correct the state command or script. It must succeed at every step, also before the"
+        " file or element that it looks for exists: what cannot run is no evidence.",
     ),
     Check(
         basics.observation_pure,
@@ -101,8 +127,9 @@ CHECKS = (
     Check(
         closing.close_leaks,
         "observation_types",
-        "In close, and before a second reset, stop each process (forkenv.spawn gives stop) and"
-        " join each thread. Keep files in workdir.",
+        "In close, and before a second reset, stop each process and join each thread. Start"
+        " processes with forkenv.spawn and commands with forkenv.kit.LocalShell, which also end"
+        " what nohup and setsid leave behind. Keep files in workdir.",
     ),
 )
 

@@ -18,11 +18,11 @@ import attrs
 
 from forkenv.check import basics
 from forkenv.check.checks import CHECKS, NEW_PROCESS, PROBE_MEND, Check
-from forkenv.check.closing import own_processes
+from forkenv.check.closing import adopt_orphans, own_processes
 from forkenv.check.lab import Lab
 from forkenv.check.report import Finding, Request, Skip
 from forkenv.planning.driver import Driver
-from forkenv.planning.preflight import declared_capabilities
+from forkenv.planning.offer import declared_capabilities
 from forkenv.plumbing.errors import (
     DuplicatePlugin,
     ForkenvError,
@@ -32,6 +32,7 @@ from forkenv.plumbing.errors import (
     UnknownPlugin,
     describe,
 )
+from forkenv.plumbing.rpc import Channel
 from forkenv.plumbing.structuring import structure
 
 # These say nothing about the driver: the check was asked wrongly.
@@ -41,14 +42,12 @@ _BAD_INPUT = (ManifestError, UnknownPlugin, MissingExtra, DuplicatePlugin)
 class _Session:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
-        self._descriptor = descriptor
+        self._channel = Channel(descriptor)
         self._errors: dict[str, str] = {}
         self._blocked_by: dict[str | None, str] = {}
 
     def tell(self, **event: Any) -> None:
-        data = json.dumps(event).encode() + b"\n"
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+        self._channel.send(event)
 
     def watch(self, driver: Driver) -> Driver:
         started = []
@@ -74,7 +73,7 @@ class _Session:
         for check in CHECKS:
             yield check
             if check.name == "observation_types" and check.name not in self._blocked_by:
-                lab.points  # noqa: B018 - refuses points that the task lacks, before the long part
+                lab.choose_points()  # It refuses those that the task lacks, before the long part.
                 for name in sorted(declared_capabilities(lab.plan.new_driver())):
                     probe = functools.partial(basics.probe, capability=name)
                     yield Check(probe, check.name, PROBE_MEND, f"probe:{name}")
@@ -89,7 +88,8 @@ class _Session:
         except _BAD_INPUT:
             raise
         except AssertionError as failure:
-            return Finding(check.name, "fail", f"{failure}\nTo mend: {check.mend}")
+            is_installed = ":" not in lab.manifest.environment.driver
+            return Finding(check.name, "fail", f"{failure}\n{check.advice(failure, is_installed)}")
         except Exception as error:  # Whatever a driver or a plugin's probe raises is a finding.
             if (first := self._errors.setdefault(describe(error), check.name)) != check.name:
                 self._blocked_by[check.name] = first
@@ -108,6 +108,7 @@ def _place(error: BaseException) -> str:
 def main(descriptor: str, phase: str, request: str) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, all_threads=False)
+    adopt_orphans()
     session = _Session(int(descriptor))
     try:
         lab = Lab(structure(json.loads(request), Request), session.watch)

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import os
+import sys
 import tempfile
 import threading
 import time
-from pathlib import Path
+
+import psutil
 
 from forkenv.check.lab import Lab
 from forkenv.engine.world import LiveWorld
 
 _PATIENCE_S = 3
+_PR_SET_CHILD_SUBREAPER = 36
+# They end by themselves, in case the world is one that outlives its driver.
+_DETACHED_JOBS = "nohup sleep 60 >/dev/null 2>&1 & setsid sleep 60 >/dev/null 2>&1 &"
 
 
 def close_twice(lab: Lab) -> str:
@@ -33,7 +39,9 @@ def close_leaks(lab: Lab) -> str:
             world.observe()
             if lab.plan.restore == "native" and step == 0:
                 world.load(world.save(step), lab.seed)
+        _leave_jobs(lab, world)
         lab.reset(world)
+        _leave_jobs(lab, world)
     deadline = time.monotonic() + _PATIENCE_S
     while (left := _resources() - before) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -41,29 +49,28 @@ def close_leaks(lab: Lab) -> str:
         raise AssertionError(
             f"expected nothing to be left after close; saw {', '.join(sorted(left))}"
         )
-    if not Path("/proc/self/stat").exists():
-        return "no thread or temporary file; processes cannot be listed on this system"
     return "no process, thread or temporary file"
 
 
+def _leave_jobs(lab: Lab, world: LiveWorld) -> None:
+    if "shell" in lab.plan.capabilities:
+        world.execute(_DETACHED_JOBS)
+
+
+def adopt_orphans() -> None:
+    """Make what our descendants leave behind our own children, so that it can still be found."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def own_processes() -> dict[int, str]:
-    """Our living descendants, and any process that inherited our private TMPDIR and then left."""
-    mark = b"TMPDIR=" + os.fsencode(tempfile.gettempdir())
-    parents, names, found = {}, {}, {os.getpid()}
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):  # It has ended, or is another user's.
-            state, parent = (folder / "stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z":
-                pid = int(folder.name)
-                names[pid] = (
-                    os.fsdecode((folder / "cmdline").read_bytes()).replace("\0", " ").strip()
-                )
-                parents[pid] = int(parent)
-                if mark in (folder / "environ").read_bytes().split(b"\0"):
-                    found.add(pid)
-    while children := {pid for pid, parent in parents.items() if parent in found} - found:
-        found |= children
-    return {pid: names[pid] for pid in found - {os.getpid()}}
+    """Our living descendants, with their command lines."""
+    found = {}
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):  # It has ended, or is another user's.
+            if process.status() != psutil.STATUS_ZOMBIE:
+                found[process.pid] = " ".join(process.cmdline())
+    return found
 
 
 def _resources() -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ from typing import Any
 import attrs
 
 from forkenv.actions.common import Done
-from forkenv.check.report import Request, Skip
+from forkenv.check.report import Differs, Request, Skip
 from forkenv.contract.frame import Frame
-from forkenv.contract.values import Observation
+from forkenv.contract.values import Observation, Settling
 from forkenv.engine.rebuild import await_match
 from forkenv.engine.world import LiveWorld
 from forkenv.manifest.formats import read_document
@@ -25,7 +26,10 @@ from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError
 from forkenv.plumbing.files import tree_digests
-from forkenv.proof.snapshot import Saved, Snapshot
+from forkenv.proof.comparison import Comparison
+from forkenv.proof.snapshot import QUIET, Saved, Snapshot
+
+_A_CLOCK_TICKS_S = 1.1
 
 
 @attrs.frozen
@@ -45,12 +49,14 @@ class Lab:
     def __init__(self, request: Request, watch: Callable[[Driver], Driver]) -> None:
         self.request = request
         self.run_dir = Path(request.folder, "run")
-        document = read_document(request.manifest, request.task_id)
-        self.document = document.with_overrides(PLAIN.decode(request.overrides))
+        overrides = PLAIN.decode(request.overrides)
+        self.document = read_document(request.manifest, request.task_id, overrides)
         self.manifest = self.document.get((), Manifest)
         self.seed = self.manifest.task.seed
         self.length: int | None = None
         """How many of the task's actions are played before its episode ends, once known."""
+        self.points: list[int] = []
+        """The steps at which restoration is checked, once chosen."""
         self._watch = watch
 
     @functools.cached_property
@@ -58,7 +64,7 @@ class Lab:
         """Without interventions: it is the driver that is checked."""
         plan = preflight(self.document)
         return attrs.evolve(
-            plan, new_driver=lambda: self._watch(plan.new_driver()), interventions=()
+            plan, new_driver=lambda: self._watch(plan.new_driver()), interventions=(), sinks=()
         )
 
     @contextlib.contextmanager
@@ -77,22 +83,25 @@ class Lab:
         world.reset(self.seed)
         world.settle()
 
-    def walk(self, world: LiveWorld, start: int = 0) -> Iterator[tuple[int, Any, bool]]:
-        """Play on from a step. Yields (step, outcome, settled), first for the start itself."""
-        yield start, None, world.settle()
+    def walk(self, world: LiveWorld, start: int = 0) -> Iterator[tuple[int, Any, Settling]]:
+        """Play on from a step. Yields (step, outcome, settling), first for the start itself."""
+        yield start, None, world.wait_for_rest()
         script = self.manifest.task.actions[: self.manifest.task.max_steps]
         for step, raw in enumerate(script[start : self.length], start + 1):
             outcome = [(bool(r.ok), r.reward, bool(r.terminated)) for r in world.play(raw)]
-            yield step, outcome, world.settle()
+            yield step, outcome, world.wait_for_rest()
             is_done = any(isinstance(action.value, Done) for action in self.plan.actions.parse(raw))
             if is_done or any(terminated for _, _, terminated in outcome):
                 return
 
     def record(self, world: LiveWorld, save_at: Sequence[int] = ()) -> list[Seen]:
         trace = []
-        for step, outcome, settled in self.walk(world):
-            snapshot = frozen(world.snapshot(settled))
-            seen = Seen(snapshot, outcome, world.save(step) if step in save_at else None)
+        for step, outcome, settling in self.walk(world):
+            snapshot = frozen(world.snapshot(settling))
+            saved = world.save(step) if step in save_at else None
+            if saved:
+                saved.wait()
+            seen = Seen(snapshot, outcome, saved)
             trace.append(attrs.evolve(seen, files=seen.files_now()))
         return trace
 
@@ -102,9 +111,7 @@ class Lab:
         with self.world() as world:
             return self.record(world)
 
-    @functools.cached_property
-    def points(self) -> list[int]:
-        """The steps at which restoration is checked."""
+    def choose_points(self) -> None:
         assert self.length is not None
         steps, chosen = range(self.length + 1), self.request.restore_points
         for step in chosen or ():
@@ -112,12 +119,16 @@ class Lab:
                 raise InputError(
                     f"--restore-points: the task has steps 0 to {steps[-1]}, not {step}"
                 )
-        return sorted({steps[step] for step in chosen}) if chosen else list(steps)
+        self.points = sorted({steps[step] for step in chosen}) if chosen else list(steps)
 
     def match(self, world: LiveWorld, expected: Snapshot, when: str) -> None:
-        _, comparison = await_match(world, expected, True)
-        if comparison.fields:
-            raise AssertionError(f"{when}, expected the same world; saw {comparison}")
+        found, comparison = await_match(world, expected, QUIET)
+        if comparison.differs:
+            raise Differs(
+                f"{when}, expected the same world; saw {comparison}",
+                only_pixels=not comparison.values,
+                changes_by_itself=_changes_by_itself(world, found, comparison),
+            )
         if not comparison.compared:
             raise Skip(f"nothing could be compared: {'; '.join(comparison.ignored)}")
 
@@ -145,6 +156,20 @@ class Lab:
     def need_actions(self) -> None:
         if not self.manifest.task.actions:
             raise Skip("the task lists no actions; give it a known solution in task.actions")
+
+
+def _changes_by_itself(world: LiveWorld, found: Snapshot, difference: Comparison) -> bool:
+    """Whether what differed stays the same when looked at twice, and changes as time passes."""
+    found = frozen(found)
+
+    def changed_fields() -> set[str]:
+        change = Comparison.of(found, world.snapshot(QUIET), world.volatile())
+        return change.fields.keys() & difference.fields.keys()
+
+    if changed_fields():
+        return False  # It may be the looking that changes it.
+    time.sleep(_A_CLOCK_TICKS_S)
+    return bool(changed_fields())
 
 
 def frozen(snapshot: Snapshot) -> Snapshot:

@@ -38,3 +38,12 @@ class Request:
 
 class Skip(Exception):
     """A check does not apply, for the reason given."""
+
+
+class Differs(AssertionError):
+    """Two worlds that should be equal are not. The fields decide which advice fits."""
+
+    def __init__(self, message: str, only_pixels: bool, changes_by_itself: bool) -> None:
+        super().__init__(message)
+        self.only_pixels = only_pixels
+        self.changes_by_itself = changes_by_itself

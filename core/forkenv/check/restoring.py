@@ -5,13 +5,17 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Iterator
+from typing import cast
 
 from forkenv.check.lab import Lab, Seen
 from forkenv.check.report import Skip
+from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import new_env
 from forkenv.engine.resume import point_at
 from forkenv.engine.run import load_run
 from forkenv.engine.world import LiveWorld
+from forkenv.plumbing.codec import Codec
+from forkenv.record.log import StepLog
 
 
 @contextlib.contextmanager
@@ -32,7 +36,8 @@ def _go_to(lab: Lab, world: LiveWorld, trace: list[Seen], step: int) -> None:
 
 
 def _at(lab: Lab) -> str:
-    return f"at step{'s' * (len(lab.points) > 1)} {', '.join(map(str, lab.points))}"
+    steps = "step" if len(lab.points) == 1 else "steps"
+    return f"at {steps} {', '.join(map(str, lab.points))}"
 
 
 def _expect_unchanged(trace: list[Seen], by: str) -> None:
@@ -108,14 +113,17 @@ def restore_new_process(lab: Lab) -> str:
         raise Skip("no run was recorded")
     run = load_run(lab.run_dir)
     lab.length = run.steps.last
-    trace = [Seen(step._snapshot()) for step in run.steps]
+    lab.choose_points()
+    codec = Codec(lab.document.secrets())
+    trace = [Seen(line.snapshot()) for line in StepLog(run.path, 0, codec).between(0, lab.length)]
     lab.points = [step for step in lab.points if not run.why_not_resumable(run.steps[step])]
     if not lab.points:
         raise Skip("the recorded run has no checkpoint at the chosen steps")
     for step in lab.points:
         with new_env(lab.plan, True, None, False) as env:
-            env._enter(point_at(run.path, run.header, step, lab.plan), verify=False)
-            world, when = env._running().world, f"restoring step {step} in a new process"
+            point = point_at(run.path, run.header, step, codec)
+            env.restore(Checkpoint(lab.plan, point), verify=False)
+            world, when = cast("LiveWorld", env.world), f"restoring step {step} in a new process"
             lab.match(world, trace[step].snapshot, f"after {when}")
             lab.follow(world, trace, step, f"playing on after {when}")
     return _at(lab)

@@ -6,7 +6,6 @@ import collections
 import contextlib
 import json
 import os
-import select
 import signal
 import statistics
 import subprocess
@@ -19,10 +18,10 @@ import attrs
 
 from forkenv.check.checks import CHECKS, NEW_PROCESS
 from forkenv.check.report import Finding, Report, Request
-from forkenv.planning.survey import python_environment
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError
-from forkenv.plumbing.process import Scratch, spawn
+from forkenv.plumbing.process import Scratch, python_environment, spawn
+from forkenv.plumbing.rpc import Channel, Disconnected, NoReply
 
 DEFAULT_TIMEOUT_S = 30.0
 # Starting a world, as when a VM boots, may take this many times longer than any other hook.
@@ -83,16 +82,13 @@ class _Watcher:
                         return
                     self._take(event)
                 seen = f"the process end with status {child.wait()}"
-            except TimeoutError:
+            except NoReply:
                 child.send_signal(signal.SIGUSR1)  # It prints where it is stuck.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.wait(0.3)
                 seen = f"it hang for {self._limit():g} s"
         doing = f"the {self._hooks[-1]} hook to return" if self._hooks else "the driver to go on"
-        output = log.read_text(errors="replace").partition("Stack (most recent call first):")
-        excerpt = "\n".join(
-            output[2].strip().splitlines()[:3] or output[0].strip().splitlines()[-8:]
-        )
+        excerpt = _where_it_stopped(log.read_text(errors="replace"))
         mend = "To mend: bound every wait, and never exit the process. --timeout raises the limit."
         lines = filter(None, (f"expected {doing}; saw {seen}", excerpt, mend))
         self.add(Finding(current, "fail", "\n".join(lines)))
@@ -118,13 +114,11 @@ class _Watcher:
         return self._timeout_s * (START_FACTOR if is_slow else 1)
 
     def _events(self, descriptor: int) -> Iterator[dict[str, Any]]:
-        unread = b""
-        while select.select([descriptor], [], [], self._limit())[0]:
-            if not (data := os.read(descriptor, 1 << 16)):
-                return
-            *lines, unread = (unread + data).split(b"\n")
-            yield from map(json.loads, lines)
-        raise TimeoutError
+        """Until the child ends. Raises `NoReply` if it is silent for too long."""
+        channel = Channel(descriptor)
+        with contextlib.suppress(Disconnected):
+            while True:
+                yield channel.receive(self._limit())
 
     @contextlib.contextmanager
     def _child(self, phase: str, log: Path) -> Iterator[tuple[subprocess.Popen[Any], int]]:
@@ -146,3 +140,10 @@ class _Watcher:
                 )
             afterwards.callback(child.stop, 0.5)
             yield child, events
+
+
+def _where_it_stopped(output: str) -> str:
+    """The top of the stack that a hung child printed, or else the end of its output."""
+    before, _, stack = output.partition("Stack (most recent call first):")
+    lines = stack.strip().splitlines()[:3] if stack.strip() else before.strip().splitlines()[-8:]
+    return "\n".join(lines)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import logging
 import os
 import sys
 import traceback
@@ -16,6 +17,7 @@ from collections.abc import Sequence
 
 from forkenv.plumbing.errors import ForkenvError, PluginError, suggest
 from forkenv.plumbing.plugins import load_plugin, plugin_names
+from forkenv.plumbing.secrets import hide
 
 _INTERRUPTED = 130
 
@@ -47,21 +49,38 @@ def _main(program: str, kind: str, about: str, argv: Sequence[str] | None) -> in
         command = load_plugin(kind, name)
         parser = argparse.ArgumentParser(f"{program} {name}", description=command.__doc__)
         command.configure(parser)
-        parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        parser.add_argument(
+            "--debug", action="store_true", help="show tracebacks and the whole log"
+        )
         arguments = parser.parse_args(words[1:])
         debug = arguments.debug
+        _show_logs(program, debug)
         return int(command.run(arguments))
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (ForkenvError, OSError) as error:
         if debug:
-            traceback.print_exc()
+            print(hide(traceback.format_exc()), end="", file=sys.stderr)
         print(f"{program}: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return error.exit_status if isinstance(error, ForkenvError) else 2
     except KeyboardInterrupt:
         print(f"{program}: interrupted", file=sys.stderr)
         return _INTERRUPTED
+
+
+class _OurLogs(logging.Filter):
+    """Progress from forkenv and its plugins, and only warnings from other libraries."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.name.startswith("forkenv") or record.levelno >= logging.WARNING
+
+
+def _show_logs(program: str, debug: bool) -> None:
+    handler = logging.StreamHandler()
+    handler.addFilter(_OurLogs())
+    level = logging.DEBUG if debug else logging.INFO
+    logging.basicConfig(level=level, format=f"{program}: %(message)s", handlers=[handler])
 
 
 def _overview(program: str, kind: str, about: str) -> str:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tomli
 
+from forkenv.contract.agent import AgentFlag
 from forkenv.engine.env import Env, from_config
-from forkenv.plumbing.errors import InputError
+from forkenv.plumbing.errors import InputError, PluginError
+from forkenv.plumbing.plugins import load_plugin, plugin_names
+
+_log = logging.getLogger(__name__)
 
 
 def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,9 +71,10 @@ def add_set_argument(parser: argparse.ArgumentParser) -> None:
 def add_agent_arguments(parser: argparse.ArgumentParser) -> None:
     """`--agent` and its options. Read them with `agent_from`."""
     group = parser.add_argument_group("agent")
-    group.add_argument("--agent", metavar="NAME", help="scripted, random, model or module:callable")
-    group.add_argument("--model", metavar="PROVIDER:NAME", help="the model, for --agent model")
-    group.add_argument("--base-url", metavar="URL", help="the model's server, if it is your own")
+    known = ", ".join(plugin_names("agents"))
+    group.add_argument("--agent", metavar="NAME", help=f"{known} or module:callable")
+    for _, flag in _agent_flags():
+        group.add_argument(flag.flag, metavar=flag.metavar, help=flag.help)
     group.add_argument(
         "--agent-option",
         action="append",
@@ -87,10 +93,24 @@ def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def agent_from(arguments: argparse.Namespace) -> tuple[str | None, dict[str, Any]]:
     """The agent's name and options, for `load_agent`."""
-    named = {"model": arguments.model, "base_url": arguments.base_url}
-    given = {key: value for key, value in named.items() if value is not None}
-    name = arguments.agent or ("model" if arguments.model else None)
-    return name, given | _assignments("--agent-option", arguments.agent_option)
+    name, options = arguments.agent, {}
+    for agent, flag in _agent_flags():
+        value = getattr(arguments, flag.flag.lstrip("-").replace("-", "_"))
+        if value is not None:
+            options[flag.option] = value
+            if name is None and flag.chooses_agent:
+                name = agent
+    return name, options | _assignments("--agent-option", arguments.agent_option)
+
+
+def _agent_flags() -> Iterator[tuple[str, AgentFlag]]:
+    for agent in plugin_names("agent_flags"):
+        try:
+            flags = load_plugin("agent_flags", agent)
+        except PluginError as error:  # A broken plugin must not stop those who do not use it.
+            _log.warning("%s", error)
+            continue
+        yield from ((agent, flag) for flag in flags)
 
 
 def _assignments(flag: str, lines: list[str]) -> dict[str, Any]:

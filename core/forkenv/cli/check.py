@@ -13,8 +13,8 @@ import attrs
 from forkenv.check.report import Finding
 from forkenv.check.runner import DEFAULT_TIMEOUT_S, START_FACTOR, check
 from forkenv.cli.arguments import add_manifest_arguments, overrides_from, positive
-from forkenv.cli.output import printable
 from forkenv.manifest.formats import list_tasks
+from forkenv.plumbing.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from forkenv.cli.output import table
 from forkenv.planning.survey import survey_drivers
+from forkenv.plumbing.text import table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

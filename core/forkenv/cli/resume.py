@@ -33,6 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow-changed-inputs", action="store_true", help="go on though an outside file changed"
     )
+    parser.add_argument(
+        "--allow-changed-pixels",
+        action="store_true",
+        help="go on if the state matches and only pixels differ",
+    )
     add_set_argument(parser)
     add_agent_arguments(parser)
 
@@ -43,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         step = parent.pause(fraction=arguments.fraction, before=arguments.before).step
     history = parent.history(step) if arguments.history else []
     with only_ours_on_stdout():
-        env, point = parent._prepare(
+        env, checkpoint = parent.prepare(
             step,
             out=arguments.out,
             condition=arguments.condition or parent.condition,
@@ -55,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         with env:
             agent = load_agent(env, *agent_from(arguments))
-            env._enter(point, verify=True)
+            env.restore(checkpoint, allow_changed_pixels=arguments.allow_changed_pixels)
             result = play(env, agent, history=history)
     assert env.proof
     if not arguments.json:

@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from forkenv.manifest.schema import manifest_schema
+from forkenv.planning.schema import manifest_schema
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

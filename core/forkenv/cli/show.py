@@ -9,12 +9,18 @@ from typing import Any
 
 import attrs
 
-from forkenv.cli.output import action_text, jsonable, printable, result_text, table
+from forkenv.cli.output import action_text, result_text
+from forkenv.contract.result import Result
+from forkenv.contract.values import PICTURES
 from forkenv.engine.run import Run, load_run
 from forkenv.plumbing.errors import RecordError
+from forkenv.plumbing.text import jsonable, printable, table
 from forkenv.record.steps import Step
 
-_FIELDS = ("asked", "executed", "results", "reward", "reason", "fired", "settled", "state", "notes")
+_FIELDS = (
+    *("asked", "executed", "results", "reward", "reason", "fired"),
+    *("settled", "settling", "waited_for", "state", "notes"),
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,50 +35,72 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(jsonable(_whole(saved.step(arguments.step))), indent=2))
         return 0
     problems = saved.problems()
+    has_ended, result = _ending(saved)
     if arguments.json:
-        summary = attrs.asdict(saved.result) if saved.result else {"steps": saved.steps.last}
+        summary = attrs.asdict(result) if result else {"steps": saved.steps.last}
         about = {"run_dir": saved.path, "header": attrs.asdict(saved.header), "problems": problems}
         print(json.dumps(jsonable(summary | about)))
     else:
+        rows = [_row(step, saved.steps.first) for step in saved.steps]
         print(table(_about(saved)), end="\n\n")
-        print(table([("step", "action", "reward", "notes"), *map(_row, saved.steps)]), end="\n\n")
-        print(result_text(saved.result) if saved.result else "no ending: still running, or killed")
+        print(table([("step", "action", "reward", "notes"), *rows]), end="\n\n")
+        if result:
+            print(result_text(result))
+        else:
+            print("no result: damaged" if has_ended else "no ending: still running, or killed")
         for problem in problems:
             print(f"problem: {printable(problem)}")
     # A killed run may lack its last pictures; that is said, and is no damage.
-    return RecordError.exit_status if problems and saved.result else 0
+    return RecordError.exit_status if problems and has_ended else 0
+
+
+def _ending(saved: Run) -> tuple[bool, Result | None]:
+    """Whether the run has ended, and its result if that can be read and its steps bear it out."""
+    try:
+        result = saved.result
+        if result and result.reason != "error":
+            saved.step()
+    except RecordError:  # `problems` has the message.
+        return True, None
+    return result is not None, result
 
 
 def _about(saved: Run) -> list[tuple[str, object]]:
-    parent, path = saved.parent, shlex.quote(str(saved.path))
-    inspect_only = saved.inspect_only and f"no, it can only be inspected: {saved.inspect_only}"
-    rows = {
-        "task": f"{saved.task_id}: {saved.instruction}",
-        "driver": saved.driver,
-        "seed": saved.seed,
-        "condition": saved.condition,
-        "parent": parent and f"{parent.id} ({parent.path}) at step {parent.step}",
-        "restored": saved.header.proof,
-        "resume": inspect_only or f"forkenv resume {path} --step N",
-    }
-    return [(name, value) for name, value in rows.items() if value is not None]
+    rows: list[tuple[str, object]] = [
+        ("task", f"{saved.task_id}: {saved.instruction}"),
+        ("driver", saved.driver),
+        ("seed", saved.seed),
+    ]
+    if saved.condition:
+        rows.append(("condition", saved.condition))
+    if parent := saved.parent:
+        rows.append(("parent", f"{parent.id} ({parent.path}) at step {parent.step}"))
+    if saved.header.proof:
+        rows.append(("restored", saved.header.proof))
+    if saved.inspect_only:
+        rows.append(("resume", f"no, it can only be inspected: {saved.inspect_only}"))
+    else:
+        rows.append(("resume", f"forkenv resume {shlex.quote(str(saved.path))} --step N"))
+    return rows
 
 
-def _row(step: Step) -> tuple[object, ...]:
+def _row(step: Step, first: int) -> tuple[object, ...]:
     asked, executed = ("; ".join(map(action_text, batch)) for batch in (step.asked, step.executed))
-    notes = [f"executed: {executed or 'nothing'}"] if executed != asked else []
+    notes = []
+    if executed != asked:
+        notes.append(f"executed: {executed or 'nothing'}")
     notes += [f"refused: {result['error']}" for result in step.results if not result["ok"]]
     notes += [f"fired: {name}" for name in step.fired]
-    nothing = "(no action)" if "reward" in step._line else "(restore)" if step.number else "(reset)"
-    return step.number, asked or nothing, f"{step.reward:g}", "; ".join(notes)
+    if step.settling in ("assumed", "timed out"):
+        notes.append(f"settling {step.settling}: {step.waited_for or 'the world'}")
+    if step.number == first:
+        asked = "(restore)" if first else "(reset)"
+    return step.number, asked or "(no action)", f"{step.reward:g}", "; ".join(notes)
 
 
 def _whole(step: Step) -> dict[str, Any]:
     whole = {"step": step.number} | {name: getattr(step, name) for name in _FIELDS}
     for name, shown in (("observation", False), ("shown", True)):
         seen = getattr(step, name)
-        files = {
-            key: step.picture(key, shown) for key in ("screen", "camera", "depth") if key in seen
-        }
-        whole[name] = seen | files
+        whole[name] = seen | {key: step.picture(key, shown) for key in PICTURES if key in seen}
     return whole

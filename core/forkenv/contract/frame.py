@@ -82,7 +82,6 @@ class FrameBuffer:
     def __init__(self, size: tuple[int, int]) -> None:
         from PIL import Image
 
-        _keep_freed_frames_mapped()
         self.size = size
         self._lock = threading.Lock()
         self._frame: Frame | None = None
@@ -133,12 +132,3 @@ def _as_it_was(image: Image, covered: list[_Patch], place: int) -> Image:
     for pixels, corner in reversed(covered[place:]):
         picture.paste(pixels, corner)
     return picture
-
-
-def _keep_freed_frames_mapped() -> None:
-    """glibc returns free memory to the kernel beyond twice the largest block that it has freed.
-
-    Faulting a frame's pages in again costs four times as much as filling them. Freeing one large,
-    untouched block moves that limit to where several frames fit. Elsewhere this does nothing.
-    """
-    bytes(31 << 20)

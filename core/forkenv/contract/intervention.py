@@ -34,7 +34,7 @@ class Moment:
 class Intervention(abc.ABC):
     """An attrs class under `forkenv.interventions`, whose fields are its table's keys.
 
-    `on` says what `apply` is given:
+    `on` says what `apply` is given, and is "observation" unless the class sets it:
 
     - "observation" (for the agent) or "view" (for an observer): a dict of modalities, with the
       screen as a `Frame`. Put back a `Frame` or a PIL image.
@@ -44,7 +44,7 @@ class Intervention(abc.ABC):
     The value is a copy. Edit it in place or return a new one: any change counts as firing.
     """
 
-    on: Stage
+    on: Stage = "observation"
 
     def requires(self) -> Collection[str]:
         """The capabilities that it needs. One on "response" needs `navigation_response` anyway."""
@@ -55,6 +55,23 @@ class Intervention(abc.ABC):
 
     @abc.abstractmethod
     def apply(self, value: Any, moment: Moment) -> Any: ...
+
+
+@attrs.frozen
+class Memory:
+    """What an intervention has done and remembers. `encoded` is in the codec's form."""
+
+    times_fired: int = 0
+    encoded: Any = attrs.field(factory=dict)
+
+
+@attrs.frozen
+class InterventionState:
+    """`before` is the memory when `step` began, so that a step can be shown more than once."""
+
+    step: int = -1
+    before: Memory = Memory()
+    now: Memory = Memory()
 
 
 @attrs.frozen

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from forkenv.contract.frame import Frame
-from forkenv.contract.values import TEXTS, Observation
+from forkenv.contract.values import SCREENS, TEXTS, Observation
 from forkenv.plumbing.codec import is_numpy
 from forkenv.plumbing.errors import brief
 
@@ -23,7 +23,7 @@ def _is_array(dtype: str, channels: tuple[int, ...]) -> Callable[[Any], bool]:
 
 
 _PROMISES: dict[str, tuple[Callable[[Any], bool], str]] = {
-    "screen": (_is_picture, "a PIL image or a Frame"),
+    **dict.fromkeys(SCREENS, (_is_picture, "a PIL image or a Frame")),
     "camera": (_is_array("uint8", (3,)), "a uint8 array of height x width x 3"),
     "depth": (_is_array("float32", ()), "a float32 array of height x width"),
     **dict.fromkeys(TEXTS, (lambda value: isinstance(value, str), "a string")),
@@ -42,8 +42,8 @@ def checked_observation(returned: object, modalities: Iterable[str]) -> Observat
         if name in _PROMISES and not _PROMISES[name][0](value):
             found = f"a {value.dtype} array of {value.shape}" if is_numpy(value) else brief(value)
             raise ValueError(f'expected "{name}" to be {_PROMISES[name][1]}, found {found}')
-    if "screen" in observation:
-        observation["screen"] = Frame.of(observation["screen"])
+        if name in SCREENS:
+            observation[name] = Frame.of(value)
     return observation
 
 
@@ -58,9 +58,9 @@ def _copied(value: Any) -> Any:
         return {key: _copied(item) for key, item in value.items()}
     if kind is list:
         return [_copied(item) for item in value]
-    return (
-        value if value is None or kind in (str, int, float, bool, Frame) else copy.deepcopy(value)
-    )
+    if value is None or kind in (str, int, float, bool, Frame):
+        return value
+    return copy.deepcopy(value)
 
 
 def with_edits(observation: Observation, edits: Observation) -> Observation:

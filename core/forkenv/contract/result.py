@@ -23,3 +23,5 @@ class Result:
     success: bool | None = None
     never_fired: list[str] = attrs.field(factory=list)
     error: str | None = None
+    notes: dict[str, Any] = attrs.field(factory=dict)
+    """What an agent that failed had to record of its last turn."""

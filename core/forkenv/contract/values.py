@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 import attrs
 
+from forkenv.plumbing.secrets import hide
 from forkenv.plumbing.structuring import Between, Regex
 
 Observation = dict[str, Any]
@@ -18,8 +19,9 @@ Extent = Annotated[int, Between(1, 16384)]
 Size = tuple[Extent, Extent]
 Region = tuple[Pixel, Pixel, Extent, Extent]
 
-PICTURES = ("screen", "camera", "depth")
-TEXTS = ("text", "html", "accessibility")
+SCREENS = ("screen", "marked_screen")
+PICTURES = (*SCREENS, "camera", "depth")
+TEXTS = ("text", "html", "accessibility", "pruned_html")
 
 
 @attrs.frozen
@@ -31,6 +33,38 @@ class ActionResult:
     info: Mapping[str, Any] = attrs.field(factory=dict)
     reward: float | None = None
     terminated: bool = False
+    target: Any = None
+    """Plain values that describe the element which was acted on. A replay hands them to `act`."""
+
+
+@attrs.frozen
+class Settling:
+    """How the wait after a step ended. `what` names what had not come to rest."""
+
+    how: Literal["quiet", "assumed", "timed out", "unsettled"]
+    """"unsettled" is the core's word for a step that did not wait."""
+    what: str | None = None
+
+    @classmethod
+    def quiet(cls) -> Settling:
+        """The driver saw the world come to rest."""
+        return cls("quiet")
+
+    @classmethod
+    def assumed(cls, what: str) -> Settling:
+        """The driver stopped waiting for `what`, taking it for something that never ends."""
+        return cls("assumed", what)
+
+    @classmethod
+    def timed_out(cls, what: str | None = None) -> Settling:
+        """The bound came first."""
+        return cls("timed out", what)
+
+    def __bool__(self) -> bool:
+        return self.how == "quiet"
+
+    def __str__(self) -> str:
+        return f"{self.how}: {self.what}" if self.what else self.how
 
 
 @attrs.frozen
@@ -56,7 +90,7 @@ class CommandResult:
 
     def failure(self) -> str:
         """The exit status and the end of the output, for an error message."""
-        output = (self.stderr.strip() or self.stdout.strip())[-2000:]
+        output = hide(self.stderr.strip() or self.stdout.strip())[-2000:]
         return f"exit status {self.returncode}" + (f": {output}" if output else "")
 
 
@@ -65,19 +99,33 @@ class Volatile:
     """One thing that may differ between equal worlds.
 
     `state` is a dotted path into the state and the structured observation, where `*` matches
-    within one part; `screen` is [x, y, width, height]; `text` is a regular expression.
+    within one part; `screen` is [x, y, width, height]; `text` is a regular expression; `selector`
+    names elements, for a driver that has the `locate` hook.
     """
 
     state: str | None = None
     screen: Region | None = None
     text: Regex | None = None
+    selector: Annotated[str, Between(1)] | None = None
 
     def __attrs_post_init__(self) -> None:
-        if [self.state, self.screen, self.text].count(None) != 2:
-            raise ValueError("give exactly one of state, screen and text")
+        if [self.state, self.screen, self.text, self.selector].count(None) != 3:
+            raise ValueError("give exactly one of state, screen, text and selector")
 
     def __str__(self) -> str:
-        return next(f"{key} {value}" for key, value in attrs.asdict(self).items() if value)
+        given = attrs.asdict(self).items()
+        return next(f"{key} {value}" for key, value in given if value is not None)
+
+
+@attrs.frozen
+class Covered:
+    """What a driver's `locate` found for the text and selector rules."""
+
+    regions: tuple[Region, ...] = ()
+    """The parts of the screen that the rules cover now."""
+    blanked: Mapping[str, Any] = attrs.field(factory=dict)
+    """For "state" and for each modality that a selector changes, the same value with what the
+    selectors name left out. A proof compares these in place of the real ones."""
 
 
 @attrs.frozen
@@ -94,6 +142,12 @@ class Traits:
     """Steps between a run's checkpoints. Default: set by the size of the last one."""
     side_effects: str | None = None
     """How the world reaches outside ("it has network access"). Replay then needs consent."""
+    settle_timeout_s: float | None = None
+    """The longest wait for a step to settle, for a manifest that does not say. Default: 2."""
+    not_covered: tuple[str, ...] = ()
+    """What its world can hold that neither the state nor an observation shows. Proofs list it."""
+    any_thread: bool = False
+    """Whether any thread may call an instance's hooks. `env.fork` then restores side by side."""
 
 
 @attrs.frozen

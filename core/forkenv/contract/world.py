@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
+from forkenv.contract.task import Task
 from forkenv.contract.values import ActionResult, CommandResult, Observation
-from forkenv.manifest.model import Task
 
 
 class World(Protocol):
@@ -13,6 +13,10 @@ class World(Protocol):
 
     @property
     def task(self) -> Task: ...
+
+    @property
+    def seed(self) -> int:
+        """The episode's seed."""
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -24,13 +28,13 @@ class World(Protocol):
 
     @property
     def driver(self) -> Any:
-        """The driver's own object, for what only that backend has."""
+        """The driver's own object, for what only that backend has. A machine has none."""
 
     def observe(self, modalities: tuple[str, ...] | None = None) -> Observation:
         """By default what the manifest observes. The screen is a `Frame`."""
 
     def state(self) -> Any:
-        """A copy of the driver's state, joined by the output of the `state_commands`."""
+        """A copy of the driver's state, joined by `state_commands` and `state_folders`."""
 
     def play(self, actions: Any) -> list[ActionResult]: ...
 

@@ -1,66 +1,22 @@
-"""What an agent is, and the loop in which one plays an episode."""
+"""Finding an agent, and the loop in which one plays an episode."""
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
 
+from forkenv.contract.agent import Agent, Briefing, Decision, Turn
 from forkenv.contract.result import Result
 from forkenv.contract.values import Observation
 from forkenv.engine.env import Env
-from forkenv.engine.run import Turn
 from forkenv.manifest.tables import configure
 from forkenv.plumbing.errors import AgentError, ForkenvError, describe, expect_argument
 from forkenv.plumbing.plugins import load_plugin
 from forkenv.plumbing.reference import Reference, call_by_name
 
 T = TypeVar("T")
-
-
-@attrs.frozen
-class Briefing:
-    """All that an agent is told before its first turn."""
-
-    instruction: str
-    action_types: Mapping[str, type]
-    validate: Callable[[Any], None]
-    """Raises `InvalidAction` for actions that `step` would refuse."""
-    seed: int
-    step: int
-    """0, or the step that was restored."""
-    max_steps: int | None
-    history: Sequence[Turn]
-    """The turns of the agents before it, after a hand-off with history."""
-    solution: Sequence[Mapping[str, Any]]
-    """The task's known actions. They are for scripted agents: never show them to a model."""
-
-
-@attrs.frozen
-class Decision:
-    """Actions, with plain values to record beside them, such as messages and token use."""
-
-    actions: Any
-    notes: Mapping[str, Any] = attrs.field(factory=dict)
-
-    def __attrs_post_init__(self) -> None:
-        expect_argument(self.notes, Mapping, "notes are a dict")
-
-
-class Agent(abc.ABC):
-    """An attrs class under `forkenv.agents`, whose init fields are the keys of `[agent]`."""
-
-    def start(self, briefing: Briefing) -> None:  # noqa: B027
-        """Called before the first turn of each episode."""
-
-    @abc.abstractmethod
-    def act(self, observation: Observation, info: Mapping[str, Any]) -> Any:
-        """Return an action, a list of them or a `Decision`; or None to finish."""
-
-    def close(self) -> None:  # noqa: B027
-        """Called when the episode ends, however it does."""
 
 
 @attrs.define
@@ -85,10 +41,10 @@ def load_agent(
     document = env._plan.document
     declared = env._plan.manifest.agent.get("type", "scripted")
     if name not in (None, declared):  # The manifest's options are for another agent.
-        document = document.with_overrides({"agent": None}).with_overrides(
-            {"agent": {"type": name}}
-        )
-    document = document.with_overrides(options and {"agent": options})
+        document = document.with_overrides({"agent": None})
+        document = document.with_overrides({"agent": {"type": name}})
+    if options:
+        document = document.with_overrides({"agent": options})
     name = name or str(declared)
     with document.blaming("agent", "type"):
         if ":" in name or name.endswith(".py"):
@@ -124,19 +80,21 @@ def play(
     def ask(method: Callable[..., T], *arguments: Any) -> T:
         try:
             return method(*arguments)
-        except ForkenvError:
+        except ForkenvError as error:
+            env._note_failure(error)
             raise
         except Exception as error:
             where = f'agent "{name}" failed after step {env.step_count}'
             raise AgentError(f"{where}: {describe(error)}") from error
 
     observation = env.reset(env.task.seed) if env.seed is None else env.observation
+    assert env.seed is not None
     info: Mapping[str, Any] = {"step": env.step_count}
     briefing = Briefing(
         instruction=env.instruction,
         action_types=env.action_types,
         validate=env.validate,
-        seed=(env.seed or 0) if seed is None else seed,
+        seed=env.seed if seed is None else seed,
         step=env.step_count,
         max_steps=env.task.max_steps,
         history=history,

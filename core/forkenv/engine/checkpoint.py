@@ -1,27 +1,85 @@
-"""The handle that `env.checkpoint()` returns."""
+"""The handle that `env.checkpoint()` returns. On disk it is a run of one step."""
 
 from __future__ import annotations
 
-from typing import Self
+import io
+import os
+import tarfile
+from pathlib import Path
+from typing import Any, Self
 
-from forkenv.planning.plan import Plan
-from forkenv.plumbing.errors import NotResumable
-from forkenv.proof.snapshot import RestorePoint
+import attrs
+
+from forkenv.contract.result import Result
+from forkenv.contract.sink import Beginning, Origin, StepRecord
+from forkenv.engine.resume import point_at
+from forkenv.manifest.document import Document
+from forkenv.planning.plan import Plan, world_as_written
+from forkenv.plumbing.codec import PLAIN, Codec
+from forkenv.plumbing.errors import InputError, NotResumable, RecordError
+from forkenv.plumbing.files import link_tree
+from forkenv.plumbing.process import Scratch
+from forkenv.proof.snapshot import RestorePoint, new_saved_folder
+from forkenv.record.header import Header
+from forkenv.record.layout import RunFolders
+from forkenv.record.reader import SavedRun
+from forkenv.record.writer import Recording, RunWriter
+
+_ANOTHER_MANIFEST = (
+    "this checkpoint is of another manifest: the driver, its options, the machine, the restore mode"
+    " and the set-up must be the same"
+)
+
+
+@attrs.frozen
+class _Stored:
+    """A loaded checkpoint's header, and its own copy of the folder."""
+
+    header: Header
+    folder: Scratch
 
 
 class Checkpoint:
     """Enough to resume, any number of times, in any environment of the same manifest.
 
     What it holds is freed by `release()`, at the end of a `with` block, or when it is dropped.
+    It can be saved to a folder, or passed to a `multiprocessing` worker as an argument.
     """
 
-    def __init__(self, plan: Plan, point: RestorePoint) -> None:
+    def __init__(self, source: Plan | _Stored, point: RestorePoint) -> None:
         self.step = point.progress.step
-        self._world_key = plan.world_key
+        self._source: Plan | _Stored | None = source
         self._point: RestorePoint | None = point
 
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write it to a new folder, which can be moved, and which `forkenv resume` also takes."""
+        source, point = self._held()
+        folders = RunFolders(folder, "checkpoint")
+        if isinstance(source, _Stored):
+            link_tree(source.folder.path, folders.out)
+        else:
+            _write_as_run(source, point, folders)
+        return folders.out
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Checkpoint:
+        """Read what `save` wrote. Nothing is executed, and the folder is not needed afterwards."""
+        run = SavedRun(Path(folder).expanduser().absolute())
+        if len(run.steps) > 1:
+            raise InputError(f"{run.path} is a run of several steps; use load_run(...).resume(N)")
+        step = run.step()
+        if reason := run.why_not_resumable(step):
+            raise NotResumable(f"{run.path}: {reason}")
+        codec = Codec(Document(run.manifest).secrets())
+        point = point_at(run.path, run.header, step.number, codec)
+        own = new_saved_folder()
+        link_tree(run.path, own.path)
+        # Its parent is the run that it was taken from, and not this folder, which may be removed.
+        origin = run.parent.as_origin(run.path) if run.parent else None
+        return cls(_Stored(run.header, own), attrs.evolve(point, origin=origin))
+
     def release(self) -> None:
-        self._point = None
+        self._source = self._point = None
 
     def __enter__(self) -> Self:
         return self
@@ -32,12 +90,79 @@ class Checkpoint:
     def __repr__(self) -> str:
         return f"<Checkpoint at step {self.step}{'' if self._point else ', released'}>"
 
-    def _point_for(self, plan: Plan) -> RestorePoint:
-        if self._point is None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What crosses to another process is the saved folder, as bytes."""
+        origin = self._held()[1].origin
+        scratch, packed = new_saved_folder(), io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w") as archive:
+            archive.add(self.save(scratch.path / "run"), ".")
+        return _unpacked, (packed.getvalue(), origin)
+
+    def _held(self) -> tuple[Plan | _Stored, RestorePoint]:
+        if self._source is None or self._point is None:
             raise NotResumable(f"the checkpoint of step {self.step} was released")
-        if self._world_key != plan.world_key:
-            raise NotResumable(
-                "this checkpoint is of another manifest: the driver, its options, the restore mode"
-                " and the set-up must be the same"
+        return self._source, self._point
+
+    def _point_for(self, plan: Plan) -> RestorePoint:
+        source, point = self._held()
+        if isinstance(source, _Stored):
+            _check_fit(source.header, plan)
+        elif source is not plan and source.world_key != plan.world_key:
+            raise NotResumable(_ANOTHER_MANIFEST)
+        return point
+
+
+def _check_fit(header: Header, plan: Plan) -> None:
+    """On another computer the manifest lies elsewhere, so files count by their content."""
+    recorded = world_as_written(PLAIN.decode(header.manifest))
+    if recorded != world_as_written(plan.document.data) or header.restore != plan.restore:
+        raise NotResumable(_ANOTHER_MANIFEST)
+    for path, digest in plan.inputs.items():
+        if digest not in header.inputs.values():
+            raise NotResumable(f"{path} is not as it was when this checkpoint was saved")
+
+
+def _write_as_run(plan: Plan, point: RestorePoint, folders: RunFolders) -> None:
+    step, snapshot = point.progress.step, point.snapshot
+    writer = RunWriter(plan, Recording(folders, pictures=True, fast_io=True))
+    beginning = Beginning(
+        task=plan.manifest.task,
+        seed=point.seed,
+        step=step,
+        instruction=point.instruction,
+        condition=plan.condition,
+        origin=point.origin,
+        proof=None,
+        run_format=point.run_format,
+    )
+    if point.edits is None:
+        raise RecordError(f"step {step} was recorded without the pictures that it showed")
+    writer.begin(beginning)
+    try:
+        writer.keep(step, point.base)
+        writer.step(
+            StepRecord(
+                progress=point.progress,
+                acting=None,
+                observation=snapshot.observation,
+                edits=point.edits,
+                state=snapshot.state,
+                settling=snapshot.settling,
+                covered=snapshot.covered,
+                fired=[],
+                interventions=point.interventions,
+                response_edits=(),
             )
-        return self._point
+        )
+        assert writer.pictures
+        writer.pictures.submit()
+    finally:
+        writer.end(Result(reason="closed", steps=step, reward=point.progress.reward or 0.0))
+
+
+def _unpacked(packed: bytes, origin: Origin | None) -> Checkpoint:
+    scratch = new_saved_folder()
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extractall(scratch.path, filter="tar")
+    source, point = Checkpoint.load(scratch.path)._held()
+    return Checkpoint(source, attrs.evolve(point, origin=origin))

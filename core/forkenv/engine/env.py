@@ -6,24 +6,29 @@ import contextlib
 import numbers
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from forkenv.contract.frame import Frame
 from forkenv.contract.observation import editable
 from forkenv.contract.result import Result
-from forkenv.contract.values import Observation
+from forkenv.contract.sink import Sink
+from forkenv.contract.task import Task
+from forkenv.contract.values import Observation, Verdict
 from forkenv.contract.world import World
 from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.episode import Episode
-from forkenv.engine.rebuild import Proof
+from forkenv.engine.evaluation import evaluate
+from forkenv.engine.rebuild import Demand
+from forkenv.engine.screens import Screens
 from forkenv.engine.world import LiveWorld
 from forkenv.manifest.formats import read_document
-from forkenv.manifest.model import Task
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.errors import (
+    AgentError,
     ForkenvError,
     InputError,
     NotResumable,
@@ -31,10 +36,10 @@ from forkenv.plumbing.errors import (
     describe,
     expect_argument,
 )
-from forkenv.plumbing.process import Scratch
+from forkenv.proof.proof import Proof
 from forkenv.proof.snapshot import RestorePoint
 from forkenv.record.layout import RunFolders
-from forkenv.record.writer import Recording, check_notes
+from forkenv.record.writer import Recording, RunWriter, check_notes
 
 T = TypeVar("T")
 
@@ -48,45 +53,60 @@ def from_config(
     condition: str | None = None,
     out: str | os.PathLike[str] | None = None,
     record: bool | None = None,
+    sinks: Sequence[Sink] = (),
 ) -> Env:
     """Read and check a manifest file or folder. Nothing starts until `reset`.
 
     `overrides` is a nested dict laid over the manifest; its lists replace. With `fast_io`, steps do
     not settle and screens are images in memory. `record` is True for everything, False for nothing
     at all, and by default everything but the fast path's pictures. `out` is the run folder.
+    `sinks` hear of each step, as the run's writer does.
     """
     expect_argument(task_id, str | None, "task_id is a string")
-    plan = preflight(read_document(env_dir, task_id).with_overrides(overrides), condition)
-    return new_env(plan, fast_io, out, record)
+    plan = preflight(read_document(env_dir, task_id, overrides), condition)
+    return new_env(plan, fast_io, out, record, sinks)
 
 
 def new_env(
-    plan: Plan, fast_io: bool, out: str | os.PathLike[str] | None, record: bool | None
+    plan: Plan,
+    fast_io: bool,
+    out: str | os.PathLike[str] | None,
+    record: bool | None,
+    sinks: Sequence[Sink] = (),
 ) -> Env:
+    expect_argument(sinks, Sequence, "sinks is a list")
+    for sink in sinks:
+        expect_argument(sink, Sink, "each sink is a forkenv.Sink")
     if record is False:
-        return Env(plan, fast_io, None)
+        return Env(plan, fast_io, None, sinks)
     folders = RunFolders(out, plan.manifest.task.id)
-    return Env(plan, fast_io, Recording(folders, bool(record) or not fast_io, fast_io))
+    pictures = bool(record) or not fast_io
+    return Env(plan, fast_io, Recording(folders, pictures, fast_io), sinks)
 
 
 class Env:
     """One world, and the episode that is running in it. Make it with `from_config`."""
 
-    def __init__(self, plan: Plan, fast_io: bool, recording: Recording | None) -> None:
+    def __init__(
+        self, plan: Plan, fast_io: bool, recording: Recording | None, sinks: Sequence[Sink] = ()
+    ) -> None:
         self._plan = plan
         self.fast_io = fast_io
         self._recording = recording
+        self._sinks = tuple(sinks)
         self._world: LiveWorld | None = None
         self._episode: Episode | None = None
+        self._screens = Screens(fast_io, None)
         self._closed = False
-        self._loose_frames: Scratch | None = None
+        self._owner: int | None = None
+        """The process that started the world."""
 
     def reset(self, seed: int | None = None) -> Observation:
         """Start an episode, in a new run. A seed is drawn and recorded if none is given."""
         seed = int.from_bytes(os.urandom(4)) >> 1 if seed is None else operator.index(seed)
         episode = self._begin(seed)
         self._guarded(episode.start)
-        return self._guarded(self._present, episode.shown)
+        return self._guarded(self._screens.present, episode.shown)
 
     def step(
         self,
@@ -110,14 +130,15 @@ class Env:
         check_notes(notes)
         settle = not self.fast_io if settle is None else settle
         reward, info = self._guarded(episode.step, asked, mark_done, settle, notes)
-        observation = self._guarded(self._present, episode.shown)
+        observation = self._guarded(self._screens.present, episode.shown)
         if episode.result:
             episode.close()
         return observation, reward, episode.result is not None, info
 
     def capture_observation(self) -> Observation:
         """Observe again, as the agent would, without taking a step."""
-        return self._guarded(self._present, self._guarded(self._running().capture))
+        shown = self._guarded(self._running().capture)
+        return self._guarded(self._screens.present, shown)
 
     def finish(self) -> Result:
         """End the episode without a further step, unless it is over, and return its result."""
@@ -130,36 +151,64 @@ class Env:
         """Raise `InvalidAction` if `step` would."""
         self._running().world.validate(self._plan.actions.parse(actions))
 
+    def evaluate(self) -> Verdict:
+        """What the verifiers say now. The episode goes on, as if they had not run."""
+        episode = self._running()
+        if not self._plan.judge.checks:
+            raise InputError("the task has no verifier, so there is nothing to evaluate")
+        return self._guarded(evaluate, episode)
+
     def checkpoint(self) -> Checkpoint:
         """Save the world and the episode as they are now."""
         if self._plan.inspect_only:
             raise NotResumable(f"this environment cannot be restored: {self._plan.inspect_only}")
         return Checkpoint(self._plan, self._guarded(self._running().point))
 
-    def restore(self, checkpoint: Checkpoint, *, verify: bool = True) -> Observation:
-        """Go back to a checkpoint, in a new run. Sets `proof`, or raises `RestoreDiverged`."""
-        expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
-        return self._enter(checkpoint._point_for(self._plan), verify)
+    def restore(
+        self,
+        checkpoint: Checkpoint,
+        *,
+        verify: bool = True,
+        allow_changed_pixels: bool = False,
+        write_now: bool = False,
+    ) -> Observation:
+        """Go back to a checkpoint, in a new run. Sets `proof`, or raises `RestoreDiverged`.
 
-    def fork(self, n: int = 2, *, verify: bool = True) -> list[Env]:
+        With `allow_changed_pixels` it goes on if the state matches and only pixels differ. The new
+        run's folder is made at its first step, or at once with `write_now`.
+        """
+        expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
+        point = checkpoint._point_for(self._plan)
+        episode = self._begin(point.seed, point)
+        demand = Demand.of(verify, allow_changed_pixels)
+        self._guarded(episode.restore, point, demand, self._keep_difference)
+        if write_now:
+            self._guarded(episode.announce)
+        return self._guarded(self._screens.present, episode.shown)
+
+    def fork(
+        self, n: int = 2, *, verify: bool = True, allow_changed_pixels: bool = False
+    ) -> list[Env]:
         """`n` new environments at this step, each with its own driver. The caller closes them."""
         if not isinstance(n, numbers.Integral) or n < 1:
             raise InputError(f"fork needs at least 1 copy, not {n!r}")
         with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
-            copies = (Env(self._plan, self.fast_io, self._recording) for _ in range(n))
-            forks = [on_failure.enter_context(copy) for copy in copies]
+            forks = [Env(self._plan, self.fast_io, self._recording, self._sinks) for _ in range(n)]
             for fork in forks:
-                fork.restore(checkpoint, verify=verify)
+                on_failure.enter_context(fork)
+
+            def restore(fork: Env) -> None:
+                fork.restore(checkpoint, verify=verify, allow_changed_pixels=allow_changed_pixels)
+
+            if self._plan.any_thread and n > 1:
+                # More at once would only starve each other until their time-outs end.
+                with ThreadPoolExecutor(2 * (os.cpu_count() or 1), "forkenv-fork") as pool:
+                    list(pool.map(restore, forks))
+            else:
+                for fork in forks:
+                    restore(fork)
             on_failure.pop_all()
         return forks
-
-    def _enter(self, point: RestorePoint, verify: bool, write_now: bool = False) -> Observation:
-        """The engine's way in for `restore` and `Run.resume`."""
-        episode = self._begin(point.seed, point)
-        self._guarded(episode.restore, point, verify)
-        if write_now:
-            self._guarded(episode.open_restored_run)
-        return self._guarded(self._present, episode.shown)
 
     def close(self) -> None:
         """Stop the world and complete the record. Safe twice."""
@@ -171,6 +220,7 @@ class Env:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._closed = True
+        self._note_failure(error)
         self._stop(describe(error) if error else None)
 
     @property
@@ -218,7 +268,7 @@ class Env:
     @property
     def observation(self) -> Observation:
         """A new copy of what the last reset, step or restore returned."""
-        return self._present(self._running().shown)
+        return self._screens.present(self._running().shown)
 
     @property
     def seed(self) -> int | None:
@@ -249,19 +299,34 @@ class Env:
             return self._episode.writer.run_dir
         return self._recording.folders.out if self._recording else None
 
-    def _begin(self, seed: int, point: RestorePoint | None = None) -> Episode:
+    @property
+    def _is_inherited(self) -> bool:
+        return self._owner not in (None, os.getpid())
+
+    def _check_usable(self) -> None:
         if self._closed:
             raise NotRunning("this environment is closed")
+        if self._is_inherited:
+            raise NotRunning(
+                f"this environment was started in process {self._owner}, of which this one is a"
+                " forked copy. Call from_config in the worker; to go on from a step, pass it"
+                " env.checkpoint() and restore that."
+            )
+
+    def _begin(self, seed: int, point: RestorePoint | None = None) -> Episode:
+        self._check_usable()
+        self._owner = os.getpid()
         if self._episode:
             self._episode.close()
-        self._loose_frames = None
         self._world = self._world or LiveWorld(self._plan)
-        self._episode = Episode(self._world, self._recording, seed, point)
+        writer = RunWriter(self._plan, self._recording) if self._recording else None
+        self._screens.close()
+        self._screens = Screens(self.fast_io, writer)
+        self._episode = Episode(self._world, seed, point, writer, self._plan.sinks + self._sinks)
         return self._episode
 
     def _running(self) -> Episode:
-        if self._closed:
-            raise NotRunning("this environment is closed")
+        self._check_usable()
         if self._episode is None:
             raise NotRunning("call reset first")
         if self._world is None:
@@ -280,35 +345,27 @@ class Env:
             raise
 
     def _stop(self, error: str | None) -> None:
-        world, self._world, self._loose_frames = self._world, None, None
+        if self._is_inherited:  # The world and the run are still the parent's.
+            return
+        world, self._world = self._world, None
+        self._screens.close()
         try:
             if self._episode:
                 self._episode.close(error)
+                if world and error and self._episode.writer:
+                    self._episode.writer.abandon()
         finally:
             if world:
                 world.close()
 
-    def _present(self, shown: Observation) -> Observation:
-        observation = editable(shown)
-        writer = self._episode and self._episode.writer
-        if frame := observation.get("screen"):
-            if self.fast_io or not writer:
-                screen = {"image": frame.image(), "format": "pil", "mode": "RGB"}
-            else:
-                screen = {"path": str(self._file_of(frame))}
-            observation["screen"] = screen | {"resolution": list(frame.size)}
-        if writer and writer.pictures:
-            writer.pictures.submit()  # Last, so that the encoder does not compete with this step.
-        return observation
+    def _note_failure(self, error: BaseException | None) -> None:
+        if isinstance(error, AgentError) and self._episode:
+            check_notes(error.notes)
+            self._episode.failure_notes = error.notes
 
-    def _file_of(self, frame: Frame) -> Path:
-        episode = self._running()
-        if episode.writer and episode.writer.pictures and not episode.unwritten:
-            return episode.writer.pictures.path(frame)
-        self._loose_frames = self._loose_frames or Scratch()
-        path = self._loose_frames.path / f"{os.urandom(4).hex()}.png"
-        path.write_bytes(frame.png())
-        return path
+    def _keep_difference(self, step: int, picture: Frame) -> Path | None:
+        recording = self._recording
+        return recording.folders.keep_difference(step, picture.png()) if recording else None
 
 
 GymAnythingEnv = Env

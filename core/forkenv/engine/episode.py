@@ -1,32 +1,41 @@
-"""One straight line of steps: the step loop, its limits, its ending and its log."""
+"""One straight line of steps: the step loop, its limits and its ending."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from forkenv.actions.common import Done
 from forkenv.actions.space import Action
-from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import Veto
 from forkenv.contract.observation import with_edits
 from forkenv.contract.result import Result
-from forkenv.contract.values import ActionResult, Observation
-from forkenv.engine.interventions import Interventions, ResponseEditor
-from forkenv.engine.rebuild import Proof, rebuild
+from forkenv.contract.sink import Acting, Beginning, Edits, Origin, Progress, Sink, StepRecord
+from forkenv.contract.values import ActionResult, Observation, Settling
+from forkenv.contract.verifier import Ending
+from forkenv.engine.interventions import Interventions
+from forkenv.engine.rebuild import Demand, rebuild
+from forkenv.engine.responses import ResponseEditor
+from forkenv.engine.sinks import Sinks
+from forkenv.engine.way_back import WayBack
 from forkenv.engine.world import LiveWorld
-from forkenv.planning.judge import Ending
-from forkenv.proof.snapshot import Origin, Played, Progress, ResponseEdit, RestorePoint, Snapshot
-from forkenv.record.checkpoints import Base
-from forkenv.record.writer import Recording, RunWriter
+from forkenv.proof.proof import KeepPicture, Proof
+from forkenv.proof.snapshot import RestorePoint, Snapshot
+from forkenv.record.layout import FORMAT
+from forkenv.record.writer import RunWriter
 
-Edits = Mapping[str, Observation]
+
+@attrs.define
+class _Batch:
+    """What came of the actions of one step. A vetoed one has an outcome, but is not executed."""
+
+    executed: list[Action] = attrs.field(factory=list)
+    targets: list[Any] = attrs.field(factory=list)
+    outcomes: list[ActionResult] = attrs.field(factory=list)
 
 
 class Episode:
@@ -35,59 +44,99 @@ class Episode:
     def __init__(
         self,
         world: LiveWorld,
-        recording: Recording | None,
         seed: int,
-        point: RestorePoint | None = None,
+        point: RestorePoint | None,
+        writer: RunWriter | None,
+        sinks: Sequence[Sink],
     ) -> None:
-        self.world, self.plan, self.seed = world, world.plan, seed
+        self.world, self.plan, self.seed, self.writer = world, world.plan, seed, writer
         self.instruction = point.instruction if point else ""
         self.progress = point.progress if point else Progress()
         self.shown: Observation = {}
         self.proof: Proof | None = None
         self.result: Result | None = None
-        self.writer: RunWriter | None = None
-        self.unwritten: RestorePoint | None = None
-        """A restored run has no folder until its first step. This is what that will start with."""
-        self._recording = recording
-        self._trail = list(point.trail) if point else []
+        self.failure_notes: dict[str, Any] = {}
         self._done: Done | None = None
-        self._response_edits: tuple[ResponseEdit, ...] = ()
+        self._unannounced: RestorePoint | None = None
         saved = point.interventions if point else {}
         self._interventions = Interventions(self.plan.interventions, seed, saved)
         self._interventions.step = self.progress.step
-        self._responses = ResponseEditor(self._interventions, point.responses_seen if point else {})
-        stages = [item.intervention.on for item in self.plan.interventions]
-        edits_responses = "response" in stages or any(played.edits for played in self._trail)
-        world.edit_response = self._responses if edits_responses else None
+        seen = point.base.responses_seen if point else {}
+        self._responses = ResponseEditor(self._interventions, seen)
+        self._way_back = WayBack(world, self._responses, writer, point)
+        self._sinks = Sinks(writer, sinks)
+        world.run_format = point.run_format if point else FORMAT
+        world.edit_response = self._responses if self._may_edit_responses(point) else None
 
     def start(self) -> None:
         self.instruction = self.world.reset(self.seed)
-        settled = self.world.settle()
+        settling = self.world.wait_for_rest()
         observation = self.world.observe()
-        if self._recording:
-            self.writer = RunWriter(self.plan, self._recording)
-            self.writer.open(self.seed, self.instruction, None, None)
-        self._log(*self._take_in([], observation, settled), {})
+        self._sinks.begin(self._beginning(None))
+        self._emit(self._take_in(observation, settling, None))
 
-    def restore(self, point: RestorePoint, verify: bool) -> None:
-        with self._responses.replaying(edit for played in point.trail for edit in played.edits):
-            found, self.proof = rebuild(self.world, point, verify, self._keep_difference)
-        # The witnesses read the parent's folder, which this episode must be able to outlive.
-        self._trail = [attrs.evolve(played, witness=None) for played in self._trail]
-        same_treatment = point.interventions.keys() == self._interventions.save().keys()
-        edits = point.edits if same_treatment else None
-        edits = self._edit(found.observation) if edits is None else edits
-        self.shown = with_edits(found.observation, edits["shown"])
-        if self._recording:
-            self.writer = RunWriter(self.plan, self._recording)
-            self.unwritten = attrs.evolve(point, snapshot=found, edits=edits)
+    def restore(self, point: RestorePoint, demand: Demand, keep: KeepPicture) -> None:
+        """The sinks hear of it only with `announce`: in a search, most restores lead nowhere."""
+        with self._responses.replaying(point.base.trail):
+            found, self.proof = rebuild(self.world, point, demand, keep)
+        edits = point.edits
+        if edits is None or point.interventions.keys() != self._interventions.save().keys():
+            edits = self._interventions.edits_of(found.observation)
+        self.shown = with_edits(found.observation, edits.shown)
+        self._unannounced = attrs.evolve(point, snapshot=found, edits=edits)
 
-    def open_restored_run(self) -> None:
-        point, self.unwritten = self.unwritten, None
-        if point and self.writer:
-            self.writer.open(self.seed, self.instruction, point.origin, str(self.proof))
-            base = Base(point.saved, point.trail, point.responses_seen)
-            self._log(point.snapshot, point.edits or {}, base, {})
+    def announce(self) -> None:
+        """Tell the sinks of the restore with which this episode began, unless they know."""
+        point, self._unannounced = self._unannounced, None
+        if point and self._sinks.are_listening:
+            assert point.edits
+            self._sinks.begin(self._beginning(point.origin))
+            self._way_back.keep(self.progress.step, point.base)
+            self._emit(self._record(point.snapshot, point.edits, None))
+
+    def step(
+        self, asked: list[Action], mark_done: bool, settle: bool, notes: Mapping[str, Any] | None
+    ) -> tuple[float, dict[str, Any]]:
+        """Play one batch. Returns its reward and info."""
+        self.announce()
+        started = time.perf_counter()
+        self._interventions.step = self.progress.step + 1
+        batch = self._perform(asked, started, hurried=not settle)
+        rewards = [float(one.reward) for one in batch.outcomes if one.reward is not None]
+        self._count_step(rewards, any(one.terminated for one in batch.outcomes))
+        reason = self._reason_to_end(mark_done)
+        # The verifiers must not race the last action, even on the fast path.
+        settling = self._settle(settle, patient=reason is not None)
+        observation = self.world.observe()
+        elapsed_s = self.progress.elapsed_s + time.perf_counter() - started
+        self.progress = attrs.evolve(self.progress, elapsed_s=elapsed_s)
+        if reason is None and self.limit_reached:  # The time ran out during this very step.
+            settling, observation = self._settle(settle, patient=True), self.world.observe()
+        reason = self._reason_to_end(mark_done)
+        results = [{"ok": bool(one.ok), "error": one.error, **one.info} for one in batch.outcomes]
+        reward = sum(rewards, 0.0)
+        acting = None
+        if self._wants_records:
+            acting = Acting(
+                asked=[action.to_dict() for action in asked],
+                executed=[action.to_dict() for action in batch.executed],
+                targets=batch.targets,
+                results=results,
+                reward=reward,
+                reason=reason,
+                notes=notes,
+            )
+        record = self._take_in(observation, settling, acting)
+        try:
+            if reason:
+                self.result = self._verify(reason, batch.executed)
+                if self.progress.reward is None:
+                    reward = self.result.reward
+        finally:  # The step happened, even if a verifier cannot run.
+            if record and acting and reward != acting.reward:
+                record = attrs.evolve(record, acting=attrs.evolve(acting, reward=reward))
+            self._emit(record)
+        return reward, _info(self.progress.step, results, settling, self.result)
 
     @property
     def limit_reached(self) -> str | None:
@@ -99,191 +148,197 @@ class Episode:
             return "timeout"
         return "max_steps" if task.max_steps and progress.step >= task.max_steps else None
 
-    def step(
-        self, asked: list[Action], mark_done: bool, settle: bool, notes: Mapping[str, Any] | None
-    ) -> tuple[float, dict[str, Any]]:
-        """Play one batch. Returns its reward and info."""
-        self.open_restored_run()
-        started, before = time.perf_counter(), self.progress
-        self._interventions.step = before.step + 1
-        executed, outcomes = self._perform(asked, started)
-        settled = self.world.settle(settle)
-        observation = self.world.observe()
-        rewards = [float(outcome.reward) for outcome in outcomes if outcome.reward is not None]
-        self.progress = Progress(
-            before.step + 1,
-            before.elapsed_s + time.perf_counter() - started,
-            sum(rewards, before.reward or 0.0) if rewards else before.reward,
-            any(outcome.terminated for outcome in outcomes),
-        )
-        by_agent = (mark_done or self._done) and not self.progress.terminated
-        reason = "done" if by_agent else self.limit_reached
-        if reason and not settled and not settle:
-            # The verifiers must not race the last action, even on the fast path.
-            settled, observation = self.world.settle(), self.world.observe()
-        taken = self._take_in(executed, observation, settled)
-        results = [{"ok": bool(o.ok), "error": o.error, **o.info} for o in outcomes]
-        reward = sum(rewards, 0.0)
-        try:
-            if reason:
-                self.result = self._verify(reason)
-                reward = self.result.reward if self.progress.reward is None else reward
-        finally:  # The step happened, even if a verifier cannot run.
-            if self.writer:
-                line = {"asked": _dicts(asked), "executed": _dicts(executed), "results": results}
-                self._log(*taken, line | {"reward": reward, "reason": reason, "notes": notes})
-        return reward, self._info(results)
-
     def finish(self) -> Result:
         if self.result is None:
-            self.open_restored_run()
-            self.world.settle()
+            self.announce()
+            self.world.wait_for_rest(patient=True)
             self.result = self._verify(self.limit_reached or "done")
         return self.result
 
+    def ending(self, last_actions: Sequence[Action] = ()) -> Ending:
+        """What the verifiers would look at now."""
+        answer, success = (self._done.answer, self._done.success) if self._done else (None, None)
+        run_dir = self.writer.files_for_verifiers() if self.writer else None
+        return Ending(
+            world=self.world,
+            steps=self.progress.step,
+            answer=answer,
+            success=success,
+            run_dir=run_dir,
+            instruction=self.instruction,
+            last_actions=tuple(action.to_dict() for action in last_actions),
+        )
+
     def capture(self) -> Observation:
         observation = self.world.observe()
-        return with_edits(
-            observation, self._interventions.on_observation("observation", observation)
-        )
+        edits = self._interventions.on_observation("observation", observation)
+        return with_edits(observation, edits)
 
     def point(self) -> RestorePoint:
         """A point to come back to: the driver's checkpoint or, under replay, the way here."""
-        snapshot = self.world.snapshot(self.world.settle())
-        edits = self._edit(snapshot.observation)
-        step, native = self.progress.step, self.plan.restore == "native"
-        origin = Origin(self.writer.run_id, self.writer.run_dir, step) if self.writer else None
+        snapshot = self.world.snapshot(self.world.wait_for_rest(patient=True))
+        edits = self._interventions.edits_of(snapshot.observation)
         return RestorePoint(
             seed=self.seed,
             instruction=self.instruction,
+            run_format=self.world.run_format,
             progress=self.progress,
-            saved=self.world.save(step) if native else None,
-            trail=() if native else tuple(self._trail),
-            responses_seen=self._responses.seen() if native else {},
+            base=self._way_back.here(self.progress.step),
             interventions=self._interventions.save(),
             snapshot=snapshot,
             edits=edits,
-            origin=self.unwritten.origin if self.unwritten else origin,
+            origin=self._origin(),
         )
 
+    def go_back(self, point: RestorePoint) -> None:
+        """Undo what was done to the world since `point` was taken, at this same step."""
+        self._responses.rewind(point.base.responses_seen)
+        with self._responses.replaying(point.base.trail):
+            rebuild(self.world, point, Demand.ALL, lambda step, picture: None)
+
     def close(self, error: str | None = None) -> None:
-        self.unwritten = None
+        self._unannounced = None
         self.result = self.result or Result(
             reason="error" if error else "closed",
             steps=self.progress.step,
             reward=self.progress.reward or 0.0,
             never_fired=self._interventions.never_fired(),
             error=error,
+            notes=self.failure_notes,
         )
-        if self.writer:
-            self.writer.close(self.result)
+        self._sinks.end(self.result)
 
-    def _perform(
-        self, asked: list[Action], started: float
-    ) -> tuple[list[Action], list[ActionResult]]:
+    @property
+    def _wants_records(self) -> bool:
+        return self._sinks.are_listening or self._way_back.needs_every_step
+
+    def _may_edit_responses(self, point: RestorePoint | None) -> bool:
+        trail = point.base.trail if point else ()
+        stages = [item.intervention.on for item in self.plan.interventions]
+        return "response" in stages or any(played.edits for played in trail)
+
+    def _perform(self, asked: list[Action], started: float, hurried: bool) -> _Batch:
         planned = self._interventions.on_actions(asked, self.world)
         deadline = started + (self.world.task.timeout_s or math.inf) - self.progress.elapsed_s
-        executed, outcomes = [], []
+        batch = _Batch()
         for action in planned:
             if isinstance(action, Veto):
-                outcomes.append(ActionResult(ok=False, error=action.reason))
+                batch.outcomes.append(ActionResult(ok=False, error=action.reason))
                 continue
-            outcomes.append(self.world.perform(action, deadline - time.perf_counter()))
-            executed.append(action)
+            outcome = self.world.perform(action, deadline - time.perf_counter(), hurried=hurried)
+            batch.executed.append(action)
+            batch.targets.append(outcome.target)
+            batch.outcomes.append(outcome)
             self._done = action.value if isinstance(action.value, Done) else None
-            if self._done or outcomes[-1].terminated:
+            if self._done or outcome.terminated:
                 break
-        return executed, outcomes
+        return batch
 
-    def _edit(self, observation: Observation) -> Edits:
-        if not self.plan.interventions:
-            return {"shown": {}, "view": {}}
-        shown = self._interventions.on_observation("observation", observation)
-        view = self._interventions.on_observation("view", with_edits(observation, shown))
-        return {"shown": shown, "view": view}
+    def _count_step(self, rewards: list[float], terminated: bool) -> None:
+        before = self.progress
+        reward = sum(rewards, before.reward or 0.0) if rewards else before.reward
+        self.progress = Progress(before.step + 1, before.elapsed_s, reward, terminated)
+
+    def _reason_to_end(self, mark_done: bool) -> str | None:
+        if (mark_done or self._done) and not self.progress.terminated:
+            return "done"
+        return self.limit_reached
+
+    def _settle(self, asked: bool, patient: bool) -> Settling:
+        return self.world.wait_for_rest(patient) if asked or patient else self.world.without_waiting
 
     def _take_in(
-        self, executed: list[Action], observation: Observation, settled: bool
-    ) -> tuple[Snapshot, Edits, Base | None]:
+        self, observation: Observation, settling: Settling, acting: Acting | None
+    ) -> StepRecord | None:
         """All that is kept of the step, gathered before any verifier can touch the world."""
-        step, mode, writer = self.progress.step, self.plan.restore, self.writer
-        edits = self._edit(observation)
-        self.shown = with_edits(observation, edits["shown"]) if edits["shown"] else observation
-        snapshot = Snapshot(observation, self.world.state() if writer else None, settled)
-        self._response_edits = self._responses.take_edits()
-        base = None
-        if mode == "replay":
-            witness = partial(Snapshot, {}, snapshot.state, True) if settled and writer else None
-            self._trail.append(Played(step, tuple(_dicts(executed)), self._response_edits, witness))
-            base = None if step else Base(None, tuple(self._trail), {})
-        elif mode == "native" and writer and writer.checkpoint_is_due(step):
-            base = Base(self.world.save(step, just_reset=not step), (), self._responses.seen())
-        return snapshot, edits, base
+        edits = self._interventions.edits_of(observation)
+        self.shown = with_edits(observation, edits.shown) if edits.shown else observation
+        if not self._wants_records:
+            self._responses.take_edits()  # It raises what an intervention did meanwhile.
+            return None
+        if self._sinks.are_listening:
+            snapshot = self.world.snapshot_with(observation, settling)
+        else:
+            snapshot = Snapshot(observation, None, settling)
+        record = self._record(snapshot, edits, acting)
+        self._way_back.note(record)
+        return record
 
-    def _log(
-        self, snapshot: Snapshot, edits: Edits, base: Base | None, line: dict[str, Any]
-    ) -> None:
-        if not self.writer:
-            return
-        line |= {
-            "state": snapshot.state,
-            "settled": snapshot.settled,
-            "progress": attrs.asdict(self.progress),
-            "fired": self._interventions.fired(),
-            "interventions": self._interventions.save(),
-            "response_edits": [attrs.asdict(edit) for edit in self._response_edits],
-        }
-        layers = {"observation": snapshot.observation, **edits}
-        with self.world.plain_values("act or observe"):
-            self.writer.append(self.progress.step, line, layers, base)
+    def _record(self, snapshot: Snapshot, edits: Edits, acting: Acting | None) -> StepRecord:
+        return StepRecord(
+            progress=self.progress,
+            acting=acting,
+            observation=snapshot.observation,
+            edits=edits,
+            state=snapshot.state,
+            settling=snapshot.settling,
+            covered=snapshot.covered,
+            fired=self._interventions.fired(),
+            interventions=self._interventions.save(),
+            response_edits=self._responses.take_edits(),
+        )
 
-    def _verify(self, reason: str) -> Result:
-        answer, success = (self._done.answer, self._done.success) if self._done else (None, None)
-        if self.writer and self.writer.pictures:
-            self.writer.pictures.flush()
-        run_dir = self.writer.run_dir if self.writer else None
-        ending = Ending(self.world, self.progress.step, answer, success, run_dir)
+    def _emit(self, record: StepRecord | None) -> None:
+        if record:
+            with self.world.plain_values("act or observe"):
+                self._sinks.step(record)
+
+    def _beginning(self, origin: Origin | None) -> Beginning:
+        return Beginning(
+            task=self.world.task,
+            seed=self.seed,
+            step=self.progress.step,
+            instruction=self.instruction,
+            condition=self.plan.condition,
+            origin=origin,
+            proof=str(self.proof) if self.proof else None,
+            run_format=self.world.run_format,
+        )
+
+    def _origin(self) -> Origin | None:
+        if self._unannounced:
+            return self._unannounced.origin
+        if self.writer:
+            return Origin(self.writer.run_id, self.writer.run_dir, self.progress.step)
+        return None
+
+    def _verify(self, reason: str, last_actions: Sequence[Action] = ()) -> Result:
+        ending = self.ending(last_actions)
         checks = self.plan.judge.verdicts(ending)
         score = min((check["score"] for check in checks), default=None)
         passed = all(check["passed"] for check in checks) if checks else None
-        final = float((score if self.world.task.reward == "score" else passed) or 0)
+        earned = score if self.world.task.reward == "score" else passed
         return Result(
             reason=reason,
             steps=self.progress.step,
-            reward=final if self.progress.reward is None else self.progress.reward,
+            reward=float(earned or 0) if self.progress.reward is None else self.progress.reward,
             passed=passed,
             score=score,
             checks=checks,
             measures=self.plan.judge.measure(ending),
-            answer=answer,
-            success=success,
+            answer=ending.answer,
+            success=ending.success,
             never_fired=self._interventions.never_fired(),
         )
 
-    def _info(self, results: list[dict[str, Any]]) -> dict[str, Any]:
-        last = results[-1] if results else {"ok": True, "error": None}
-        info: dict[str, Any] = {
-            "step": self.progress.step,
-            "action_result": next((result for result in results if not result["ok"]), last),
-            "action_results": results,
+
+def _info(
+    step: int, results: list[dict[str, Any]], settling: Settling, result: Result | None
+) -> dict[str, Any]:
+    last = results[-1] if results else {"ok": True, "error": None}
+    info: dict[str, Any] = {
+        "step": step,
+        "action_result": next((one for one in results if not one["ok"]), last),
+        "action_results": results,
+        "settling": settling.how,
+    }
+    if settling.what:
+        info["waited_for"] = settling.what
+    if result:
+        info |= {
+            "reason": result.reason,
+            "verifier": {"passed": result.passed, "score": result.score, "checks": result.checks},
+            "measures": result.measures,
+            "never_fired": result.never_fired,
         }
-        if result := self.result:
-            info |= {
-                "reason": result.reason,
-                "verifier": {
-                    "passed": result.passed,
-                    "score": result.score,
-                    "checks": result.checks,
-                },
-                "measures": result.measures,
-                "never_fired": result.never_fired,
-            }
-        return info
-
-    def _keep_difference(self, step: int, picture: Frame) -> Path | None:
-        recording = self._recording
-        return recording.folders.keep_difference(step, picture.png()) if recording else None
-
-
-def _dicts(actions: list[Action]) -> list[dict[str, Any]]:
-    return [action.to_dict() for action in actions]
+    return info

@@ -2,53 +2,35 @@
 
 from __future__ import annotations
 
+import enum
 import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Literal
 
-import attrs
-
-from forkenv.contract.frame import Frame
+from forkenv.contract.values import Settling
 from forkenv.engine.world import LiveWorld
 from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.proof.comparison import Comparison
-from forkenv.proof.snapshot import RestorePoint, Snapshot
+from forkenv.proof.proof import Divergence, KeepPicture, Proof, diverged, only_pixels_differ
+from forkenv.proof.snapshot import Played, RestorePoint, Snapshot
 
 _LOOK_AGAIN_S = 0.02
 
 
-@attrs.frozen
-class Proof:
-    """What a restore was held against. It exists only if nothing compared was different."""
+class Demand(enum.Enum):
+    """What a restored world must match."""
 
-    step: int
-    compared: tuple[str, ...]
-    ignored: tuple[str, ...]
-    checkpoint_step: int | None
-    """The checkpoint that was restored; None after a seeded reset."""
-    replayed: int
-    """How many steps were played again from there."""
+    NOTHING = enum.auto()
+    ALL_BUT_PIXELS = enum.auto()
+    ALL = enum.auto()
 
-    @property
-    def level(self) -> Literal["verified", "screen_only", "unverified"]:
-        if "state" in self.compared:
-            return "verified"
-        return "screen_only" if self.compared else "unverified"
-
-    def __str__(self) -> str:
-        at = self.checkpoint_step
-        start = "a seeded reset" if at is None else f"the checkpoint of step {at}"
-        replay = f" and {self.replayed} replayed step{'s' * (self.replayed > 1)}"
-        ignored = f"; ignored {'; '.join(self.ignored)}"
-        return (
-            f"{self.level}: step {self.step} from {start}{replay if self.replayed else ''};"
-            f" compared {', '.join(self.compared) or 'nothing'}{ignored if self.ignored else ''}"
-        )
+    @classmethod
+    def of(cls, verify: bool, allow_changed_pixels: bool) -> Demand:
+        if not verify:
+            return cls.NOTHING
+        return cls.ALL_BUT_PIXELS if allow_changed_pixels else cls.ALL
 
 
 def rebuild(
-    world: LiveWorld, point: RestorePoint, verify: bool, keep: Callable[[int, Frame], Path | None]
+    world: LiveWorld, point: RestorePoint, demand: Demand, keep: KeepPicture
 ) -> tuple[Snapshot, Proof]:
     """Restore and replay. A difference raises `RestoreDiverged`; `keep` stores its picture."""
     step = point.progress.step
@@ -56,55 +38,68 @@ def rebuild(
         world.load(point.saved, point.seed)
     else:
         world.reset(point.seed)
-    first: tuple[int, Comparison] | None = None
-    settled = point.snapshot.settled
-    for played in point.trail:
-        world.play(played.actions)
-        settled = world.settle()
-        if verify and played.witness and played.step < step:
-            passing = Comparison.of(played.witness(), world.snapshot(settled), world.volatile())
-            # A difference that goes away again, as a caret's does, was not the cause.
-            first = (first or (played.step, passing)) if passing.fields else None
-    if verify:
-        found, comparison = await_match(world, point.snapshot, settled)
+    first: Divergence | None = None
+    settling = point.snapshot.settling
+    for played in point.base.trail:
+        settling = _replay(world, played)
+        if demand is not Demand.NOTHING and played.step < step:
+            first = _first_divergence(world, played, settling, first)
+    if demand is Demand.NOTHING:
+        found, comparison = world.snapshot(world.without_waiting), Comparison()
     else:
-        found, comparison = world.snapshot(world.settle(wait=False)), Comparison()
-    if comparison.fields:
-        raise _diverged(point, first or (step, comparison), comparison, keep)
-    base = point.saved.step if point.saved else None
-    compared, ignored = tuple(comparison.compared), tuple(comparison.ignored)
-    return found, Proof(step, compared, ignored, base, step - (base or 0))
+        found, comparison = await_match(world, point.snapshot, settling)
+    is_allowed = demand is Demand.ALL_BUT_PIXELS and only_pixels_differ(comparison)
+    if comparison.differs and not is_allowed:
+        raise diverged(point, first or Divergence(step, comparison), comparison, keep)
+    checkpoint_step = point.saved.step if point.saved else None
+    return found, Proof(
+        step=step,
+        compared=tuple(name for name in comparison.compared if name not in comparison.screens),
+        ignored=tuple(comparison.ignored),
+        checkpoint_step=checkpoint_step,
+        replayed=step - (checkpoint_step or 0),
+        unreadable=tuple(comparison.unreadable),
+        not_covered=world.plan.not_covered if comparison.compared else (),
+        changed_pixels=comparison.screen.regions if comparison.screen else (),
+    )
 
 
-def await_match(world: LiveWorld, saved: Snapshot, settled: bool) -> tuple[Snapshot, Comparison]:
+def await_match(
+    world: LiveWorld, saved: Snapshot, settling: Settling
+) -> tuple[Snapshot, Comparison]:
     """Observe until the world matches `saved` or the settle time-out ends, since carets blink."""
-    deadline = time.monotonic() + world.plan.manifest.environment.settle_timeout_s
+    deadline = None
     while True:
-        found = world.snapshot(settled)
+        found = world.snapshot(settling)
         comparison = Comparison.of(saved, found, world.volatile())
-        may_change = world.hooks.has("settle") or list(comparison.fields) == ["screen"]
-        if not (comparison.fields and may_change and time.monotonic() < deadline):
+        may_change = world.hooks.has("settle") or not comparison.values
+        if not (comparison.differs and may_change):
             return found, comparison
-        time.sleep(_LOOK_AGAIN_S)
+        if deadline is None:
+            settling = world.wait_for_rest(patient=True)
+            deadline = time.monotonic() + world.plan.settle_timeout_s
+        elif time.monotonic() > deadline:
+            return found, comparison
+        else:
+            time.sleep(_LOOK_AGAIN_S)
 
 
-def _diverged(
-    point: RestorePoint,
-    first: tuple[int, Comparison],
-    last: Comparison,
-    keep: Callable[[int, Frame], Path | None],
-) -> RestoreDiverged:
-    (step, comparison), target = first, point.progress.step
-    lines = [f"the restored world diverged at step {step}: {comparison}"]
-    if step != target:
-        lines.append(f"At step {target}, the one asked for: {last}")
-    screen = comparison.screen or last.screen
-    image = screen.picture() if screen else None
-    path = keep(step, Frame.of(image)) if image else None
-    if path:
-        lines.append(f"Difference image: {path}")
-    if not point.snapshot.settled:
-        lines.append(f"Step {target} was recorded unsettled, so its state may have been in flux.")
-    lines.append("If this may differ between equal worlds, declare it in environment.volatile.")
-    region = screen.region if screen else None
-    return RestoreDiverged("\n".join(lines), step, list(comparison.fields), region, image, path)
+def _replay(world: LiveWorld, played: Played) -> Settling:
+    try:
+        return world.replay(played)
+    except RestoreDiverged as error:  # The driver does not know which step this is.
+        message = f"the restored world diverged at step {played.step}: {error}"
+        raise RestoreDiverged(message, played.step, error.fields or ["target"]) from None
+
+
+def _first_divergence(
+    world: LiveWorld, played: Played, settling: Settling, so_far: Divergence | None
+) -> Divergence | None:
+    """The step since which the replay has differed from the record without a break."""
+    recorded = played.witness() if played.witness else None
+    if recorded is None or not recorded.is_at_rest:
+        return so_far
+    comparison = Comparison.of(recorded, world.snapshot(settling), world.volatile())
+    if not comparison.differs:
+        return None  # A difference that goes away again, as a caret's does, was not the cause.
+    return so_far or Divergence(played.step, comparison)

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from forkenv.contract.frame import Frame
+from forkenv.contract.sink import Edits, Origin
 from forkenv.contract.values import Observation
 from forkenv.manifest.document import Document
 from forkenv.planning.plan import Plan, input_digest
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable
-from forkenv.proof.snapshot import Origin, Played, Progress, RestorePoint
-from forkenv.record.checkpoints import played_from, read_checkpoint
+from forkenv.proof.snapshot import RestorePoint
+from forkenv.record.checkpoints import CheckpointReader
 from forkenv.record.header import Header
-from forkenv.record.steps import Step, Steps
+from forkenv.record.log import StepLog
 
 _NAME_IT = "Put it back, or name its new folder with --manifest-dir (manifest_dir=)."
 
@@ -38,17 +39,9 @@ def plan_of(
             return Path(recorded)
         return Path(manifest_dir).absolute() / Path(recorded).relative_to(recorded_dir)
 
-    # Before the preflight, which would run a changed driver or stumble over a missing file.
-    for recorded, digest in {} if allow_changed_inputs else header.inputs.items():
-        if not (path := now(recorded)).exists():
-            raise NotResumable(
-                f"{path}, an outside input of this run, is missing or has moved. {_NAME_IT}"
-            )
-        if input_digest(path) != digest:
-            raise NotResumable(
-                f"{path}, an outside input of this run, has changed. Put it back, or try anyway"
-                " with --allow-changed-inputs (allow_changed_inputs=True)."
-            )
+    if not allow_changed_inputs:
+        # Before the preflight, which would run a changed driver or stumble over a missing file.
+        _check_inputs(header.inputs, now)
     document = Document(PLAIN.decode(header.manifest), {k: now(file) for k, file in header.origins})
     try:
         plan = preflight(document.with_overrides(overrides), condition)
@@ -61,36 +54,48 @@ def plan_of(
     return plan
 
 
-def point_at(run_dir: Path, header: Header, number: int, plan: Plan) -> RestorePoint:
+def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> RestorePoint:
     """The nearest checkpoint at or before a step, and what was executed from there on."""
-    codec = Codec(plan.document.secrets())
-    steps = Steps(run_dir, header.parent.step if header.parent else 0, codec)
-    (step,) = steps.between(number, number)
-    nearest = step._line["checkpoint"]
-    base = read_checkpoint(run_dir, nearest["step"], nearest["sha256"], codec)
-    since = tuple(map(_played, steps.between(nearest["step"] + 1, number)))
-    if since:  # The start is looked at too, or a difference there would be blamed on an action.
-        start = _played(steps[nearest["step"]])
-        since = attrs.evolve(start, actions=(), edits=()), *since
-    snapshot = step._snapshot()
-    edits = {role: _in_memory(step._frames(role)) for role in ("shown", "view")}
+    log = StepLog(run_dir, header.first_step, codec)
+    line = log.line(number)
+    nearest = line.checkpoint
+    assert nearest
+    base = CheckpointReader(run_dir).read(nearest, codec)
+    if nearest.step < number:
+        start, *since = (
+            attrs.evolve(one.played(), witness=log.snapshot_reader(one.number))
+            for one in log.between(nearest.step, number)
+        )
+        # The start is looked at too, or a difference there would be blamed on an action.
+        start = attrs.evolve(start, actions=(), edits=(), targets=())
+        base = attrs.evolve(base, trail=(*base.trail, start, *since))
+    snapshot, edits = line.snapshot(), line.edits()
+    edits_are_known = header.pictures or not (edits.shown or edits.view)
     return RestorePoint(
         seed=header.seed,
         instruction=codec.decode(header.instruction),
-        progress=Progress(**step._read("progress")),
-        saved=base.saved,
-        trail=base.trail + since,
-        responses_seen=base.responses_seen,
-        interventions=step._read("interventions", {}),
+        run_format=header.world_format,
+        progress=line.progress,
+        base=base,
+        interventions=line.interventions,
         snapshot=attrs.evolve(snapshot, observation=_in_memory(snapshot.observation)),
-        edits=edits if header.pictures or not any(edits.values()) else None,
+        edits=Edits(_in_memory(edits.shown), _in_memory(edits.view)) if edits_are_known else None,
         origin=Origin(header.id, run_dir, number),
     )
 
 
-def _played(step: Step) -> Played:
-    played = played_from(step.number, step.executed, step._read("response_edits", []))
-    return attrs.evolve(played, witness=step._snapshot if step.settled else None)
+def _check_inputs(inputs: Mapping[str, str], now: Callable[[str], Path]) -> None:
+    for recorded, digest in inputs.items():
+        path = now(recorded)
+        if not path.exists():
+            raise NotResumable(
+                f"{path}, an outside input of this run, is missing or has moved. {_NAME_IT}"
+            )
+        if input_digest(path) != digest:
+            raise NotResumable(
+                f"{path}, an outside input of this run, has changed. Put it back, or try anyway"
+                " with --allow-changed-inputs (allow_changed_inputs=True)."
+            )
 
 
 def _in_memory(observation: Observation) -> Observation:

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
-from forkenv.manifest.model import SetupStep
+from forkenv.contract.task import SetupStep
+from forkenv.contract.world import World
+from forkenv.manifest.document import Document
 from forkenv.plumbing.errors import SetupError, describe
 
-if TYPE_CHECKING:
-    from forkenv.engine.world import LiveWorld
 
-
-def run_setup(world: LiveWorld) -> None:
+def run_setup(world: World, document: Document) -> None:
     for index, step in enumerate(world.task.setup):
         try:
             _run(world, step)
         except Exception as error:
-            document = world.plan.document
             # As written, so that the message holds no secret.
             written = document.data["task"]["setup"][index]
             what = written.get("run") or written.get("copy") or written.get("python")
@@ -26,16 +23,18 @@ def run_setup(world: LiveWorld) -> None:
             raise SetupError(f"{where}: set-up step {what!r} failed: {describe(error)}") from error
 
 
-def _run(world: LiveWorld, step: SetupStep) -> None:
+def _run(world: World, step: SetupStep) -> None:
     if step.python:
-        step.python.call({"world": world, **step.args})
+        # Only to a function that names it: its start state can then be cached for all seeds.
+        seed = {"seed": world.seed} if step.python.takes("seed") else {}
+        step.python.call({"world": world, **seed, **step.args})
     elif step.copy and step.to:
         _copy(world, step.copy, PurePosixPath(step.to), step.timeout_s)
     elif step.run:
         _execute(world, step.run, step.timeout_s)
 
 
-def _copy(world: LiveWorld, source: Path, target: PurePosixPath, timeout: float) -> None:
+def _copy(world: World, source: Path, target: PurePosixPath, timeout: float) -> None:
     folders, programs = [], []
     for path in [source, *sorted(source.rglob("*"))]:
         inside = str(target / path.relative_to(source).as_posix())
@@ -50,7 +49,7 @@ def _copy(world: LiveWorld, source: Path, target: PurePosixPath, timeout: float)
             _execute(world, f"{command} {shlex.join(paths)}", timeout)
 
 
-def _execute(world: LiveWorld, command: str, timeout: float) -> None:
+def _execute(world: World, command: str, timeout: float) -> None:
     try:
         ran = world.execute(command, timeout)
     except TimeoutError:

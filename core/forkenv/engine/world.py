@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import attrs
 
 from forkenv.actions.common import Done, Wait
+from forkenv.actions.space import Action
 from forkenv.contract.events import Input, Move
 from forkenv.contract.observation import checked_observation, editable
 from forkenv.contract.values import (
     ActionResult,
     CommandResult,
+    Covered,
     EditResponse,
     Observation,
+    Settling,
     Setup,
     Verdict,
     Volatile,
 )
 from forkenv.engine.setup import run_setup
+from forkenv.engine.state_probes import run_state_probes
+from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN, Unencodable
 from forkenv.plumbing.errors import InvalidAction, brief
 from forkenv.plumbing.process import Scratch
 from forkenv.plumbing.structuring import Invalid, structure
-from forkenv.proof.snapshot import Saved, Snapshot, new_saved_folder
+from forkenv.proof.snapshot import QUIET, UNSETTLED, Played, Saved, Snapshot, new_saved_folder
+from forkenv.record.layout import FORMAT
 
-if TYPE_CHECKING:
-    from forkenv.actions.space import Action
-    from forkenv.planning.plan import Plan
-
+# A patient wait may last this many times `settle_timeout_s`.
+PATIENCE = 5
 _DELIVERED = ActionResult()
+_NOTHING_COVERED = Covered()
 
 
 class LiveWorld:
@@ -42,8 +50,11 @@ class LiveWorld:
         self.plan = plan
         self.task = plan.manifest.task
         self.hooks = plan.new_driver()
+        self.seed = self.task.seed
         self.edit_response: EditResponse | None = None
-        self._own_actions = frozenset(self.hooks.call("actions") or ())
+        self.run_format = FORMAT
+        asked = plan.manifest.environment.observe
+        self._own_actions = frozenset(self.hooks.call("actions", observe=asked) or ())
         self._screen_size: tuple[int, int] | None = None
         self._scratch: Scratch | None = None
         self._restored_from: Saved | None = None
@@ -62,7 +73,10 @@ class LiveWorld:
 
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
-        setup = Setup(lambda: run_setup(self), lambda: self.plan.setup_key)
+        self.seed = seed
+        setup = Setup(
+            lambda: run_setup(self, self.plan.document), lambda: self.plan.setup_key(seed)
+        )
         instruction = self.hooks.call("reset", setup=setup, **self._context("reset", seed))
         self._restored_from = None
         if not self.hooks.takes("reset", "setup"):
@@ -84,12 +98,14 @@ class LiveWorld:
             if self.hooks.has("validate") and self._reaches_driver(action):
                 self.hooks.call("validate", action=action.lowered)
 
-    def perform(self, action: Action, time_left: float = math.inf) -> ActionResult:
+    def perform(
+        self, action: Action, time_left: float = math.inf, target: Any = None, hurried: bool = False
+    ) -> ActionResult:
         if not self._reaches_driver(action):
             if isinstance(action.value, Wait):
                 time.sleep(max(0, min(action.value.seconds, time_left)))
             return _DELIVERED
-        result = self.hooks.call("act", action=action.lowered)
+        result = self.hooks.call("act", action=action.lowered, target=target, hurried=hurried)
         if result is None:
             return _DELIVERED
         if not isinstance(result, ActionResult):
@@ -99,12 +115,29 @@ class LiveWorld:
     def play(self, actions: Any) -> list[ActionResult]:
         return [self.perform(action) for action in self.plan.actions.parse(actions)]
 
-    def settle(self, wait: bool = True) -> bool:
-        """Whether the world is known to be quiet."""
-        if not (wait and self.hooks.has("settle")):
-            return not self.hooks.has("settle")
-        timeout = self.plan.manifest.environment.settle_timeout_s
-        return self.hooks.call("settle", timeout=timeout) is not False
+    def replay(self, played: Played) -> Settling:
+        """Play a recorded step again, on the elements that it reached then."""
+        actions = self.plan.actions.parse(played.actions)
+        for action, target in itertools.zip_longest(actions, played.targets):
+            self.perform(action, target=target)
+        return self.wait_for_rest(played.patient)
+
+    def settle(self) -> bool:
+        return bool(self.wait_for_rest())
+
+    def wait_for_rest(self, patient: bool = False) -> Settling:
+        if not self.hooks.has("settle"):
+            return QUIET
+        timeout = self.plan.settle_timeout_s * (PATIENCE if patient else 1)
+        answer = self.hooks.call("settle", timeout=timeout, patient=patient)
+        if isinstance(answer, Settling):
+            return answer
+        return Settling.timed_out() if answer is False else QUIET
+
+    @property
+    def without_waiting(self) -> Settling:
+        """What is known of the world's rest when nobody has waited for it."""
+        return UNSETTLED if self.hooks.has("settle") else QUIET
 
     def observe(self, modalities: tuple[str, ...] | None = None) -> Observation:
         modalities = self.plan.observe if modalities is None else modalities
@@ -118,26 +151,25 @@ class LiveWorld:
         return observation
 
     def state(self) -> Any:
-        with self.plain_values("state"):
-            state = PLAIN.decode(PLAIN.encode(self.hooks.call("state")))
-        if commands := self.plan.manifest.environment.state_commands:
-            state = state if isinstance(state, dict) else {} if state is None else {"driver": state}
-            for name, command in commands.items():
-                try:
-                    ran = self.execute(command)
-                except TimeoutError:
-                    raise self.hooks.fault(f'timed out on state command "{name}"') from None
-                output = ran.stdout.rstrip("\n")
-                state[name] = {"failed": ran.failure()} if ran.returncode else output
-        return state
+        own = self._plain_copy(self.hooks.call("state"), "state")
+        return _joined(own, run_state_probes(self, self.plan.manifest.environment))
 
-    def snapshot(self, settled: bool) -> Snapshot:
+    def snapshot(self, settling: Settling) -> Snapshot:
         """A snapshot that shares nothing with the driver."""
         observation = self.observe()
         if "structured" in observation:
-            with self.plain_values("observe"):
-                observation["structured"] = PLAIN.decode(PLAIN.encode(observation["structured"]))
-        return Snapshot(observation, self.state(), settled)
+            observation["structured"] = self._plain_copy(observation["structured"], "observe")
+        return self.snapshot_with(observation, settling)
+
+    def snapshot_with(self, observation: Observation, settling: Settling) -> Snapshot:
+        """A snapshot around what was just observed."""
+        own = self._plain_copy(self.hooks.call("state"), "state")
+        probed = run_state_probes(self, self.plan.manifest.environment)
+        covered = self._covered()
+        if "state" in covered.blanked:
+            blanked = {**covered.blanked, "state": _joined(covered.blanked["state"], probed)}
+            covered = attrs.evolve(covered, blanked=blanked)
+        return Snapshot(observation, _joined(own, probed), settling, covered)
 
     def volatile(self) -> tuple[Volatile, ...]:
         try:
@@ -149,20 +181,24 @@ class LiveWorld:
     def save(self, step: int, just_reset: bool = False) -> Saved:
         wanted = any(self.hooks.takes(hook, "directory") for hook in ("checkpoint", "restore"))
         folder = new_saved_folder() if wanted else None
-        value = self.hooks.call(
-            "checkpoint", directory=folder and folder.path, just_reset=just_reset
-        )
+        directory = folder.path if folder else None
+        value = self.hooks.call("checkpoint", directory=directory, just_reset=just_reset)
         with self.plain_values("checkpoint"):
             return Saved(step, PLAIN.encode(value), folder)
 
     def load(self, saved: Saved, seed: int) -> None:
+        self.seed = seed
+        saved.wait()
         self.hooks.call(
             "restore",
             checkpoint=PLAIN.decode(saved.value),
-            directory=saved.folder and saved.folder.path,
+            directory=saved.folder.path if saved.folder else None,
             **self._context("restore", seed),
         )
         self._restored_from = saved  # The driver may go on reading its folder.
+
+    def save_and_restore(self) -> None:
+        self.load(self.save(0), self.seed)
 
     def evaluate(self) -> Verdict:
         verdict = self.hooks.call("evaluate")
@@ -199,6 +235,27 @@ class LiveWorld:
             yield
         except Unencodable as error:
             raise self.hooks.fault(f"failed in {hook}: {error}") from None
+        except RecursionError:
+            raise self.hooks.fault(
+                f"failed in {hook}: a value is nested too deeply, or holds itself"
+            ) from None
+
+    def _plain_copy(self, value: Any, hook: str) -> Any:
+        with self.plain_values(hook):
+            return PLAIN.decode(PLAIN.encode(value))
+
+    def _covered(self) -> Covered:
+        if not self.hooks.has("locate"):
+            return _NOTHING_COVERED
+        rules = tuple(rule for rule in self.volatile() if rule.text or rule.selector)
+        covered = (
+            self.hooks.call("locate", rules=rules, observe=self.plan.observe) if rules else None
+        )
+        if covered is None:
+            return _NOTHING_COVERED
+        if not isinstance(covered, Covered):
+            raise self.hooks.fault(f"returned {brief(covered)} from locate, not a Covered")
+        return Covered(tuple(covered.regions), self._plain_copy(covered.blanked, "locate"))
 
     def _shell(self, hook: str, **arguments: Any) -> Any:
         if "shell" not in self.plan.capabilities:
@@ -218,4 +275,15 @@ class LiveWorld:
             "task": self.task,
             "workdir": workdir,
             "edit_response": self.edit_response,
+            "observe": self.plan.observe,
+            "run_format": self.run_format,
         }
+
+
+def _joined(own: Any, probed: dict[str, Any]) -> Any:
+    """The driver's state, and what the manifest's commands and folders add to it."""
+    if not probed:
+        return own
+    if own is None:
+        return probed
+    return own | probed if type(own) is dict else {"driver": own} | probed

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING
 
-from forkenv.cli.output import jsonable
 from forkenv.contract.values import PICTURES, Observation
+from forkenv.plumbing.text import jsonable
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -14,11 +14,13 @@ if TYPE_CHECKING:
 
 def observation_text(observation: Observation) -> str:
     """Each modality that is not a picture, under its name."""
-    return "\n\n".join(
-        f"{name}:\n{v if isinstance(v, str) else json.dumps(jsonable(v), ensure_ascii=False)}"
-        for name, v in observation.items()
-        if name not in PICTURES
-    )
+    sections = []
+    for name, value in observation.items():
+        if name not in PICTURES:
+            if not isinstance(value, str):
+                value = json.dumps(jsonable(value), ensure_ascii=False)
+            sections.append(f"{name}:\n{value}")
+    return "\n\n".join(sections)
 
 
 def observation_image(observation: Observation) -> Image | None:

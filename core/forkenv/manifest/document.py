@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 
 import attrs
 
+from forkenv.contract.task_format import Layer
 from forkenv.plumbing.errors import InputError, ManifestError, expect_argument
+from forkenv.plumbing.secrets import remember
 from forkenv.plumbing.structuring import Invalid, Keys, Located, dotted, structure
 
 T = TypeVar("T")
@@ -19,15 +21,6 @@ T = TypeVar("T")
 MAX_DEPTH = 64
 OVERRIDES = "overrides"
 _SECRET = re.compile(r"\$(\$?)\{env:(\w+)\}")
-
-
-@attrs.frozen
-class Layer:
-    """Manifest data from one file. With `literal`, no `${env:NAME}` in it is expanded."""
-
-    file: Path
-    data: Mapping[str, Any]
-    literal: bool = False
 
 
 @attrs.frozen
@@ -89,9 +82,12 @@ class Document:
             lines = (f"{self.where((*keys, *at))}: {why}" for at, why in error.problems)
             raise ManifestError("\n".join(lines)) from None
 
-    def secrets(self) -> dict[str, str]:
-        """The value of each secret that the manifest refers to."""
-        names = (name for escape, name in _SECRET.findall(repr(self.data)) if not escape)
+    def secrets(self, *keys: str) -> dict[str, str]:
+        """The value of each secret that the manifest, or its table at `keys`, refers to."""
+        table = self.data
+        for key in keys:
+            table = table.get(key, {})
+        names = (name for escape, name in _SECRET.findall(repr(table)) if not escape)
         return {name: os.environ[name] for name in names if name in os.environ}
 
     def where(self, keys: Keys) -> str:
@@ -124,9 +120,12 @@ class Document:
 
         def expand(match: re.Match[str]) -> str:
             escape, name = match.groups()
-            if not escape and name not in os.environ:
+            if escape:
+                return match[0][1:]
+            if name not in os.environ:
                 raise ManifestError(f"{self.where(at)}: the environment variable {name} is not set")
-            return match[0][1:] if escape else os.environ[name]
+            remember(name, os.environ[name])
+            return os.environ[name]
 
         text = Located(_SECRET.sub(expand, value))
         text.folders = (self._origin(at).parent, self.folder)

@@ -4,26 +4,15 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-from forkenv.manifest.document import Document, Layer
-from forkenv.plumbing.errors import ManifestError, PluginError, suggest
+from forkenv.contract.task_format import TaskFormat
+from forkenv.manifest.document import Document
+from forkenv.plumbing.errors import ManifestError, PluginError, expect_argument, suggest
 from forkenv.plumbing.plugins import load_plugin, plugin_names
-
-
-class TaskFormat(Protocol):
-    """A kind of task file. Register the class under `forkenv.formats`."""
-
-    def claims(self, path: Path) -> bool:
-        """Whether this file or folder is in this format."""
-
-    def tasks(self, path: Path) -> Sequence[str]:
-        """The ids of its tasks."""
-
-    def load(self, path: Path, task_id: str) -> Sequence[Layer]:
-        """One task as manifest data; later layers override earlier ones."""
+from forkenv.plumbing.reference import call_by_name
 
 
 def list_tasks(path: str | os.PathLike[str]) -> list[str]:
@@ -32,7 +21,10 @@ def list_tasks(path: str | os.PathLike[str]) -> list[str]:
     return list(task_format.tasks(absolute))
 
 
-def read_document(path: str | os.PathLike[str], task_id: str | None) -> Document:
+def read_document(
+    path: str | os.PathLike[str], task_id: str | None, overrides: Mapping[str, Any] | None = None
+) -> Document:
+    expect_argument(overrides, Mapping | None, "overrides is a nested dict")
     task_format, absolute = _claim(path)
     tasks = task_format.tasks(absolute)
     if task_id is None:
@@ -41,7 +33,8 @@ def read_document(path: str | os.PathLike[str], task_id: str | None) -> Document
         task_id = tasks[0]
     elif task_id not in tasks:
         raise ManifestError(f'{path} has no task "{task_id}". {suggest(task_id, tasks)}')
-    return functools.reduce(Document.with_layer, task_format.load(absolute, task_id), Document())
+    layers = call_by_name(task_format.load, {"overrides": overrides or {}}, absolute, task_id)
+    return functools.reduce(Document.with_layer, layers, Document()).with_overrides(overrides)
 
 
 def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:

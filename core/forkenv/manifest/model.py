@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import attrs
 
+from forkenv.contract.task import Seconds, Table, Task
 from forkenv.contract.values import RestoreMode, Volatile
-from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Between
 
-Table = dict[str, Any]
-Seconds = Annotated[float, Between(0.001, 1e7)]
-Seed = Annotated[int, Between(0)]
+LOCAL = "local"
+
+
+@attrs.frozen
+class StateFolder:
+    """A folder of the world whose listing joins the state. `skip` matches names at any depth."""
+
+    path: str
+    skip: tuple[str, ...] = (".cache", "__pycache__")
 
 
 @attrs.frozen
@@ -27,50 +32,14 @@ class Environment:
     restore: RestoreMode | None = None
     observe: tuple[str, ...] | None = None
     checkpoint_every: Annotated[int, Between(1)] | None = None
-    settle_timeout_s: Seconds = 2.0
+    settle_timeout_s: Seconds | None = None
     state_commands: dict[str, str] = attrs.field(factory=dict)
+    state_folders: dict[str, str | StateFolder] = attrs.field(factory=dict)
     volatile: tuple[Volatile, ...] = ()
 
-
-@attrs.frozen
-class SetupStep:
-    """Shell text to `run`, a file or folder to `copy` in, or a `python` function to call."""
-
-    run: str | None = None
-    copy: Path | None = None
-    to: str | None = None
-    python: Reference | None = None
-    args: Table = attrs.field(factory=dict)
-    timeout_s: Seconds = 300.0
-
     def __attrs_post_init__(self) -> None:
-        if [self.run, self.copy, self.python].count(None) != 2:
-            raise ValueError("give exactly one of run, copy and python")
-        if (self.copy is None) != (self.to is None):
-            raise ValueError("copy and to go together")
-        if self.copy and not self.copy.exists():
-            raise ValueError(f"{self.copy} does not exist")
-        if self.args and not self.python:
-            raise ValueError("args goes with python")
-
-
-@attrs.frozen
-class Task:
-    """What the agent is to do, within which limits, and how that is judged."""
-
-    id: str = "task"
-    instruction: str = ""
-    required_capabilities: tuple[str, ...] = ()
-    needs: dict[str, str] = attrs.field(factory=dict)
-    reward: Literal["score", "passed"] = "score"
-    max_steps: Annotated[int, Between(1)] | None = None
-    timeout_s: Seconds | None = None
-    seed: Seed = 0
-    actions: tuple[Table, ...] = ()
-    setup: tuple[SetupStep, ...] = ()
-    verify: tuple[Table, ...] = ()
-    measure: tuple[Table, ...] = ()
-    metadata: Table = attrs.field(factory=dict)
+        if twice := sorted(self.state_commands.keys() & self.state_folders.keys()):
+            raise ValueError(f'"{twice[0]}" is in both state_commands and state_folders')
 
 
 @attrs.frozen
@@ -82,3 +51,4 @@ class Manifest:
     interventions: tuple[Table, ...] = ()
     conditions: dict[str, tuple[Table, ...]] = attrs.field(factory=dict)
     agent: Table = attrs.field(factory=dict)
+    sinks: tuple[Table, ...] = ()

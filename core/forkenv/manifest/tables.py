@@ -10,6 +10,7 @@ import attrs
 from forkenv.manifest.document import Document
 from forkenv.plumbing.errors import BrokenPlugin, InputError, ManifestError, describe, suggest
 from forkenv.plumbing.plugins import load_plugin
+from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Keys, init_fields
 
 T = TypeVar("T")
@@ -20,13 +21,33 @@ class _Typed:
     type: str
 
 
-def build_plugin(document: Document, keys: Keys, kind: str, common: type[T]) -> tuple[str, Any, T]:
+def find_class(document: Document, keys: Keys, kind: str, name: str) -> Any:
+    """An installed plugin, or "module:Class" beside the manifest. `keys` is where it is named."""
+    with document.blaming(*keys):
+        return document.get(keys, Reference).load() if ":" in name else load_plugin(kind, name)
+
+
+def build_plugin(
+    document: Document, keys: Keys, kind: str, base: type, common: type[T]
+) -> tuple[str, Any, T]:
     """Split a table into its `type`, that plugin, and the `common` keys of all of its kind."""
     name = document.get(keys, _Typed, only=["type"]).type
+    cls = find_class(document, (*keys, "type"), kind, name)
     with document.blaming(*keys, "type"):
-        cls = load_plugin(kind, name)
+        if not isinstance(cls, type):
+            raise BrokenPlugin(f'"{name}" is {cls!r}, and must be a forkenv.{base.__name__} class')
+        if missing := _missing_methods(cls, base):
+            raise BrokenPlugin(
+                f'"{name}" has no {" or ".join(missing)}. Derive it from forkenv.{base.__name__},'
+                " and write the methods that are abstract there."
+            )
     plugin = configure(document, keys, cls, also=["type", *key_names(common)])
     return name, plugin, document.get(keys, common, only=key_names(common))
+
+
+def _missing_methods(cls: type, base: type) -> list[str]:
+    absent = [name for name in vars(base) if not name.startswith("_") and not hasattr(cls, name)]
+    return sorted([*absent, *getattr(cls, "__abstractmethods__", ())])
 
 
 def configure(document: Document, keys: Keys, cls: Any, also: Collection[str] = ()) -> Any:

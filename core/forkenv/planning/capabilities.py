@@ -1,35 +1,13 @@
-"""What each capability means: the hooks it needs, what it brings, and the probe that proves it."""
+"""The capabilities that the core knows, and finding one that a plugin adds."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
-
-import attrs
-
 from forkenv.actions.browser import BROWSER_ACTIONS
 from forkenv.actions.input import KEYBOARD_ACTIONS, POINTER_ACTIONS
+from forkenv.contract.capability import Capability
 from forkenv.planning import probes
 from forkenv.plumbing.errors import UnknownPlugin, suggest
 from forkenv.plumbing.plugins import load_plugin, plugin_names
-
-if TYPE_CHECKING:
-    from forkenv.engine.world import LiveWorld
-
-
-@attrs.frozen
-class Capability:
-    """Register an instance under `forkenv.capabilities` to add your own.
-
-    `integrate check` calls `probe` with a `World` that was just reset. It fails by raising
-    `AssertionError`, whose message says what was expected and what was seen.
-    """
-
-    probe: Callable[[LiveWorld], None]
-    hooks: tuple[str, ...] = ()
-    modalities: tuple[str, ...] = ()
-    """The first is the usual one; the others must be asked for."""
-    actions: Mapping[str, type] = attrs.field(factory=dict)
 
 
 def _observation(*modalities: str) -> Capability:
@@ -37,9 +15,9 @@ def _observation(*modalities: str) -> Capability:
 
 
 CAPABILITIES = {
-    "visual_observation": _observation("screen", "camera", "depth"),
+    "visual_observation": _observation("screen", "marked_screen", "camera", "depth"),
     "text_observation": _observation("text"),
-    "html_observation": _observation("html"),
+    "html_observation": _observation("html", "pruned_html"),
     "accessibility_observation": _observation("accessibility"),
     "structured_observation": _observation("structured"),
     "pointer_action": Capability(probes.takes_pointer, ("act",), actions=POINTER_ACTIONS),

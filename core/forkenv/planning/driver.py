@@ -81,7 +81,9 @@ def _faults(cls: type, name: str) -> Iterator[str]:
         yield "is async, and hooks are not awaited. Run coroutines with forkenv.kit.LoopThread."
     else:
         parameters = list(inspect.signature(function).parameters.values())
-        for parameter in parameters if isinstance(member, staticmethod) else parameters[1:]:
+        if not isinstance(member, staticmethod):
+            del parameters[:1]  # self
+        for parameter in parameters:
             if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
                 yield f'takes "{parameter}" as keyword-only or variadic; name it plainly.'
             elif parameter.name not in HOOK_PARAMETERS[name]:

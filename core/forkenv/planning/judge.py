@@ -1,62 +1,19 @@
-"""Verifiers and measures: a plugin reads a value at the ending, and the core compares it."""
+"""Holding the values that verifiers read against what their tables expect."""
 
 from __future__ import annotations
 
-import abc
 import re
 from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any
 
 import attrs
 
+from forkenv.contract.equality import same
 from forkenv.contract.values import Verdict
+from forkenv.contract.verifier import Absent, Ending, Uncompared, Verifier
 from forkenv.plumbing.codec import PLAIN, Codec, is_numpy
 from forkenv.plumbing.errors import VerifierError, brief, describe
 from forkenv.plumbing.structuring import Regex
-from forkenv.proof.comparison import same
-
-if TYPE_CHECKING:
-    from forkenv.contract.world import World
-
-Uncompared = Literal["refused", "exists", "verdict"]
-
-
-@attrs.frozen
-class Ending:
-    """What a verifier may look at. `answer` and `success` are those of the agent's `done`."""
-
-    world: World
-    steps: int
-    answer: str | None
-    success: bool | None
-    run_dir: Path | None
-
-
-@attrs.frozen
-class Absent:
-    """There is no value to read, as with a missing file. It fails a verifier, and measures None."""
-
-    why: str
-
-
-class Verifier(abc.ABC):
-    """An attrs class under `forkenv.verifiers`, whose fields are its table's keys."""
-
-    uncompared: ClassVar[Uncompared] = "refused"
-    """What a table without a comparison means: it is "refused", it passes if a value "exists",
-    or the value is the "verdict" (a bool, a score or a `Verdict`)."""
-
-    def requires(self) -> Collection[str]:
-        """The capabilities that it needs."""
-        return ()
-
-    def preflight(self, has_hook: Callable[[str], bool]) -> None:  # noqa: B027
-        """Raise `InputError` if it could never run."""
-
-    @abc.abstractmethod
-    def read(self, ending: Ending) -> Any:
-        """A plain value, a `Verdict` or `Absent`. Raise only if it cannot run."""
 
 
 @attrs.frozen
@@ -88,6 +45,13 @@ class Expectation:
             value = value.score
         if not self.compares and uncompared == "verdict":
             return _as_verdict(value)
+        if not self.compares and uncompared == "explicit":
+            if not isinstance(value, bool):
+                raise VerifierError(
+                    f"a verifier without a comparison gave {brief(value)}. Let it return a Verdict"
+                    " or a bool, or give its table equals, contains, matches, at_least or at_most."
+                )
+            return Verdict(value)
         found = f"found {brief(codec.hide(value))}"
         for test, wanted in self._wanted().items():
             if not _TESTS[test](_as_toml(value), wanted):
@@ -168,11 +132,20 @@ class Judge:
         return verdicts
 
     def measure(self, ending: Ending) -> dict[str, Any]:
-        values = {name: _read(name, verifier, ending) for name, verifier in self.measures.items()}
         return {
-            name: None if isinstance(v, Absent) else v.score if isinstance(v, Verdict) else v
-            for name, v in values.items()
+            name: _measured(_read(name, verifier, ending))
+            for name, verifier in self.measures.items()
         }
+
+    @property
+    def only_reads(self) -> bool:
+        return all(verifier.only_reads() for _, verifier, _ in self.checks)
+
+
+def _measured(value: Any) -> Any:
+    if isinstance(value, Absent):
+        return None
+    return value.score if isinstance(value, Verdict) else value
 
 
 def _read(name: str, verifier: Verifier, ending: Ending) -> Any:

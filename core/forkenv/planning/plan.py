@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import attrs
 
 from forkenv.actions.space import ActionSpace
 from forkenv.contract.intervention import Scheduled
+from forkenv.contract.sink import Sink, is_run_folder
 from forkenv.contract.values import RestoreMode
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
@@ -19,7 +20,6 @@ from forkenv.planning.judge import Judge
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import init_fields, unstructure
-from forkenv.record.layout import is_run_folder
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -37,10 +37,16 @@ class Plan:
     """Why runs cannot be restored, under `restore = "off"`."""
     side_effects: str | None
     checkpoint_every: int | None
+    settle_timeout_s: float
+    not_covered: tuple[str, ...]
+    any_thread: bool
     judge: Judge
     interventions: tuple[Scheduled, ...]
+    sinks: tuple[Sink, ...]
     world_files: tuple[Path, ...]
     """The files and folders outside a run from which its world is made."""
+    plugin_files: tuple[Path, ...]
+    """The source of each verifier and intervention that is named as "module:Class"."""
 
     @functools.cached_property
     def inputs(self) -> dict[str, str]:
@@ -50,10 +56,18 @@ class Plan:
     def files(self) -> dict[Path, str]:
         """The outside inputs, and the files of the verifiers and interventions."""
         named = files_named_by([self.judge.checks, self.judge.measures, self.interventions])
-        return {path: input_digest(path) for path in (*self.world_files, *named) if path.exists()}
+        paths = *self.world_files, *self.plugin_files, *named
+        return {path: input_digest(path) for path in paths if path.exists()}
+
+    def setup_key(self, seed: int) -> str:
+        """Equal for set-ups that come out alike. The seed counts if a function is given it."""
+        functions = [step.python for step in self.manifest.task.setup if step.python]
+        if any(function.takes("seed") for function in functions):
+            return sha256(f"{self._setup_digest} {seed}".encode())
+        return self._setup_digest
 
     @functools.cached_property
-    def setup_key(self) -> str:
+    def _setup_digest(self) -> str:
         steps = self.manifest.task.setup
         digests = [input_digest(path) for path in files_named_by(steps)]
         return sha256(repr((unstructure(steps), digests)).encode())
@@ -64,6 +78,14 @@ class Plan:
         environment = self.manifest.environment
         options = environment.options_for.get(environment.driver, {}) | environment.options
         return environment.driver, options, self.restore, self.manifest.task.setup
+
+
+def world_as_written(manifest: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The parts of a manifest's data that shape its world, whichever folder it lies in."""
+    environment = manifest["environment"]
+    driver = environment["driver"]
+    options = environment.get("options_for", {}).get(driver, {}) | environment.get("options", {})
+    return driver, options, environment.get("machine"), manifest.get("task", {}).get("setup")
 
 
 def input_digest(path: Path) -> str:

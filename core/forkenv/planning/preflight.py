@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import attrs
 
-from forkenv.actions.common import COMMON_ACTIONS
 from forkenv.actions.space import ActionSpace
-from forkenv.contract.intervention import Schedule, Scheduled
-from forkenv.contract.values import RestoreMode, Traits
+from forkenv.contract.intervention import Intervention, Schedule, Scheduled
+from forkenv.contract.sink import Sink
+from forkenv.contract.task import Table
+from forkenv.contract.verifier import Verifier
 from forkenv.manifest.document import Document
-from forkenv.manifest.model import Manifest, Table
-from forkenv.manifest.tables import build_plugin, configure
-from forkenv.planning.capabilities import CAPABILITIES, find_capability
-from forkenv.planning.driver import Driver
+from forkenv.manifest.model import LOCAL, Environment, Manifest
+from forkenv.manifest.tables import build_plugin
 from forkenv.planning.judge import Expectation, Judge, Measure
+from forkenv.planning.offer import Offer, driver_factory
 from forkenv.planning.plan import Plan, files_named_by
 from forkenv.plumbing.codec import Codec
-from forkenv.plumbing.errors import BrokenPlugin, InputError, RequirementError, suggest
-from forkenv.plumbing.plugins import load_plugin
+from forkenv.plumbing.errors import BrokenPlugin, InputError, RequirementError, brief, suggest
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Keys
 
 CONTROL = "control"
+DEFAULT_SETTLE_TIMEOUT_S = 2.0
+_STAGES = ("observation", "view", "action", "response")
+
+
+@attrs.frozen
+class _NoKeys:
+    pass
 
 
 def preflight(document: Document, condition: str | None = None) -> Plan:
@@ -34,17 +40,12 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     environment, task = manifest.environment, manifest.task
     new_driver = driver_factory(document, environment.driver)
     with document.blaming("environment", "driver"):
-        offer = _Offer.of(document, new_driver())
-    if environment.state_commands:
-        offer.require(["shell"], "environment", "state_commands")
-        offer = attrs.evolve(offer, capabilities=offer.capabilities | {"state_inspection"})
+        offer = Offer.of(document, new_driver())
+    offer = _with_state_probes(offer, environment)
     offer.require(task.required_capabilities, "task", "required_capabilities")
-    for index, step in enumerate(task.setup):
-        offer.require([] if step.python else ["shell"], "task", "setup", index)
-        if step.python:
-            with document.blaming("task", "setup", index, "python"):
-                step.python.check_parameters(["world", *step.args])
-    actions = offer.actions()
+    _check_setup(offer, manifest)
+    _check_volatile(offer, environment)
+    actions = offer.actions(environment.observe)
     for index, action in enumerate(task.actions):
         with document.blaming("task", "actions", index):
             actions.parse(action)
@@ -55,8 +56,9 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
     with document.blaming("environment"):
-        offer.driver.call("preflight", restore=restore)
-    source = [document.get(("environment", "driver"), Reference)] if ":" in offer.name else []
+        offer.driver.call("preflight", restore=restore, machine=LOCAL)
+    source = document.get(("environment", "driver"), Reference) if ":" in offer.name else None
+    traits = offer.traits
     return Plan(
         document=document,
         manifest=manifest,
@@ -68,115 +70,65 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         actions=actions,
         restore=restore,
         inspect_only=inspect_only,
-        side_effects=offer.traits.side_effects,
-        checkpoint_every=environment.checkpoint_every or offer.traits.checkpoint_every,
+        side_effects=traits.side_effects,
+        checkpoint_every=environment.checkpoint_every or traits.checkpoint_every,
+        settle_timeout_s=(
+            environment.settle_timeout_s or traits.settle_timeout_s or DEFAULT_SETTLE_TIMEOUT_S
+        ),
+        not_covered=traits.not_covered,
+        any_thread=traits.any_thread,
         judge=judge,
         interventions=interventions,
+        sinks=tuple(
+            build_plugin(document, ("sinks", index), "sinks", Sink, _NoKeys)[1]
+            for index in range(len(manifest.sinks))
+        ),
         world_files=tuple(files_named_by([source, offer.driver.instance, task.setup])),
+        plugin_files=tuple(files_named_by(list(_own_plugins(document, manifest)))),
     )
 
 
-def driver_class(document: Document, name: str) -> Any:
-    with document.blaming("environment", "driver"):
-        if ":" in name:
-            cls = document.get(("environment", "driver"), Reference).load()
+def _with_state_probes(offer: Offer, environment: Environment) -> Offer:
+    """Commands and folders give a state to any driver that has a shell."""
+    for key in ("state_commands", "state_folders"):
+        if getattr(environment, key):
+            offer.require(["shell"], "environment", key)
+            offer = attrs.evolve(offer, capabilities=offer.capabilities | {"state_inspection"})
+    return offer
+
+
+def _check_setup(offer: Offer, manifest: Manifest) -> None:
+    for index, step in enumerate(manifest.task.setup):
+        if step.python:
+            with offer.document.blaming("task", "setup", index, "python"):
+                step.python.check_parameters(["world", "seed", *step.args])
         else:
-            cls = load_plugin("drivers", name)
-        if not isinstance(cls, type):
-            raise BrokenPlugin(f'driver "{name}" is {cls!r}, and must be a class')
-        return cls
+            offer.require(["shell"], "task", "setup", index)
 
 
-def driver_factory(document: Document, name: str) -> Callable[[], Driver]:
-    cls, filled = driver_class(document, name), document.with_options_for(name)
-    return lambda: Driver(name, configure(filled, ("environment", "options"), cls))
-
-
-@attrs.frozen
-class _Offer:
-    """What a driver really has, held against each thing that the manifest asks for."""
-
-    document: Document
-    driver: Driver
-    capabilities: frozenset[str]
-    traits: Traits
-
-    @classmethod
-    def of(cls, document: Document, driver: Driver) -> _Offer:
-        declared = declared_capabilities(driver)
-        return cls(document, driver, declared, driver.call("traits") or Traits())
-
-    @property
-    def name(self) -> str:
-        return self.driver.name
-
-    def require(self, capabilities: Iterable[str], *keys: str | int) -> None:
-        for needed in sorted(set(capabilities) - self.capabilities):
-            with self.document.blaming(*keys):
-                find_capability(needed)
+def _check_volatile(offer: Offer, environment: Environment) -> None:
+    for index, rule in enumerate(environment.volatile):
+        if rule.selector and not offer.driver.has("locate"):
+            with offer.document.blaming("environment", "volatile", index):
                 raise RequirementError(
-                    f'driver "{self.name}" has no "{needed}".\n{_who_has(needed)}'
+                    f'driver "{offer.name}" cannot find elements by selector, as it has no locate'
+                    " hook. Use a state, text or screen rule."
                 )
 
-    def actions(self) -> ActionSpace:
-        types: dict[str, type] = {}
-        for capability in sorted(self.capabilities, reverse=True):
-            types.update(find_capability(capability).actions)
-        own = self.driver.call("actions") or {}
-        for name, cls in own.items():
-            if not (isinstance(cls, type) and attrs.has(cls)):
-                raise BrokenPlugin(f'driver "{self.name}": action "{name}" is not an attrs class')
-        return ActionSpace(types | COMMON_ACTIONS | own)
 
-    def observation(self, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """All that may be observed, and what will be."""
-        groups = [find_capability(name).modalities for name in sorted(self.capabilities)]
-        usual = self.traits.modalities or tuple(group[0] for group in groups if group)
-        possible = self.traits.modalities or [name for group in groups for name in group]
-        for name in set(asked or ()).difference(possible):
-            needs = [key for key, value in CAPABILITIES.items() if name in value.modalities]
-            self.require(needs, "environment", "observe")
-            with self.document.blaming("environment", "observe"):
-                hint = suggest(name, possible)
-                raise RequirementError(f'driver "{self.name}" cannot observe "{name}". {hint}')
-        observe = (self.traits.observe or usual) if asked is None else asked
-        return tuple(dict.fromkeys(usual + observe)), observe
-
-    def restoration(self, asked: RestoreMode | None) -> tuple[RestoreMode, str | None]:
-        """The mode, and under "off" the reason for it."""
-        has_native = "snapshot_restore" in self.capabilities
-        mode = asked or self.traits.restore or ("native" if has_native else "off")
-        if mode == "native":
-            self.require(["snapshot_restore"], "environment", "restore")
-        if mode != "off":
-            return mode, None
-        if asked:
-            return mode, 'its manifest says restore = "off"'
-        return mode, (
-            f'driver "{self.name}" takes no checkpoints ("snapshot_restore"), and the manifest'
-            ' does not say restore = "replay"'
-        )
+def _own_plugins(document: Document, manifest: Manifest) -> Iterator[Reference]:
+    """The verifiers and interventions that are named as "module:Class"."""
+    groups = _intervention_groups(manifest)
+    groups |= {("task", "verify"): manifest.task.verify, ("task", "measure"): manifest.task.measure}
+    for group, tables in groups.items():
+        for index, table in enumerate(tables):
+            if ":" in table["type"]:
+                yield document.get((*group, index, "type"), Reference)
 
 
-def declared_capabilities(driver: Driver) -> frozenset[str]:
-    """A driver's capabilities, refusing any that lacks its hooks."""
-    declared = driver.call("capabilities")
-    if not isinstance(declared, Collection) or isinstance(declared, str):
-        raise BrokenPlugin(f'driver "{driver.name}": capabilities must return a set of names')
-    for name in sorted(declared):
-        if missing := [hook for hook in find_capability(name).hooks if not driver.has(hook)]:
-            raise BrokenPlugin(
-                f'driver "{driver.name}" declares "{name}" but has no {" or ".join(missing)} hook.'
-                " Implement it, or do not declare the capability."
-            )
-    return frozenset(declared)
-
-
-def _who_has(capability: str) -> str:
-    from forkenv.planning.survey import survey_drivers
-
-    names = [report.name for report in survey_drivers() if capability in report.capabilities]
-    return f"Drivers that have it: {', '.join(names) or 'none that is installed'}."
+def _intervention_groups(manifest: Manifest) -> dict[Keys, tuple[Table, ...]]:
+    groups: dict[Keys, tuple[Table, ...]] = {("interventions",): manifest.interventions}
+    return groups | {("conditions", name): tables for name, tables in manifest.conditions.items()}
 
 
 def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
@@ -189,11 +141,11 @@ def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
         )
 
 
-def _judge(offer: _Offer, manifest: Manifest) -> Judge:
+def _judge(offer: Offer, manifest: Manifest) -> Judge:
     document = offer.document
 
     def reading(keys: Keys, common: type[Any]) -> tuple[str, Any, Any]:
-        name, verifier, shared = build_plugin(document, keys, "verifiers", common)
+        name, verifier, shared = build_plugin(document, keys, "verifiers", Verifier, common)
         offer.require(verifier.requires(), *keys)
         with document.blaming(*keys):
             verifier.preflight(offer.driver.has)
@@ -216,7 +168,7 @@ def _judge(offer: _Offer, manifest: Manifest) -> Judge:
 
 
 def _interventions(
-    offer: _Offer,
+    offer: Offer,
     manifest: Manifest,
     condition: str,
     actions: ActionSpace,
@@ -227,14 +179,20 @@ def _interventions(
         hint = suggest(condition, [CONTROL, *manifest.conditions])
         with document.blaming("conditions"):
             raise InputError(f'there is no condition "{condition}". {hint}')
-    groups: dict[Keys, tuple[Table, ...]] = {("interventions",): manifest.interventions}
-    groups |= {("conditions", name): tables for name, tables in manifest.conditions.items()}
     active: dict[str, Scheduled] = {}
-    for group, tables in groups.items():
+    for group, tables in _intervention_groups(manifest).items():
         for index in range(len(tables)):
             # Every condition is read, so that a mistake shows whichever one is run.
             keys = (*group, index)
-            kind, intervention, schedule = build_plugin(document, keys, "interventions", Schedule)
+            kind, intervention, schedule = build_plugin(
+                document, keys, "interventions", Intervention, Schedule
+            )
+            if intervention.on not in _STAGES:
+                with document.blaming(*keys):
+                    raise BrokenPlugin(
+                        f'"{kind}" has on = {brief(intervention.on)}, which must be one of'
+                        f" {', '.join(_STAGES)}"
+                    )
             if group not in (("interventions",), ("conditions", condition)):
                 continue
             name = schedule.name or f"{kind} ({group[-1]} #{index + 1})"

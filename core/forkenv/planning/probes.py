@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from forkenv.contract.capability import ProbedWorld
 from forkenv.contract.values import TEXTS, Response
 from forkenv.plumbing.errors import brief
-
-if TYPE_CHECKING:
-    from forkenv.engine.world import LiveWorld
 
 _MARK = "forkenv-probe"
 
@@ -20,29 +18,28 @@ def expect(holds: object, expected: str, seen: object) -> None:
         raise AssertionError(f"expected {expected}; saw {brief(seen, 300)}")
 
 
-def observes(modalities: Collection[str]) -> Callable[[LiveWorld], None]:
-    def probe(world: LiveWorld) -> None:
-        plan = world.plan
-        promised = [name for name in modalities if name in plan.modalities]
-        expect(promised, f"traits().modalities to hold one of {modalities}", plan.modalities)
+def observes(modalities: Collection[str]) -> Callable[[ProbedWorld], None]:
+    def probe(world: ProbedWorld) -> None:
+        promised = [name for name in modalities if name in world.modalities]
+        expect(promised, f"traits().modalities to hold one of {modalities}", world.modalities)
         for name in promised:
             world.observe((name,))
 
     return probe
 
 
-def takes_pointer(world: LiveWorld) -> None:
+def takes_pointer(world: ProbedWorld) -> None:
     spot = {"x": 1, "y": 1}
     _accepts(
         world, {"type": "move", **spot}, {"type": "click", **spot}, {"type": "scroll", "dy": 1}
     )
 
 
-def takes_keyboard(world: LiveWorld) -> None:
+def takes_keyboard(world: ProbedWorld) -> None:
     _accepts(world, {"type": "key", "keys": "shift"}, {"type": "type", "text": "a"})
 
 
-def takes_browser_actions(world: LiveWorld) -> None:
+def takes_browser_actions(world: ProbedWorld) -> None:
     nowhere = {"selector": f"#{_MARK}"}
     for action in ({"type": "click_element", **nowhere}, {"type": "fill", "text": "a", **nowhere}):
         (result,) = world.play(action)
@@ -50,7 +47,7 @@ def takes_browser_actions(world: LiveWorld) -> None:
     world.play({"type": "back"})
 
 
-def edits_responses(world: LiveWorld) -> None:
+def edits_responses(world: ProbedWorld) -> None:
     edited = []
 
     def edit(response: Response) -> Response:
@@ -63,21 +60,21 @@ def edits_responses(world: LiveWorld) -> None:
     world.reset(world.task.seed)
     world.settle()
     expect(edited, "reset to pass the first page through edit_response", "no call")
-    if readable := tuple(name for name in TEXTS if name in world.plan.modalities):
+    if readable := tuple(name for name in TEXTS if name in world.modalities):
         seen = world.observe(readable)
         expect(any(_MARK in text for text in seen.values()), "the edited page to be shown", seen)
 
 
-def has_state(world: LiveWorld) -> None:
+def has_state(world: ProbedWorld) -> None:
     expect(world.state() is not None, "state to return the world's state", None)
 
 
-def restores(world: LiveWorld) -> None:
-    world.load(world.save(0), world.task.seed)
+def restores(world: ProbedWorld) -> None:
+    world.save_and_restore()
     world.observe()
 
 
-def has_shell(world: LiveWorld) -> None:
+def has_shell(world: ProbedWorld) -> None:
     ran = world.execute("echo out; echo err >&2; exit 3")
     as_told = (ran.returncode, ran.stdout, ran.stderr) == (3, "out\n", "err\n")
     expect(as_told, 'exit status 3, stdout "out\\n" and stderr "err\\n"', ran)
@@ -97,7 +94,7 @@ def has_shell(world: LiveWorld) -> None:
     expect(False, "read_file to raise FileNotFoundError for a missing file", read)
 
 
-def _accepts(world: LiveWorld, *actions: dict[str, Any]) -> None:
+def _accepts(world: ProbedWorld, *actions: dict[str, Any]) -> None:
     for action in actions:
         (result,) = world.play(action)
         expect(result.ok, f"act to take the Input of {action}", result)

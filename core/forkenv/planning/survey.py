@@ -15,10 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 
+from forkenv.manifest.model import LOCAL
 from forkenv.planning.driver import Driver
 from forkenv.plumbing.errors import ForkenvError, MissingExtra, RequirementError, describe
 from forkenv.plumbing.plugins import load_plugin, plugin_names
-from forkenv.plumbing.process import spawn
+from forkenv.plumbing.process import python_environment, spawn
 from forkenv.plumbing.structuring import init_fields
 
 _TIMEOUT_S = 60
@@ -36,11 +37,6 @@ class DriverReport:
 def survey_drivers() -> list[DriverReport]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(_ask_child, plugin_names("drivers")))
-
-
-def python_environment() -> dict[str, str]:
-    """The environment in which a child Python finds what this one does."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(p) for p in sys.path if p)}
 
 
 @functools.cache
@@ -68,7 +64,7 @@ def _inspect(name: str) -> DriverReport:
             return DriverReport(name, "needs options", f"set {', '.join(required)}")
         driver = Driver(name, cls())
         capabilities = sorted(driver.call("capabilities"))
-        note = driver.call("preflight", restore="off") or ""
+        note = driver.call("preflight", restore="off", machine=LOCAL) or ""
     except MissingExtra as error:
         return DriverReport(name, "needs extra", str(error))
     except RequirementError as error:

@@ -7,27 +7,16 @@ from __future__ import annotations
 
 import base64
 import datetime
-import html
 import io
-import json
 import math
-import re
 import sys
-import urllib.parse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from forkenv.plumbing.errors import brief
+from forkenv.plumbing.secrets import Secrets
 
-# Masking a shorter value would garble ordinary text, and hide nothing.
-SHORTEST_SECRET = 4
-_ESCAPED_FORMS: dict[str, Callable[[str], str]] = {
-    "|html": html.escape,
-    "|url": urllib.parse.quote_plus,
-    "|json": lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
-    "|repr": lambda text: repr(text)[1:-1],
-    "": str,  # Last, so that it is the name of a secret which no escaping changes.
-}
+MAX_DEPTH = 150
 _EXACT_IN_ANY_READER = 2**53
 _TAGGED_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _TIMES: dict[str, Any] = {
@@ -35,6 +24,23 @@ _TIMES: dict[str, Any] = {
     "date": datetime.date,
     "time": datetime.time,
 }
+
+
+class Unreadable(dict[str, str]):
+    """Stands in a state for a part that could not be read. It is never evidence in a proof.
+
+    To a verifier and in a run it is `{"failed": why}`.
+    """
+
+    def __init__(self, why: str) -> None:
+        super().__init__(failed=why)
+
+    @property
+    def why(self) -> str:
+        return self["failed"]
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Unreadable, (self.why,)
 
 
 class Unencodable(TypeError):
@@ -57,25 +63,21 @@ class Codec:
     """Encodes and decodes. The values of `secrets` are stored as their names, and read back."""
 
     def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
-        self._secrets = {
-            f"{name}{form}": escape(value)
-            for form, escape in _ESCAPED_FORMS.items()
-            for name, value in (secrets or {}).items()
-        }
-        self._names = {v: name for name, v in self._secrets.items() if len(v) >= SHORTEST_SECRET}
-        longest_first = map(re.escape, sorted(self._names, key=len, reverse=True))
-        self._secret = re.compile(f"({'|'.join(longest_first)})") if self._names else None
+        self._secrets = Secrets(secrets or {})
+        self._has_secrets = bool(self._secrets)
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
         if value is None or kind is bool:
             return value
         if kind is str:
-            return self._masked(value) if self._secret else value
+            return self._masked(value) if self._has_secrets else value
         if kind is int:
             return value if abs(value) <= _EXACT_IN_ANY_READER else _tag("int", hex(value))
         if kind is float:
             return value if math.isfinite(value) else _tag("float", repr(value))
+        if kind is Unreadable:
+            return _tag("unreadable", self.encode(value.why))
         if kind is dict or isinstance(value, Mapping):
             return self._mapping(value)
         if isinstance(value, list):
@@ -93,14 +95,16 @@ class Codec:
         if tag == "dict":
             return {self.decode(key): self.decode(item) for key, item in value}
         if tag == "secret":
-            return "".join(self._reveal(p) if index % 2 else p for index, p in enumerate(value))
+            return self._secrets.join(value)
+        if tag == "unreadable":
+            return Unreadable(self.decode(value))
         if tag in _TAGGED_COLLECTIONS:
             return _TAGGED_COLLECTIONS[tag](self.decode(value))
         return _TIMES[tag].fromisoformat(value) if tag in _TIMES else _SCALARS[tag](value)
 
     def hide(self, value: Any) -> Any:
         """A copy with references in place of secrets, to put in a message that may be cut."""
-        return PLAIN.decode(self.encode(value)) if self._secret else value
+        return PLAIN.decode(self.encode(value)) if self._has_secrets else value
 
     def _item(self, key: object, item: Any) -> Any:
         try:
@@ -110,7 +114,8 @@ class Codec:
             raise
 
     def _mapping(self, value: Mapping[Any, Any]) -> Any:
-        if "$" not in value and all(type(key) is str for key in value):
+        keys_are_text = "$" not in value and all(type(key) is str for key in value)
+        if keys_are_text and not (self._has_secrets and self._any_is_secret(value)):
             return {key: self._item(key, item) for key, item in value.items()}
         return _tag("dict", [[self.encode(k), self._item(k, item)] for k, item in value.items()])
 
@@ -130,13 +135,22 @@ class Codec:
         raise Unencodable(value)
 
     def _masked(self, text: str) -> Any:
-        assert self._secret
-        parts = self._secret.split(text)
-        parts[1::2] = [self._names[secret] for secret in parts[1::2]]
+        parts = self._secrets.split(text)
         return _tag("secret", parts) if len(parts) > 1 else text
 
-    def _reveal(self, name: str) -> str:
-        return self._secrets.get(name, f"${{env:{name}}}")
+    def _any_is_secret(self, keys: Iterable[str]) -> bool:
+        return any(len(self._secrets.split(key)) > 1 for key in keys)
+
+
+def is_too_deep(value: object, room: int = MAX_DEPTH) -> bool:
+    """Whether collections are nested beyond `MAX_DEPTH`, as in a value that holds itself."""
+    if isinstance(value, str | int | float):
+        return False
+    if isinstance(value, dict | Mapping):
+        value = [*value.keys(), *value.values()]
+    if not isinstance(value, list | tuple | set | frozenset):
+        return False
+    return room == 0 or any(is_too_deep(item, room - 1) for item in value)
 
 
 def is_numpy(value: object) -> bool:

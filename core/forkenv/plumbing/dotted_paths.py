@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from forkenv.plumbing.codec import is_numpy
+from forkenv.plumbing.errors import brief
 
 
 def get_path(value: Any, path: str) -> Any:
@@ -30,3 +31,20 @@ def _key(container: Any, part: str) -> str | int:
     if is_index and (isinstance(container, list | tuple) or is_numpy(container)):
         return int(part)
     raise KeyError(part)
+
+
+def why_absent(value: Any, path: str) -> str:
+    """Where `get_path` fails, and what is there instead."""
+    reached: list[str] = []
+    for part in path.split("."):
+        try:
+            value = value[_key(value, part)]
+        except LookupError:
+            break
+        reached.append(part)
+    where = f'"{".".join(reached)}"' if reached else "it"
+    if isinstance(value, Mapping):
+        return f"{where} has the keys {brief(list(value), 400)}"
+    if isinstance(value, list | tuple):
+        return f"{where} is a list of {len(value)}"
+    return f"{where} is {brief(value)}"

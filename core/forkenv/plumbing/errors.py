@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from forkenv.plumbing.secrets import hide
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 
 class ForkenvError(Exception):
-    """The base of all errors; the message is written for the user."""
+    """The base of all errors. The message is written for the user, and holds no secret."""
 
     exit_status = 3
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(hide(one) if isinstance(one, str) else one for one in arguments))
 
 
 class InputError(ForkenvError, ValueError):
@@ -82,7 +87,11 @@ class InterventionError(ForkenvError, RuntimeError):
 
 
 class AgentError(ForkenvError, RuntimeError):
-    """An agent raised."""
+    """An agent raised. `notes` are plain values about the failed turn, kept in `Result.notes`."""
+
+    def __init__(self, *arguments: object, notes: Mapping[str, Any] | None = None) -> None:
+        super().__init__(*arguments)
+        self.notes = dict(notes or {})
 
 
 class RecordError(ForkenvError):
@@ -92,9 +101,10 @@ class RecordError(ForkenvError):
 class RestoreDiverged(ForkenvError):
     """A restored world differs from the saved one.
 
-    `step` is the first step that differed, `fields` the differing paths and `region` the
-    differing part of the screen as (x, y, width, height). `image` shows the saved screen, the
-    restored one and their difference; `image_path` is its file, unless nothing is recorded.
+    `step` is the first step that differed, and `fields` are the differing paths. `regions` are the
+    changed parts of the screen, each as (x, y, width, height), and `region` is the box around them
+    all. `image` shows the saved screen, the restored one and their difference; `image_path` is its
+    file, unless nothing is recorded.
     """
 
     def __init__(
@@ -105,11 +115,13 @@ class RestoreDiverged(ForkenvError):
         region: tuple[int, int, int, int] | None = None,
         image: Image | None = None,
         image_path: Path | None = None,
+        regions: Sequence[tuple[int, int, int, int]] = (),
     ) -> None:
         super().__init__(message)
         self.step = step
         self.fields = tuple(fields)
         self.region = region
+        self.regions = tuple(regions)
         self.image = image
         self.image_path = image_path
 
@@ -118,19 +130,26 @@ def suggest(name: str, known: Iterable[str], listing: bool = False) -> str:
     """Sentences that give the nearest known name, and all of them if none is near or if asked."""
     by_folded = {option.casefold(): option for option in sorted(known)}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
-    guess = [f'Did you mean "{by_folded[near]}"?' for near in nearest]
-    everything = [f"Known: {', '.join(by_folded.values()) or 'none'}."]
-    return " ".join(guess + everything if listing else guess or everything)
+    everything = f"Known: {', '.join(by_folded.values()) or 'none'}."
+    if not nearest:
+        return everything
+    guess = f'Did you mean "{by_folded[nearest[0]]}"?'
+    return f"{guess} {everything}" if listing else guess
 
 
 def describe(error: BaseException) -> str:
     """An exception as text, with its type unless the message was written for the user."""
-    return str(error) if isinstance(error, ForkenvError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, ForkenvError):
+        return str(error)
+    return hide(f"{type(error).__name__}: {error}")
 
 
 def brief(value: object, limit: int = 120) -> str:
     """A value's repr, cut to fit in a message."""
-    text = repr(value)
+    try:
+        text = hide(repr(value))  # Before the cut, which could leave half of a secret.
+    except RecursionError:
+        return f"a deeply nested {type(value).__name__}"
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 

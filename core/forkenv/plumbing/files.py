@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 # Disk images are hashed once for each change, and not once for each run.
 _REMEMBER_ABOVE_BYTES = 32 << 20
+_log = logging.getLogger(__name__)
 
 
 def cache_dir(name: str) -> Path:
@@ -57,7 +59,8 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         os.link(source, target)
     except FileExistsError:
         raise
-    except OSError:
+    except OSError as error:
+        _log.debug("copying %s, which cannot be linked: %s", source, error)
         shutil.copy2(source, target)
 
 

@@ -56,9 +56,9 @@ def _items(hint: Any, within: tuple[type, ...]) -> Schema:
     if typing.get_origin(hint) is not tuple or ... in typing.get_args(hint):
         return {"items": items[0]}
     length = {"minItems": len(items), "maxItems": len(items)}
-    return length | (
-        {"items": items[0]} if items == items[:1] * len(items) else {"prefixItems": items}
-    )
+    if all(item == items[0] for item in items):
+        return length | {"items": items[0]}
+    return length | {"prefixItems": items}
 
 
 def _class_schema(cls: type, within: tuple[type, ...]) -> Schema:

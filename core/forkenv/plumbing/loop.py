@@ -7,7 +7,21 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from forkenv.plumbing.forking import keep_from_forks
+
 T = TypeVar("T")
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """Keeps the pipes of a library's subprocesses out of forked copies of this process."""
+
+    async def connect_read_pipe(self, protocol_factory: Any, pipe: Any) -> Any:
+        keep_from_forks(pipe)
+        return await super().connect_read_pipe(protocol_factory, pipe)
+
+    async def connect_write_pipe(self, protocol_factory: Any, pipe: Any) -> Any:
+        keep_from_forks(pipe)
+        return await super().connect_write_pipe(protocol_factory, pipe)
 
 
 class LoopThread:
@@ -17,7 +31,7 @@ class LoopThread:
     """
 
     def __init__(self, name: str) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop: asyncio.AbstractEventLoop = _Loop()
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()

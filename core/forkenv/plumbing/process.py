@@ -12,17 +12,31 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-_watchers: set[_Watcher] = set()
+from forkenv.plumbing.forking import keep_from_forks
+
+# `setsid` and `nohup` take a process out of its group, but it keeps its environment. The search
+# is repeated, because a process may start another between the search and the kill.
+_KILL_MARKED = """
+for round in 1 2 3 4 5 6 7 8; do
+    marked=$(grep -lsaF "$1" /proc/[0-9]*/environ)
+    [ -n "$marked" ] || break
+    for file in $marked; do pid=${file#/proc/}; kill -KILL "${pid%/*}"; done
+done
+"""
+_KILL_GROUP = "kill -KILL 0"
+# The second try is for dying children that were still writing during the first.
+_REMOVE_FOLDER = 'rm -rf "$1" || { sleep 1; chmod -R u+rwx "$1"; rm -rf "$1"; }'
 
 
-class _Watcher:
-    """Runs `cleanup` when released or when we die. It leads a process group of its own."""
+class Watcher:
+    """Runs the `sh` text `cleanup` when released or when we die. It leads a process group."""
 
     def __init__(self, cleanup: str, *arguments: str) -> None:
         script = f"trap '' INT TERM HUP; read _; {cleanup}"
@@ -32,41 +46,59 @@ class _Watcher:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
+            # Without the marks that we carry, so that it can clean up after we are killed by them.
+            env={"PATH": os.environ.get("PATH", os.defpath)},
             process_group=0,
         )
-        _watchers.add(self)
-
-    def let_go(self) -> None:
-        assert self.shell.stdin
-        self.shell.stdin.close()
-        _watchers.discard(self)
+        keep_from_forks(self.shell.stdin)
+        _watching.add(self)
 
     def release(self) -> None:
-        self.let_go()
+        assert self.shell.stdin
+        self.shell.stdin.close()
         self.shell.wait()
+        _watching.discard(self)
 
 
-def _disown() -> None:
-    # A forked copy of us must not hold the pipes open, or our death would go unnoticed.
-    for watcher in list(_watchers):
-        watcher.let_go()
+# A watcher that was collected would close its pipe, and so clean up too early.
+_watching: set[Watcher] = set()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+class Descendants:
+    """Processes that carry a mark in their environment, and so can be found wherever they go."""
+
+    def __init__(self, then: str = "") -> None:
+        self._mark = f"FORKENV_OWNER_{os.urandom(8).hex()}"
+        self.watcher = Watcher(_KILL_MARKED + then, self._mark)
+
+    def marked(self, environment: Mapping[str, str] | None) -> dict[str, str]:
+        """The environment, by default ours, with which to start one."""
+        return {**(os.environ if environment is None else environment), self._mark: "1"}
+
+    def kill(self) -> None:
+        """Kill them all. It also happens when we die."""
+        self.watcher.release()
 
 
 class Child(subprocess.Popen[Any]):
     """A process from `spawn`. Once it is seen to have ended, so has all that it started."""
 
-    def __init__(self, command: Sequence[str | os.PathLike[str]], **options: Any) -> None:
-        self._watcher = _Watcher("kill -KILL 0")
+    def __init__(
+        self, command: Sequence[str | os.PathLike[str]], *, mark: bool = True, **options: Any
+    ) -> None:
+        if mark:
+            descendants = Descendants(then=_KILL_GROUP)
+            self._watcher = descendants.watcher
+            options["env"] = descendants.marked(options.get("env"))
+        else:
+            self._watcher = Watcher(_KILL_GROUP)
         options.setdefault("stdin", subprocess.DEVNULL)
         try:
             super().__init__(command, process_group=self._watcher.shell.pid, **options)
         except BaseException:
             self._watcher.release()
             raise
+        keep_from_forks(self.stdin, self.stdout, self.stderr)
 
     def poll(self) -> int | None:
         status = super().poll()
@@ -92,12 +124,19 @@ class Child(subprocess.Popen[Any]):
                 pipe.close()
 
 
-def spawn(command: Sequence[str | os.PathLike[str]], **options: Any) -> Child:
+def spawn(command: Sequence[str | os.PathLike[str]], *, mark: bool = True, **options: Any) -> Child:
     """Start a process that dies with this one. `options` are those of `subprocess.Popen`.
 
-    Its descendants die too, unless they leave its process group. Call `stop()` in `close`.
+    Its descendants die too. On Linux, those that leave its process group are found by a variable
+    that is added to its environment; `mark=False` leaves that out. Call `stop()` in `close`.
     """
-    return Child(command, **options)
+    return Child(command, mark=mark, **options)
+
+
+def python_environment() -> dict[str, str]:
+    """The environment in which a child Python finds what this one does."""
+    search_path = os.pathsep.join(os.path.abspath(folder) for folder in sys.path if folder)
+    return os.environ | {"PYTHONPATH": search_path}
 
 
 class Scratch:
@@ -109,13 +148,11 @@ class Scratch:
         self._inside = inside
         watcher = None
         if inside is None and os.name == "posix":
-            # The second try is for dying children that were still writing during the first.
-            script = 'rm -rf "$1" || { sleep 1; chmod -R u+rwx "$1"; rm -rf "$1"; }'
-            watcher = _Watcher(script, str(self.path))
+            watcher = Watcher(_REMOVE_FOLDER, str(self.path))
         self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid())
 
 
-def _remove(path: Path, watcher: _Watcher | None, owner: int) -> None:
+def _remove(path: Path, watcher: Watcher | None, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(path, ignore_errors=True)
         if watcher:

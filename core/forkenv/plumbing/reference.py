@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import inspect
-import sys
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from forkenv.plumbing.errors import BrokenPlugin, InputError, describe, suggest
-from forkenv.plumbing.files import sha256
+from forkenv.plumbing.loading import load_source
 from forkenv.plumbing.structuring import folders_of
-
-_neighbours: dict[str, Path] = {}
 
 
 @attrs.frozen(slots=False)
@@ -52,7 +48,7 @@ class Reference:
     def load(self) -> Any:
         try:
             file = self.file
-            module = _run(file, file.read_bytes()) if file else self._import()
+            module = load_source(file) if file else self._import()
         except (Exception, SystemExit) as error:
             raise BrokenPlugin(f'cannot load "{self}": {describe(error)}') from error
         if not hasattr(module, self.name):
@@ -67,6 +63,15 @@ class Reference:
             gathers = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             if name not in offered and parameter.default is parameter.empty and not gathers:
                 raise InputError(f'{self} takes "{name}"; it may take {", ".join(offered)}')
+
+    def takes(self, name: str) -> bool:
+        """Whether the function names this parameter."""
+        return name in inspect.signature(self._function).parameters
+
+    def would_be_given(self, name: str) -> bool:
+        """Whether `call` would pass this on: the function names it, or takes any keyword."""
+        parameters = inspect.signature(self._function).parameters.values()
+        return self.takes(name) or any(one.kind is one.VAR_KEYWORD for one in parameters)
 
     def call(self, offered: Mapping[str, Any], *positional: Any) -> Any:
         return call_by_name(self._function, offered, *positional)
@@ -87,41 +92,3 @@ def call_by_name(function: Any, offered: Mapping[str, Any], *positional: Any) ->
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
     names = offered if takes_all else [p.name for p in parameters if p.name in offered]
     return function(*positional, **{name: offered[name] for name in names})
-
-
-@functools.cache
-def _run(file: Path, source: bytes) -> types.ModuleType:
-    is_package = file.name == "__init__.py"
-    home = file.parent if is_package else file
-    imported = sys.modules.get(home.stem)
-    if imported and getattr(imported, "__file__", None) == str(file):
-        return imported
-    # The name is unique, so that two manifests may each have a driver.py.
-    module = types.ModuleType(f"{home.stem}_{sha256(bytes(file) + source)[:8]}")
-    module.__file__ = str(file)
-    if is_package:
-        module.__path__, module.__package__ = [str(home)], module.__name__
-    sys.modules[module.__name__] = module
-    with _importing_from(home.parent):
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-    return module
-
-
-@contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Lets a file import its neighbours, and never another manifest's of the same name."""
-    for name in [name for name, home in _neighbours.items() if home != folder]:
-        sys.modules.pop(name, None)
-        del _neighbours[name]
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
-        for name in sys.modules.keys() - before:
-            top, file = name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
-            if file and (
-                file == str(folder / f"{top}.py") or Path(file).is_relative_to(folder / top)
-            ):
-                _neighbours[name] = folder

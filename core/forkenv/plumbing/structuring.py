@@ -119,8 +119,10 @@ def choices_of(hint: Any) -> tuple[Any, ...] | None:
     """The values that a Literal or an Enum allows."""
     if typing.get_origin(hint) is Literal:
         return typing.get_args(hint)
-    members: Any = hint if isinstance(hint, enum.EnumType) else ()
-    return tuple(member.value for member in members) or None
+    if isinstance(hint, enum.EnumType):
+        members: Any = hint
+        return tuple(member.value for member in members)
+    return None
 
 
 def is_union(hint: Any) -> bool:
@@ -200,11 +202,16 @@ def _untagged(value: Any, _: Any = None) -> Any:
     return str(value) if isinstance(value, Located) else value
 
 
+class _NotAChoice(str):
+    """The problem of a value that a Literal or an Enum does not allow."""
+
+
 def _choice(value: Any, hint: Any) -> Any:
     choices = choices_of(hint) or ()
     value = value.value if isinstance(value, enum.Enum) else _untagged(value)
     if not any(type(value) is type(choice) and value == choice for choice in choices):
-        raise ValueError(f"{brief(value)} is not allowed. {suggest(str(value), map(str, choices))}")
+        advice = suggest(str(value), map(str, choices))
+        raise ValueError(_NotAChoice(f"{brief(value)} is not allowed. {advice}"))
     return hint(value) if isinstance(hint, enum.EnumType) else value
 
 
@@ -229,15 +236,19 @@ def _union(value: Any, hint: Any) -> Any:
     fitting = [member for member in members if _fits(value, shape_of(member))]
     if not fitting:
         raise _mismatch(value, [shape_of(member) for member in members])
-    # The member that comes closest explains the mistake best; a wrong tag is far.
     failures = []
     for member in fitting:
         try:
             return structure(value, member)
         except Invalid as error:
-            wrong_tags = sum("is not allowed" in why for _, why in error.problems)
-            failures.append(((wrong_tags, len(error.problems)), error))
-    raise min(failures, key=lambda failure: failure[0])[1]
+            failures.append(error)
+    raise min(failures, key=_distance)
+
+
+def _distance(failure: Invalid) -> tuple[int, int]:
+    """How far a value is from a union's member. A wrong tag means that another one was meant."""
+    wrong_tags = sum(isinstance(why, _NotAChoice) for _, why in failure.problems)
+    return wrong_tags, len(failure.problems)
 
 
 def _class_hook(cls: Any) -> Hook:
@@ -258,7 +269,8 @@ def _collection_hook(hint: Any) -> Hook:
             return {structure(k, key_type): _at(k, v, item_type) for k, v in value.items()}
         if fixed and len(value) != len(members):
             raise ValueError(f"expected a list of {len(members)}, found {brief(value)}")
-        hints = members if fixed else (members[:1] or (Any,)) * len(value)
+        item_type = members[0] if members else Any
+        hints = members if fixed else [item_type] * len(value)
         items = (_at(index, item, hints[index]) for index, item in enumerate(value))
         return tuple(items) if origin is Sequence else origin(items)
 
@@ -314,5 +326,8 @@ def _problems(error: BaseException, at: Keys) -> Iterator[tuple[Keys, str]]:
         yield from (((*at, *deeper), why) for deeper, why in error.problems)
     elif isinstance(error, KeyError):
         yield at, "this key is required"
+    elif isinstance(error, ValueError):
+        why = error.args[0]
+        yield at, why if isinstance(why, str) else str(why)
     else:
-        yield at, str(error.args[0]) if isinstance(error, ValueError) else describe(error)
+        yield at, describe(error)

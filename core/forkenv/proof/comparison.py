@@ -2,178 +2,179 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
+import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
+from forkenv.contract.equality import same
 from forkenv.contract.frame import Frame
-from forkenv.contract.values import Volatile
-from forkenv.plumbing.codec import is_numpy
+from forkenv.contract.values import Region, Volatile
+from forkenv.plumbing.codec import Unreadable, is_numpy
 from forkenv.plumbing.errors import brief
+from forkenv.plumbing.secrets import hide
+from forkenv.proof.pixels import ScreenDifference, screen_difference, watched_pixels
 from forkenv.proof.snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
+Keys = tuple[Any, ...]
+BLANK = "\N{HORIZONTAL ELLIPSIS}"
+HAVE_PATHS = ("state", "structured")
+_LISTED_WITH_VALUES = 100
+_CONTEXT = 40
 
-_LISTED = 8
+
+class _Nothing:
+    def __repr__(self) -> str:
+        return "nothing"
+
+
+NOTHING = _Nothing()
+"""The value on the side that lacks a key."""
 
 
 @attrs.frozen
-class ScreenDifference:
-    region: tuple[int, int, int, int]
-    saved: Image
-    found: Image
-    changed: Image
+class Difference:
+    """One value that differs. `keys` starts with "state" or a modality. Text rules are applied."""
 
-    def picture(self) -> Image:
-        """Saved, found, and the differing pixels in red, side by side."""
-        from PIL import Image, ImageDraw
+    keys: Keys
+    saved: Any
+    found: Any
 
-        marked = Image.blend(self.changed.convert("RGB"), self.saved.crop(self._box), 0.3)
-        marked.paste("red", mask=self.changed)
-        x, y, width, height = self.region
-        ImageDraw.Draw(marked).rectangle((x - 3, y - 3, x + width + 2, y + height + 2), None, "red")
-        panels = {"saved": self.saved, "restored": self.found, "difference": marked}
-        pitch = marked.width + 8
-        picture = Image.new("RGB", (3 * pitch - 8, marked.height + 24), "white")
-        for index, (title, panel) in enumerate(panels.items()):
-            picture.paste(panel, (index * pitch, 24))
-            ImageDraw.Draw(picture).text((index * pitch + 4, 3), title, "black", font_size=15)
-        return picture
-
-    @property
-    def _box(self) -> tuple[int, int, int, int]:
-        return (0, 0, *self.changed.size)
+    def __str__(self) -> str:
+        saved, found = self.saved, self.found
+        if isinstance(saved, str) and isinstance(found, str):
+            saved, found = hide(saved), hide(found)
+            alike = itertools.takewhile(bool, map(operator.eq, saved, found))
+            start = max(0, sum(alike) - _CONTEXT)
+            saved, found = saved[start:], found[start:]
+        elif is_numpy(saved) and is_numpy(found) and saved.ndim and saved.shape == found.shape:
+            return f"{int((saved != found).sum())} of {saved.size} values differ"
+        return f"saved {brief(saved)}, found {brief(found)}"
 
 
 @attrs.define
 class Comparison:
-    """`fields` maps each differing path to what differs there."""
-
     volatile: Sequence[Volatile] = ()
-    fields: dict[str, str] = attrs.field(factory=dict)
-    screen: ScreenDifference | None = None
+    values: list[Difference] = attrs.field(factory=list)
+    screens: dict[str, ScreenDifference] = attrs.field(factory=dict)
     compared: list[str] = attrs.field(factory=list)
     ignored: list[str] = attrs.field(factory=list)
+    unreadable: dict[str, str] = attrs.field(factory=dict)
+    """The parts of the state that could not be read, and why."""
 
     @classmethod
     def of(cls, saved: Snapshot, found: Snapshot, volatile: Sequence[Volatile]) -> Comparison:
-        self = cls(volatile, ignored=[f"volatile {item}" for item in volatile])
+        self = cls(volatile, ignored=[f"volatile {rule}" for rule in volatile])
+        masks = [rule.screen for rule in volatile if rule.screen]
+        if any(rule.text or rule.selector for rule in volatile):
+            masks += [*saved.covered.regions, *found.covered.regions]
+
+        def add(name: str, was: Any, now: Any) -> None:
+            if name in saved.covered.blanked and name in found.covered.blanked:
+                was, now = saved.covered.blanked[name], found.covered.blanked[name]
+            if isinstance(was, Frame):
+                self._add_screen(name, was, now, masks)
+            else:
+                self._add_value(name, was, now)
+
         if saved.state is not None:
-            self.add("state", saved.state, found.state)
+            add("state", saved.state, found.state)
         for name, value in saved.observation.items():
-            if not saved.settled:
+            if not saved.is_at_rest:
                 self.ignored.append(f"{name}, which was taken unsettled")
             elif value is None:
                 self.ignored.append(f"{name}, which was not recorded")
             elif name not in found.observation:
                 self.ignored.append(f"{name}, which is not observed now")
             else:
-                self.add(name, value, found.observation[name])
+                add(name, value, found.observation[name])
         return self
 
-    def add(self, name: str, saved: Any, found: Any) -> None:
-        if isinstance(saved, Frame):
-            looked = self._add_screen(saved, found)
-        else:
-            has_paths = name in ("state", "structured")
-            patterns = [v.state.split(".") for v in self.volatile if v.state and has_paths]
-            leaves = list(self._leaves(saved, found, name, patterns))
-            self.fields.update((path, difference) for path, difference in leaves if difference)
-            looked = bool(leaves) and not (isinstance(saved, Mapping) and not saved)
-        if looked:
-            self.compared.append(name)
+    @property
+    def differs(self) -> bool:
+        return bool(self.values or self.screens)
+
+    @property
+    def screen(self) -> ScreenDifference | None:
+        return next(iter(self.screens.values()), None)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """Each differing path, and what differs there."""
+        values = {dotted(difference.keys): str(difference) for difference in self.values}
+        return values | {name: str(difference) for name, difference in self.screens.items()}
 
     def __str__(self) -> str:
-        lines = [f"{path}: {difference}" for path, difference in self.fields.items()]
-        more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
-        return "; ".join(lines[:_LISTED] + more)
+        listed, rest = self.values[:_LISTED_WITH_VALUES], self.values[_LISTED_WITH_VALUES:]
+        lines = [f"{dotted(difference.keys)}: {difference}" for difference in listed]
+        alike = collections.Counter(dotted(any_index(difference.keys)) for difference in rest)
+        lines += [f"{path}: {count} more" for path, count in alike.items()]
+        lines += [f"{name}: {difference}" for name, difference in self.screens.items()]
+        return "\n  ".join(lines)
+
+    def _add_screen(self, name: str, saved: Frame, found: Frame, masks: list[Region]) -> None:
+        watched = watched_pixels(saved, found, masks)
+        if difference := screen_difference(saved, found, watched):
+            self.screens[name] = difference
+        if watched.getbbox():
+            self.compared.append(name)
+
+    def _add_value(self, name: str, saved: Any, found: Any) -> None:
+        paths = [rule.state for rule in self.volatile if rule.state and name in HAVE_PATHS]
+        patterns = [path.split(".") for path in paths]
+        looked = False
+        for keys, was, now in self._leaves(saved, found, (name,), patterns):
+            if isinstance(was, Unreadable) or (isinstance(now, Unreadable) and was == now):
+                # The second is a run of format 1, which holds a failure as a plain dict.
+                self.unreadable[dotted(keys)] = was["failed"]
+                self.ignored.append(f"{dotted(keys)}, which could not be read ({was['failed']})")
+                continue
+            looked = True
+            if isinstance(was, str) and isinstance(now, str) and was != now:
+                was, now = self._blanked(was), self._blanked(now)
+            if not same(was, now):
+                self.values.append(Difference(keys, was, now))
+        is_empty = isinstance(saved, Mapping) and not saved
+        if looked and not is_empty:
+            self.compared.append(name)
 
     def _leaves(
-        self, saved: Any, found: Any, path: str, patterns: list[list[str]]
-    ) -> Iterator[tuple[str, str | None]]:
-        """Each value that is compared, with its difference if it has one."""
+        self, saved: Any, found: Any, keys: Keys, patterns: list[list[str]]
+    ) -> Iterator[tuple[Keys, Any, Any]]:
+        """Each pair of values that no state rule covers. `patterns` are the rules from here on."""
         if [] in patterns:
             return
-        if not (_is_branch(saved) and type(saved) is type(found)):
-            yield path, self._difference(saved, found)
+        if type(saved) not in (dict, list, tuple) or type(saved) is not type(found):
+            yield keys, saved, found
             return
-        left, right = (v if isinstance(v, dict) else dict(enumerate(v)) for v in (saved, found))
+        left, right = _by_key(saved), _by_key(found)
         if not left and not right:
-            yield path, None
+            yield keys, saved, found
         for key in left | right:
             deeper = [rest for first, *rest in patterns if fnmatchcase(str(key), first)]
-            if key in left and key in right:
-                yield from self._leaves(left[key], right[key], f"{path}.{key}", deeper)
-            elif [] not in deeper:
-                was, now = (
-                    brief(side[key]) if key in side else "nothing" for side in (left, right)
-                )
-                yield f"{path}.{key}", f"saved {was}, found {now}"
+            was, now = left.get(key, NOTHING), right.get(key, NOTHING)
+            yield from self._leaves(was, now, (*keys, key), deeper)
 
-    def _difference(self, saved: Any, found: Any) -> str | None:
-        if isinstance(saved, str) and isinstance(found, str):
-            for pattern in filter(None, (item.text for item in self.volatile)):
-                saved, found = (
-                    re.sub(pattern, "\N{HORIZONTAL ELLIPSIS}", v) for v in (saved, found)
-                )
-            pairs = enumerate(zip_longest(saved, found))
-            start = 0 if saved == found else max(0, next(i for i, (a, b) in pairs if a != b) - 40)
-            saved, found = saved[start:], found[start:]
-        if same(saved, found):
-            return None
-        if is_numpy(saved) and is_numpy(found) and saved.ndim and saved.shape == found.shape:
-            return f"{int((saved != found).sum())} of {saved.size} values differ"
-        return f"saved {brief(saved)}, found {brief(found)}"
-
-    def _add_screen(self, saved: Frame, found: Frame) -> bool:
-        from PIL import Image, ImageChops
-
-        size = max(saved.size[0], found.size[0]), max(saved.size[1], found.size[1])
-        watched = Image.new("L", size, 255)
-        for x, y, width, height in filter(None, (item.screen for item in self.volatile)):
-            watched.paste(0, (x, y, x + width, y + height))
-        if saved is not found:
-            was, now = saved.image(), found.image()
-            delta = ImageChops.difference(was, now) if was.size == now.size else None
-            if delta is None:
-                self.screen = ScreenDifference((0, 0, *size), was, now, watched)
-                self.fields["screen"] = f"saved at size {was.size}, found at {now.size}"
-            elif delta.getbbox():
-                any_channel = (
-                    delta.point([0, *[255] * 255] * 3).convert("L").point([0, *[255] * 255])
-                )
-                changed = ImageChops.darker(any_channel, watched)
-                if box := changed.getbbox():
-                    region = box[0], box[1], box[2] - box[0], box[3] - box[1]
-                    self.screen = ScreenDifference(region, was, now, changed)
-                    self.fields["screen"] = f"pixels differ in the region {list(region)}"
-        return watched.getbbox() is not None
+    def _blanked(self, text: str) -> str:
+        for rule in self.volatile:
+            if rule.text:
+                text = re.sub(rule.text, BLANK, text)
+        return text
 
 
-def same(left: Any, right: Any) -> bool:
-    """Equality for plain values, arrays and frames. NaN equals NaN, and True is not 1."""
-    if left is right:
-        return True
-    if isinstance(left, Frame) and isinstance(right, Frame):
-        return left.size == right.size and left.image().tobytes() == right.image().tobytes()
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(same(v, right[k]) for k, v in left.items())
-    if _is_branch(left) and type(left) is type(right):
-        return len(left) == len(right) and all(map(same, left, right))
-    if is_numpy(left) or is_numpy(right):
-        import numpy
-
-        alike = numpy.shape(left) == numpy.shape(right)
-        return alike and bool(numpy.all((left == right) | ((left != left) & (right != right))))
-    if isinstance(left, bool) != isinstance(right, bool):
-        return False
-    return bool(left == right or (left != left and right != right))
+def dotted(keys: Keys) -> str:
+    return ".".join(map(str, keys))
 
 
-def _is_branch(value: object) -> bool:
-    return isinstance(value, dict | list | tuple)
+def any_index(keys: Keys) -> Keys:
+    """The same path, for any item of each list on the way."""
+    return tuple("*" if isinstance(key, int) else key for key in keys)
+
+
+def _by_key(branch: Any) -> dict[Any, Any]:
+    return branch if isinstance(branch, dict) else dict(enumerate(branch))

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from concurrent.futures import Future
 from typing import Any
 
 import attrs
 
-from forkenv.contract.values import Observation
+from forkenv.contract.intervention import InterventionState
+from forkenv.contract.sink import Edits, Origin, Progress, ResponseEdit
+from forkenv.contract.values import Covered, Observation, Settling
 from forkenv.plumbing.process import Scratch
+
+QUIET = Settling.quiet()
+UNSETTLED = Settling("unsettled")
 
 
 @attrs.frozen
@@ -19,30 +25,13 @@ class Snapshot:
 
     observation: Observation
     state: Any
-    settled: bool
+    settling: Settling = QUIET
+    covered: Covered = Covered()
 
-
-@attrs.frozen
-class Progress:
-    """How far an episode has come. It is restored with the world."""
-
-    step: int = 0
-    elapsed_s: float = 0.0
-    reward: float | None = None
-    """The driver's rewards so far; None if it has given none."""
-    terminated: bool = False
-
-
-@attrs.frozen
-class ResponseEdit:
-    """The body that replaced the `nth` response from `url`, whose own had the digest `was`."""
-
-    url: str
-    nth: int
-    was: str
-    body: bytes
-    status: int
-    content_type: str
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether its observation is evidence."""
+        return self.settling.how in ("quiet", "assumed")
 
 
 @attrs.frozen
@@ -52,7 +41,11 @@ class Played:
     step: int
     actions: tuple[Mapping[str, Any], ...]
     edits: tuple[ResponseEdit, ...]
-    witness: Callable[[], Snapshot] | None = None
+    targets: tuple[Any, ...] = ()
+    """For each action, the element that it reached. Empty if the driver named none."""
+    patient: bool = False
+    """Whether the step ended its episode, and so was settled with more patience."""
+    witness: Callable[[], Snapshot | None] | None = None
     """Reads what is known of the step, which helps to name the first one that diverges."""
 
 
@@ -63,38 +56,50 @@ class Saved:
     step: int
     value: Any
     folder: Scratch | None
+    writing: Future[None] | None = None
+    """A machine fills the folder in the background. This ends when it has."""
+
+    def wait(self) -> None:
+        if self.writing:
+            self.writing.result()
 
 
-_saved_folders: weakref.WeakValueDictionary[str, Scratch] = weakref.WeakValueDictionary()
+_parents: weakref.WeakValueDictionary[int, Scratch] = weakref.WeakValueDictionary()
 
 
 def new_saved_folder() -> Scratch:
-    """A checkpoint's folder. All share one parent, so that one process watches them all."""
-    parent = _saved_folders.get("parent") or _saved_folders.setdefault("parent", Scratch())
+    """A checkpoint's folder. A process keeps all under one parent, which one shell watches."""
+    parent = _parents.get(os.getpid())
+    if parent is None:
+        parent = _parents[os.getpid()] = Scratch()
     return Scratch(inside=parent)
 
 
 @attrs.frozen
-class Origin:
-    """Where a restored run came from."""
+class Base:
+    """A world at one step: `saved`, or else a seeded reset, and then `trail`."""
 
-    run_id: str
-    run_dir: Path
-    step: int
-
-
-@attrs.frozen
-class RestorePoint:
-    """A world (`saved`, or else a reset with `seed`, then `trail`) and the episode around it."""
-
-    seed: int
-    instruction: str
-    progress: Progress
     saved: Saved | None
     trail: tuple[Played, ...]
     responses_seen: Mapping[str, int]
-    interventions: Mapping[str, Any]
+    """How often each URL had answered when `saved` was taken."""
+
+
+@attrs.frozen(kw_only=True)
+class RestorePoint:
+    """A world, and the episode around it."""
+
+    seed: int
+    instruction: str
+    run_format: int
+    progress: Progress
+    base: Base
+    interventions: Mapping[str, InterventionState]
     snapshot: Snapshot
-    edits: Mapping[str, Observation] | None
-    """What interventions changed in "shown" and in "view"; None if a picture was not recorded."""
+    edits: Edits | None
+    """None if a picture that an intervention made was not recorded."""
     origin: Origin | None
+
+    @property
+    def saved(self) -> Saved | None:
+        return self.base.saved

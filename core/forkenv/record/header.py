@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from forkenv.contract.sink import Origin
 from forkenv.contract.values import RestoreMode
 from forkenv.plumbing.errors import InputError, RecordError
 from forkenv.plumbing.structuring import structure
@@ -21,6 +23,9 @@ class Parent:
     id: str
     step: int
     path: str
+
+    def as_origin(self, child_dir: Path) -> Origin:
+        return Origin(self.id, Path(os.path.normpath(child_dir / self.path)), self.step)
 
 
 @attrs.frozen(kw_only=True)
@@ -45,6 +50,13 @@ class Header:
     inputs: dict[str, str]
     manifest: Any
     origins: list[tuple[tuple[str, ...], str]]
+    first_step: int = attrs.field()
+    world_format: int = 1
+    """The format of the run in which this world was first reset."""
+
+    @first_step.default
+    def _first_step_in_format_1(self) -> int:
+        return self.parent.step if self.parent else 0
 
 
 def read_header(run_dir: Path) -> Header:

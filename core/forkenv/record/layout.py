@@ -5,16 +5,18 @@ from __future__ import annotations
 import json
 import os
 import re
+import threading
 import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from forkenv.contract.sink import RUN_HEADER
 from forkenv.plumbing.errors import InputError, RecordError
 from forkenv.plumbing.files import write_whole
 
-FORMAT = 1
-HEADER = "run.json"
+FORMAT = 2
+HEADER = RUN_HEADER
 STEPS = "steps.jsonl"
 RESULT = "result.json"
 FRAMES = "frames"
@@ -22,10 +24,6 @@ FRAME_INDEX = "frames/index.txt"
 CHECKPOINTS = "checkpoints"
 BRANCHES = "branches"
 DIFFERENCES = "differences"
-
-
-def is_run_folder(path: Path) -> bool:
-    return (path / HEADER).is_file()
 
 
 def checkpoint_name(step: int) -> str:
@@ -74,7 +72,8 @@ class RunFolders:
     def __init__(self, out: str | os.PathLike[str] | None, task_id: str) -> None:
         default = Path("runs", f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', task_id)[:80]}-{new_run_id()}")
         self.out = Path(default if out is None else out).expanduser().absolute()
-        self._unused = [self.out]
+        self._out_is_taken = threading.Lock()
+        self._maker = os.getpid()
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"{self.out} is a file; a run needs a folder")
         for name in (HEADER, STEPS, RESULT, FRAMES, CHECKPOINTS):
@@ -91,4 +90,12 @@ class RunFolders:
         return path
 
     def take(self, run_id: str) -> Path:
-        return self._unused.pop() if self._unused else self.out / BRANCHES / run_id
+        # Each forked copy of this process believes that `out` is free, until a log is there.
+        taken_by_a_sibling = os.getpid() != self._maker and (self.out / STEPS).exists()
+        if not taken_by_a_sibling and self._out_is_taken.acquire(blocking=False):
+            return self.out
+        return self.out / BRANCHES / run_id
+
+    def give_back(self, folder: Path) -> None:
+        if folder == self.out:
+            self._out_is_taken.release()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import os
 import queue
 import re
 import threading
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from forkenv.contract.frame import Frame
+from forkenv.contract.values import SCREENS
 from forkenv.plumbing.codec import array_from_bytes, array_to_bytes
 from forkenv.plumbing.errors import RecordError, describe
 from forkenv.plumbing.files import open_private, sha256, write_whole
@@ -28,6 +30,7 @@ _NAME = r"frame_\d+\.(?:png|npy)"
 class PictureWriter:
     def __init__(self, run_dir: Path) -> None:
         self._run_dir = run_dir
+        self._owner = os.getpid()
         self._count = 0
         self._last: dict[str, tuple[Any, str]] = {}
         self._named: list[tuple[str, Any]] = []
@@ -75,7 +78,7 @@ class PictureWriter:
         return self._run_dir / FRAMES / self._files[name]
 
     def close(self) -> None:
-        if self._thread:
+        if self._thread and os.getpid() == self._owner:  # A forked copy has no such thread.
             atexit.unregister(self.close)
             self._queue.put(None)
             self._thread.join()
@@ -100,7 +103,8 @@ class PictureWriter:
             picture = Frame.of(Image.fromarray(picture))
         is_frame = isinstance(picture, Frame)
         pixels = sha256(picture.fingerprint() if is_frame else array_to_bytes(picture))
-        if not (stored := self._stored.pop(pixels, None)):
+        stored = self._stored.pop(pixels, None)  # It goes back in below, as the most recent.
+        if stored is None:
             data = picture.png() if is_frame else array_to_bytes(picture)
             (self._run_dir / FRAMES).mkdir(mode=0o700, exist_ok=True)
             write_whole(self._run_dir / FRAMES / name, data)
@@ -124,7 +128,7 @@ class PictureReader:
 
     def load(self, modality: str, name: str, size: tuple[int, int]) -> Any:
         """A screen as a `Frame` that reads nothing until drawn, or a camera or depth array."""
-        if modality == "screen":
+        if modality in SCREENS:
             return Frame(size, functools.partial(self._image, name))
         if modality == "depth":
             return array_from_bytes(self._checked(name)[1])

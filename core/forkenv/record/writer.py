@@ -1,37 +1,32 @@
-"""Writing one run. A step's line goes last, so that all it names but pictures is already there."""
+"""Writing one run. A step's line goes last, so that all it names is there or is on its way."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import json
-import math
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 import attrs
 
-from forkenv.contract.frame import Frame
 from forkenv.contract.result import Result
-from forkenv.contract.values import PICTURES, Observation
-from forkenv.plumbing.codec import PLAIN, Codec, Unencodable
+from forkenv.contract.sink import Beginning, Sink, StepRecord
+from forkenv.planning.plan import Plan
+from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_deep
 from forkenv.plumbing.errors import InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
-from forkenv.plumbing.structuring import Invalid, structure
-from forkenv.proof.snapshot import Origin
-from forkenv.record.checkpoints import Base, write_checkpoint
+from forkenv.proof.snapshot import Base, Snapshot
+from forkenv.record.checkpoints import CheckpointWriter
 from forkenv.record.header import Header, Parent
 from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id, seal
+from forkenv.record.line import CheckpointName, LineEncoder
+from forkenv.record.log import StepLog
 from forkenv.record.pictures import PictureWriter
-
-if TYPE_CHECKING:
-    from forkenv.planning.plan import Plan
-
-# Unless told otherwise, a run spends about this much on checkpoints for each step.
-_CHECKPOINT_BYTES_A_STEP = 128 << 10
-_MOST_STEPS_TO_REPLAY = 50
 
 
 @attrs.frozen
@@ -46,15 +41,19 @@ class Recording:
 def check_notes(notes: Mapping[str, Any] | None) -> None:
     """Refuse, before the step, notes that could not be written or read."""
     expect_argument(notes, Mapping | None, "notes are a dict")
-    if notes:
-        try:
-            PLAIN.encode(notes)
-            structure({"usage": notes.get("usage", {})}, dict[str, dict[str, int]])
-        except (Unencodable, Invalid) as error:
-            raise InputError(f"invalid notes: {error}") from None
+    if not notes:
+        return
+    if is_too_deep(notes):
+        raise InputError(f"invalid notes: nested more than {MAX_DEPTH} deep, or in themselves")
+    try:
+        PLAIN.encode(notes)
+    except Unencodable as error:
+        raise InputError(f"invalid notes: {error}") from None
 
 
-class RunWriter:
+class RunWriter(Sink):
+    """The sink that writes a run folder. Give it a step's checkpoint before the step itself."""
+
     def __init__(self, plan: Plan, recording: Recording) -> None:
         self.run_id = new_run_id()
         self.run_dir = recording.folders.take(self.run_id)
@@ -62,91 +61,115 @@ class RunWriter:
         self._recording = recording
         self._plan = plan
         self._codec = Codec(plan.document.secrets())
+        self._encoder = LineEncoder(self._codec, self.pictures)
+        self._checkpoints = CheckpointWriter(self.run_dir, self._codec)
+        self._checkpoint: CheckpointName | None = None
+        self._background: ThreadPoolExecutor | None = None
+        self._unfinished: list[Future[None]] = []
         self._log: io.FileIO | None = None
-        self._checkpoint: dict[str, Any] | None = None
-        self._next_checkpoint = 0
+        self._lines = 0
 
-    def open(self, seed: int, instruction: str, origin: Origin | None, proof: str | None) -> None:
-        plan, document = self._plan, self._plan.document
-        path = origin and os.path.relpath(origin.run_dir, self.run_dir)
-        header = Header(
-            id=self.run_id,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            task=plan.manifest.task.id,
-            driver=plan.manifest.environment.driver,
-            condition=plan.condition,
-            seed=seed,
-            instruction=self._codec.encode(instruction),
-            fast_io=self._recording.fast_io,
-            pictures=self._recording.pictures,
-            restore=plan.restore,
-            inspect_only=plan.inspect_only,
-            side_effects=plan.side_effects,
-            parent=Parent(origin.run_id, origin.step, str(path)) if origin else None,
-            proof=proof,
-            inputs=plan.inputs,
-            manifest=PLAIN.encode(document.data),
-            origins=[(tuple(map(str, keys)), str(file)) for keys, file in document.origins.items()],
-        )
+    @property
+    def has_begun(self) -> bool:
+        return self._lines > 0
+
+    def begin(self, beginning: Beginning) -> None:
+        text = json.dumps(attrs.asdict(self._header(beginning)), indent=2)
         with self._writing():
             self.run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.run_dir.iterdir()):
                 self.run_dir.chmod(0o700)
             self._log = io.FileIO(self.run_dir / STEPS, "x", opener=open_private)
-            text = json.dumps(attrs.asdict(header), indent=2)
             write_whole(self.run_dir / HEADER, text.encode())
 
-    def checkpoint_is_due(self, step: int) -> bool:
-        return step >= self._next_checkpoint
-
-    def append(
-        self,
-        step: int,
-        fields: Mapping[str, Any],
-        observations: Mapping[str, Observation],
-        base: Base | None,
-    ) -> None:
-        """Log a step. Fields that are empty are left out."""
-        assert self._log
-        line = {
-            "step": step,
-            **self._codec.encode({k: v for k, v in fields.items() if _tells(k, v)}),
-        }
-        for role, observation in observations.items():
-            if observation:
-                line[role] = {k: self._stored(role, k, v) for k, v in observation.items()}
+    def keep(self, step: int, base: Base) -> int:
+        """Store a checkpoint, and return its size. One that is still being made counts as 0."""
+        replays = base.saved is None or base.saved.step != step
         with self._writing():
-            if base:
-                self._write_checkpoint(step, base)
-            data = memoryview(seal(line | {"checkpoint": self._checkpoint}))
-            while data:
-                data = data[self._log.write(data) :]
+            if base.saved and base.saved.writing:
+                self._background = self._background or ThreadPoolExecutor(1, "forkenv-checkpoints")
+                fulfil = self._checkpoints.promise(step)
+                self._unfinished.append(self._background.submit(fulfil, base))
+                digest, size = None, 0
+            else:
+                self._collect(wait=True)
+                digest, size = self._checkpoints.write(step, base)
+        self._checkpoint = CheckpointName(step, digest, replays)
+        return size
 
-    def close(self, result: Result) -> None:
-        """Write the result, once, and wait for the pictures."""
+    def step(self, record: StepRecord) -> None:
+        assert self._log
+        line = self._encoder.encode(record, self._checkpoint)
+        with self._writing():
+            unwritten = memoryview(seal(line))
+            while unwritten:
+                unwritten = unwritten[self._log.write(unwritten) :]
+            self._lines += 1
+            self._collect(wait=False)
+
+    def end(self, result: Result) -> None:
+        """Write the result, and wait for the pictures and checkpoints."""
         log, self._log = self._log, None
         with self._writing(), contextlib.ExitStack() as afterwards:
+            afterwards.callback(self._collect, wait=True)
+            if self._background:
+                afterwards.callback(self._background.shutdown)
             if self.pictures:
                 afterwards.callback(self.pictures.close)
             if log:
                 log.close()
-                text = json.dumps(self._codec.encode(attrs.asdict(result)), indent=2)
+                stored = self._codec.encode(attrs.asdict(result, recurse=False))
+                text = json.dumps(stored | {"lines": self._lines}, indent=2)
                 write_whole(self.run_dir / RESULT, text.encode())
 
-    def _write_checkpoint(self, step: int, base: Base) -> None:
-        digest, size = write_checkpoint(self.run_dir, step, base, self._codec)
-        replays = base.saved is None or base.saved.step != step
-        self._checkpoint = {"step": step, "sha256": digest, "replays": replays}
-        by_size = min(math.ceil(size / _CHECKPOINT_BYTES_A_STEP), _MOST_STEPS_TO_REPLAY)
-        every = self._plan.checkpoint_every or by_size
-        self._next_checkpoint = (step // every + 1) * every
+    def abandon(self) -> None:
+        """After a failure: a folder in which nothing was written can serve the next episode."""
+        if not (self.run_dir / STEPS).exists():
+            self._recording.folders.give_back(self.run_dir)
 
-    def _stored(self, role: str, modality: str, value: Any) -> Any:
-        if modality not in PICTURES or value is None:
-            return self._codec.encode(value)
-        size = value.size if isinstance(value, Frame) else value.shape[1::-1]
-        name = self.pictures.name(f"{role} {modality}", value) if self.pictures else None
-        return {"frame": name, "size": list(size)}
+    def files_for_verifiers(self) -> Path | None:
+        """The run's folder, once it holds the pictures so far. None while there is none."""
+        if self.pictures:
+            self.pictures.flush()
+        return self.run_dir if self.has_begun else None
+
+    def recorded_state(self, first: int, step: int) -> Snapshot:
+        """A step's state, read back from the log, which starts at `first`."""
+        snapshot = StepLog(self.run_dir, first, self._codec).line(step).snapshot()
+        return attrs.evolve(snapshot, observation={})
+
+    def _collect(self, wait: bool) -> None:
+        """Raise the error of any checkpoint that has failed in the background."""
+        while self._unfinished and (wait or self._unfinished[0].done()):
+            self._unfinished.pop(0).result()
+
+    def _header(self, beginning: Beginning) -> Header:
+        plan, document = self._plan, self._plan.document
+        parent = None
+        if origin := beginning.origin:
+            path = os.path.relpath(origin.run_dir, self.run_dir)
+            parent = Parent(origin.run_id, origin.step, path)
+        return Header(
+            id=self.run_id,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            task=plan.manifest.task.id,
+            driver=plan.manifest.environment.driver,
+            condition=plan.condition,
+            seed=beginning.seed,
+            instruction=self._codec.encode(beginning.instruction),
+            fast_io=self._recording.fast_io,
+            pictures=self._recording.pictures,
+            restore=plan.restore,
+            inspect_only=plan.inspect_only,
+            side_effects=plan.side_effects,
+            parent=parent,
+            proof=beginning.proof,
+            inputs=plan.inputs,
+            manifest=PLAIN.encode(document.data),
+            origins=[(tuple(map(str, keys)), str(file)) for keys, file in document.origins.items()],
+            first_step=beginning.step,
+            world_format=beginning.run_format,
+        )
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -154,7 +177,3 @@ class RunWriter:
             yield
         except OSError as error:
             raise RecordError(f"cannot write the run in {self.run_dir}: {error}") from error
-
-
-def _tells(key: str, value: Any) -> bool:
-    return value is not None and (key == "state" or value not in ([], {}))

@@ -18,7 +18,7 @@ def test_a_generated_package_passes_its_own_tests_and_is_typed(tmp_path, kind):
         words = [sys.executable, "-m", *tool]
         ran = subprocess.run(words, cwd=tmp_path / "my-app", capture_output=True, text=True)
         assert ran.returncode == 0, ran.stdout
-        assert tool[0] != "pytest" or "22 passed" in ran.stdout
+        assert tool[0] != "pytest" or "23 passed" in ran.stdout
 
 
 def test_the_pytest_cases_fail_for_a_faulty_driver(tmp_path):

@@ -93,7 +93,7 @@ def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, configurati
 
 
 def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, monkeypatch):
-    monkeypatch.setattr("forkenv.preflight._who_has", str)  # It would load every driver.
+    monkeypatch.setattr("forkenv.planning.offer._who_has", str)  # It would load every driver.
     x11 = {"environment": {"driver": "x11"}}
     evaluator = {
         "func": "check_direct_json_object",

@@ -43,9 +43,9 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
     task["measure"]["items"] = _by_type(verifiers, Measure)
     task["actions"]["items"] = {"type": "object"}
     intervention = {"$ref": "#/$defs/intervention"}
-    top["interventions"]["items"] = top["conditions"]["additionalProperties"]["items"] = (
-        intervention
-    )
+    top["interventions"]["items"] = intervention
+    top["conditions"]["additionalProperties"]["items"] = intervention
+    top["sinks"]["items"] = _by_type(plugins("sinks"), _Nothing)
     top["agent"] = _by_type(plugins("agents"), _Nothing) | {"required": []}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -1,0 +1,185 @@
+"""One line of the step log: how a step's record is written, and how it is read back."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from forkenv.contract.frame import Frame
+from forkenv.contract.intervention import InterventionState, Memory
+from forkenv.contract.sink import Edits, Progress, ResponseEdit, StepRecord
+from forkenv.contract.values import PICTURES, Covered, Observation, Settling
+from forkenv.plumbing.codec import Codec
+from forkenv.proof.snapshot import Played, Snapshot
+from forkenv.record import deltas
+from forkenv.record.pictures import PictureReader, PictureWriter
+
+LAYERS = ("observation", "shown", "view")
+BULK = ("state", *LAYERS, "blanked")
+"""The keys that may be large, and that a line may hold as a delta from an earlier line."""
+
+
+@attrs.frozen
+class CheckpointName:
+    """The nearest checkpoint at or before a step."""
+
+    step: int
+    sha256: str | None
+    """None if it was still being written. Its digest is then in a file beside it."""
+    replays: bool
+
+
+@attrs.define
+class LineEncoder:
+    """Makes the lines of one run, in order. Keys that are empty are left out."""
+
+    _codec: Codec
+    _pictures: PictureWriter | None
+    _series: deltas.Series = attrs.field(factory=deltas.Series, init=False)
+
+    def encode(self, record: StepRecord, checkpoint: CheckpointName | None) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if acting := record.acting:
+            fields = attrs.asdict(acting, recurse=False)
+            if all(target is None for target in acting.targets):
+                del fields["targets"]
+        fields |= {
+            "settled": bool(record.settling),
+            "settling": record.settling.how,
+            "waited_for": record.settling.what,
+            "masks": [list(region) for region in record.covered.regions],
+            "progress": attrs.asdict(record.progress),
+            "fired": record.fired,
+            "interventions": {name: attrs.asdict(s) for name, s in record.interventions.items()},
+            "response_edits": [attrs.asdict(edit) for edit in record.response_edits],
+        }
+        told = {key: value for key, value in fields.items() if value not in (None, [], {})}
+        bulk = self._bulk(record)
+        if change := self._series.delta_for(record.number, bulk):
+            bulk = {"base": self._series.base_step, "delta": change}
+        return {
+            "step": record.number,
+            **self._codec.encode(told),
+            **bulk,
+            "checkpoint": attrs.asdict(checkpoint) if checkpoint else None,
+        }
+
+    def _bulk(self, record: StepRecord) -> dict[str, Any]:
+        bulk = {}
+        if record.state is not None:
+            bulk["state"] = self._codec.encode(record.state)
+        layers = record.observation, record.edits.shown, record.edits.view
+        for role, layer in zip(LAYERS, layers, strict=True):
+            if layer:
+                bulk[role] = {name: self._stored(role, name, layer[name]) for name in layer}
+        if record.covered.blanked:
+            bulk["blanked"] = self._codec.encode(record.covered.blanked)
+        return bulk
+
+    def _stored(self, role: str, modality: str, value: Any) -> Any:
+        if modality not in PICTURES or value is None:
+            return self._codec.encode(value)
+        size = value.size if isinstance(value, Frame) else value.shape[1::-1]
+        name = self._pictures.name(f"{role} {modality}", value) if self._pictures else None
+        return {"frame": name, "size": list(size)}
+
+
+class Line:
+    """A line as it was read. Every value that it gives is a fresh copy."""
+
+    def __init__(
+        self,
+        data: Mapping[str, Any],
+        read_base: Callable[[int], Mapping[str, Any]],
+        pictures: PictureReader,
+        codec: Codec,
+    ) -> None:
+        self.number: int = data["step"]
+        self.pictures = pictures
+        self._data = data
+        self._read_base = read_base
+        self._codec = codec
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Line) and self._data == other._data
+
+    def read(self, key: str, default: Any = None) -> Any:
+        source = self._bulk if key in BULK else self._data
+        return self._codec.decode(source.get(key, default))
+
+    @property
+    def has_actions(self) -> bool:
+        """False for the reset or restore with which a run begins."""
+        return "reward" in self._data
+
+    @property
+    def checkpoint(self) -> CheckpointName | None:
+        stored = self._data["checkpoint"]
+        return CheckpointName(**stored) if stored else None
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(**self.read("progress"))
+
+    @property
+    def settling(self) -> Settling:
+        in_format_1 = "quiet" if self._data["settled"] else "unsettled"
+        return Settling(self.read("settling", in_format_1), self.read("waited_for"))
+
+    @property
+    def interventions(self) -> dict[str, InterventionState]:
+        stored = self.read("interventions", {})
+        return {name: _intervention_state(state) for name, state in stored.items()}
+
+    def snapshot(self) -> Snapshot:
+        masks = tuple(map(tuple, self.read("masks", [])))
+        covered = Covered(masks, self.read("blanked", {}))
+        return Snapshot(self._layer("observation"), self.read("state"), self.settling, covered)
+
+    def edits(self) -> Edits:
+        return Edits(self._layer("shown"), self._layer("view"))
+
+    def played(self) -> Played:
+        return Played(
+            step=self.number,
+            actions=tuple(self.read("executed", [])),
+            edits=tuple(ResponseEdit(**edit) for edit in self.read("response_edits", [])),
+            targets=tuple(self.read("targets", [])),
+            patient="reason" in self._data and "settling" in self._data,
+        )
+
+    def picture_names(self) -> list[str]:
+        layers = [self._bulk.get(role, {}) for role in LAYERS]
+        stored = [layer.get(modality) for layer in layers for modality in PICTURES]
+        return [picture["frame"] for picture in stored if picture and picture["frame"]]
+
+    def loaded(self, modality: str, stored: Any) -> Any:
+        """A modality in the engine's form. A picture that was not recorded is None."""
+        if modality not in PICTURES or stored is None:
+            return stored
+        if stored["frame"] is None:
+            return None
+        return self.pictures.load(modality, stored["frame"], tuple(stored["size"]))
+
+    def _layer(self, role: str) -> Observation:
+        return {name: self.loaded(name, value) for name, value in self.read(role, {}).items()}
+
+    @functools.cached_property
+    def _bulk(self) -> Mapping[str, Any]:
+        if "delta" not in self._data:
+            return self._data
+        base = self._read_base(self._data["base"])
+        whole: dict[str, Any] = deltas.apply(
+            {key: value for key, value in base.items() if key in BULK}, self._data["delta"]
+        )
+        return whole
+
+
+def _intervention_state(stored: Any) -> InterventionState:
+    if isinstance(stored, list):  # Format 1.
+        step, before, now = stored
+        return InterventionState(step, Memory(*before), Memory(*now))
+    return InterventionState(stored["step"], Memory(**stored["before"]), Memory(**stored["now"]))
