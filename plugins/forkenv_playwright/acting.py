@@ -9,7 +9,7 @@ from typing import Any
 
 from playwright.async_api import Error
 
-from forkenv import ActionResult, Input
+from forkenv import ActionResult, Input, Settling
 from forkenv.actions import Back, ClickElement, Goto, Targeted, Wait
 from forkenv_playwright.actions import (
     AnswerDialog,
@@ -20,7 +20,9 @@ from forkenv_playwright.actions import (
     SwitchTab,
 )
 from forkenv_playwright.documents import Gone, first_line, noticing_departure
-from forkenv_playwright.elements import act_on_element
+from forkenv_playwright.element_actions import perform
+from forkenv_playwright.elements import Element, find_element
+from forkenv_playwright.identity import NOT_FOUND, Identity, diverged, find_again
 from forkenv_playwright.inputs import Hands
 from forkenv_playwright.session import Interrupted, Session
 
@@ -30,10 +32,12 @@ Work = Callable[[], Awaitable[Any]]
 class Actor:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._hands = Hands(session.settings.scale)
+        self._hands = Hands(session.settings, session.pacing)
         self._held_up: asyncio.Task[None] | None = None
         """The rest of the action during which a dialog opened. It goes on with the answer."""
-        self._quiet = False
+        self._has_waited = False
+        """Whether the latest action ended with a wait for the pages."""
+        self._target: dict[str, Any] | None = None
 
     async def open_first(self, url: str) -> ActionResult:
         async def load() -> None:
@@ -44,31 +48,44 @@ class Actor:
 
         return await self.take_turn(load)
 
-    async def act(self, action: Any) -> ActionResult:
+    async def act(self, action: Any, target: Any, hurried: bool) -> ActionResult:
+        """`target` is what a run recorded of the action's element, if this is a replay."""
+        self._session.pacing.is_hurried = hurried
         if self._session.dialogs:
             return await self._act_on_dialog(action)
-        milliseconds = round(action.seconds * 1000) if isinstance(action, Wait) else None
-        return await self.take_turn(lambda: self._deliver(action), milliseconds)
+        wait_ms = round(action.seconds * 1000) if isinstance(action, Wait) else None
+        return await self.take_turn(lambda: self._deliver(action, target), wait_ms=wait_ms)
 
-    async def settle(self, timeout: float) -> bool:
-        session = self._session
+    async def settle(self, timeout: float, patient: bool) -> Settling:
+        session, pacing = self._session, self._session.pacing
         session.check()
-        if session.dialogs or (self._quiet and session.traffic.is_idle):
-            return True
-        try:
-            return await session.attempt(session.pacing.until_quiet(), timeout)
-        except Interrupted:
-            return True
-        except TimeoutError:
-            return False
+        if session.dialogs:
+            return Settling.quiet()  # Nothing can run until it is answered.
+        if self._has_waited and session.traffic.is_idle and (pacing.settling or not patient):
+            return pacing.settling
 
-    async def take_turn(self, work: Work, milliseconds: int | None = None) -> ActionResult:
-        """Do `work`, and then give the pages their share of time."""
+        async def wait() -> Settling:
+            if not await pacing.until_quiet() and patient:
+                await pacing.until_answered()
+            await pacing.give_ids()
+            return pacing.settling
+
+        try:
+            return await session.attempt(wait(), timeout)
+        except Interrupted:
+            return Settling.quiet()
+        except TimeoutError:
+            return Settling.timed_out(pacing.still_busy())
+
+    async def take_turn(
+        self, work: Work, share_ms: int | None = None, wait_ms: int | None = None
+    ) -> ActionResult:
+        """Do `work`, and then give the pages their share of time, or wait for `wait_ms`."""
         session = self._session
-        session.downloads_before, tabs_before = len(session.downloads), set(session.tabs)
-        session.traffic.failed_navigations.clear()
-        session.traffic.downloads_due = 0
-        turn, error = session.start(self._turn(work, milliseconds)), None
+        session.downloads.begin_action()
+        session.traffic.begin_action()
+        tabs_before, self._target = set(session.tabs), None
+        turn, error = session.start(self._turn(work, share_ms, wait_ms)), None
         try:
             await session.watch(turn)
         except Interrupted:
@@ -81,42 +98,56 @@ class Actor:
             error = (
                 f"the page was still busy after {session.settings.timeout_s:g} s, and was stopped"
             )
-        for url, failure in session.traffic.failed_navigations[-1:]:
-            hosts = session.settings.hosts
-            error = (
-                f"could not open {url}: {failure if hosts.allows(url) else hosts.why_blocked(url)}"
-            )
         news = {
-            "dialog": session.dialogs and session.dialogs[0].facts(),
-            "downloads": session.downloads[session.downloads_before :],
+            "dialog": session.dialogs[0].facts() if session.dialogs else None,
+            "downloads": session.downloads.recent,
             "new_tabs": [i for i, tab in enumerate(session.tabs) if tab not in tabs_before],
         }
-        return ActionResult(error is None, error, {key: v for key, v in news.items() if v})
+        error = self._navigation_failure() or error
+        info = {key: value for key, value in news.items() if value}
+        return ActionResult(error is None, error, info, target=self._target)
 
-    async def _turn(self, work: Work, milliseconds: int | None) -> None:
-        session, self._quiet = self._session, False
-        refusal = None
-        await session.tabs.ensure_one()
+    def _navigation_failure(self) -> str | None:
+        if not self._session.traffic.failed_navigations:
+            return None
+        url, failure = self._session.traffic.failed_navigations[-1]
+        hosts = self._session.settings.hosts
+        if not hosts.allows(url):
+            failure = hosts.why_blocked(url)
+        elif "ERR_CERT" in failure:
+            failure += " (the option ignore_https_errors accepts any certificate)"
+        return f"could not open {url}: {failure}"
+
+    async def _turn(self, work: Work, share_ms: int | None, wait_ms: int | None) -> None:
+        settings, pacing = self._session.settings, self._session.pacing
+        self._has_waited, refusal = False, None
+        await self._session.tabs.ensure_one()
         try:
             await work()
         except Refused as error:
             refusal = error  # Time passes all the same: the agent may be early.
-        if session.settings.controlled:
-            share = session.settings.action_ms if milliseconds is None else milliseconds
-            self._quiet = await session.pacing.advance(share)
+        if settings.controlled:
+            if wait_ms is None:
+                await pacing.advance(settings.action_ms if share_ms is None else share_ms)
+            else:
+                await pacing.wait(wait_ms)
+            await pacing.give_ids()
+            self._has_waited = True
         else:
-            await session.pacing.next_turn()
+            await pacing.next_turn()
         if refusal:
             raise refusal
 
-    async def _deliver(self, action: Any) -> None:
+    async def _deliver(self, action: Any, target: Any) -> None:
         tabs, hosts = self._session.tabs, self._session.settings.hosts
         match action:
             case Input():
+                with contextlib.suppress(Gone), noticing_departure():
+                    await self._check_what_is_pressed(action, target)
                 with contextlib.suppress(Gone), noticing_departure():  # The input closed its tab.
-                    await self._hands.deliver(tabs.current.page, action)
+                    await self._hands.deliver(tabs.current, action)
             case Targeted():
-                await act_on_element(self._session, action)
+                await self._act_on_element(action, target)
             case Goto(link):
                 await self._navigate(hosts.resolve(tabs.current.page.url, link))
             case Back():
@@ -124,7 +155,7 @@ class Actor:
             case Forward():
                 await self._travel(1, "there is no later page")
             case NewTab(link):
-                url = link and hosts.resolve(tabs.current.page.url, link)
+                url = hosts.resolve(tabs.current.page.url, link) if link else None
                 await tabs.open()
                 if url:
                     await self._navigate(url)
@@ -138,6 +169,47 @@ class Actor:
                 await tabs.switch(tabs.current)
             case AnswerDialog():
                 raise Refused("no dialog is open")
+
+    async def _act_on_element(self, action: Targeted, target: Any) -> None:
+        name = (
+            f"element {action.id}" if action.selector is None else f"selector {action.selector!r}"
+        )
+        try:
+            with noticing_departure():
+                await perform(action, await self._element_meant(action, target), self._hands)
+        except Gone:
+            raise Refused(f"{name} has left the page") from None
+        except Refused as refusal:
+            raise Refused(f"{name} {refusal}") from None
+
+    async def _element_meant(self, action: Targeted, target: Any) -> Element:
+        session, self._target = self._session, NOT_FOUND
+        if target == NOT_FOUND:
+            raise Refused("named no element when the run was recorded")
+        if target is None:
+            element = await find_element(session, action)
+            self._target = (await Identity.of(element)).recorded()
+            return element
+        found = None
+        with contextlib.suppress(Refused):
+            found = await find_element(session, action)
+        self._target = target
+        return await find_again(session, Identity(**target), found)
+
+    async def _check_what_is_pressed(self, action: Input, target: Any) -> None:
+        """Note the control under a press. A replay stops if another one is there now."""
+        point = self._hands.first_press(action)
+        if point is None:
+            return
+        session, top = self._session, self._session.tabs.current.page.main_frame
+        handle = await session.documents.call(top, "controlAt", *point)
+        found = Element(session, top, handle) if handle else None
+        now = await Identity.of(found) if found else None
+        self._target = now.recorded() if now else None
+        if target:
+            meant = Identity(**target)
+            if await find_again(session, meant, found) != found:
+                raise diverged(meant, now)
 
     async def _act_on_dialog(self, action: Any) -> ActionResult:
         dialog = self._session.dialogs[0]
@@ -167,7 +239,7 @@ class Actor:
 
         self._held_up = None
         # The held-up action has its own share of time still to come.
-        return await self.take_turn(answer, 0 if held_up else None)
+        return await self.take_turn(answer, share_ms=0 if held_up else None)
 
     async def _navigate(self, url: str) -> None:
         try:

@@ -24,7 +24,7 @@ _SQLITE_SIDE_FILES = ("-journal", "-shm", "-wal")
 
 @attrs.frozen
 class Server:
-    """`run` is shell text, run in `folder` with $PORT, $SEED and $DATA, a fresh copy of `data`."""
+    """`run` is Bash text, run in `folder` with $PORT, $SEED and $DATA, a fresh copy of `data`."""
 
     run: str
     folder: Path
@@ -40,6 +40,7 @@ class Server:
 
 class AppServer:
     def __init__(self, options: Server, workdir: Path) -> None:
+        self.variables: dict[str, str] = {}
         self._options = options
         self._data, self._log = workdir / "data", workdir / "server.log"
         self._child: Child | None = None
@@ -57,12 +58,12 @@ class AppServer:
         self._copy_data()
         # So that "python" is the one that runs forkenv, activated or not.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        told = {"PORT": str(self.port), "SEED": str(seed), "DATA": str(self._data), "PATH": path}
+        self.variables = {"PORT": str(self.port), "SEED": str(seed), "DATA": str(self._data)}
         with self._log.open("wb") as log:
             self._child = spawn(
-                ["/bin/sh", "-c", self._options.run],
+                ["bash", "-c", self._options.run],
                 cwd=self._options.folder,
-                env=os.environ | told | {"PYTHONHASHSEED": "0"},
+                env=os.environ | self.variables | {"PATH": path, "PYTHONHASHSEED": "0"},
                 stdout=log,
                 stderr=log,
             )

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import shutil
+from pathlib import Path
 from typing import Any
 
-from playwright.async_api import CDPSession, Error, Playwright, async_playwright
+from playwright.async_api import CDPSession, Error
 
 from forkenv import DriverError, EditResponse, Observation
-from forkenv_playwright.chromium import find_chromium, launch
+from forkenv_playwright.chromium import find_chromium, launch, remove_sockets
 from forkenv_playwright.documents import first_line
 from forkenv_playwright.episodes import Episode, Episodes
+from forkenv_playwright.node import Node, start_node
 from forkenv_playwright.options import Options
 from forkenv_playwright.responses import ResponseEditing
+from forkenv_playwright.settings import Start
 
 _ANSWER_TIMEOUT_S = 60
 _GONE = "the browser crashed or was killed"
@@ -22,7 +26,8 @@ _GONE = "the browser crashed or was killed"
 class RunningBrowser:
     def __init__(self) -> None:
         self.is_alive = False
-        self._playwright: Playwright | None = None
+        self._node: Node | None = None
+        self._temporary: Path
         self._watch: asyncio.Task[None] | None = None
         self._devtools: CDPSession
         self._responses: ResponseEditing
@@ -33,12 +38,14 @@ class RunningBrowser:
         assert self._episodes.current, "reset comes first"
         return self._episodes.current
 
-    async def start(self, options: Options, site_port: int | None) -> None:
+    async def start(self, options: Options, site_port: int | None, workdir: Path) -> None:
         path = find_chromium(options.browser, options.headless)
-        self._playwright = await async_playwright().start()
+        self._temporary = workdir / "browser"
+        self._temporary.mkdir(exist_ok=True)
+        self._node = await start_node(self._temporary)
         try:
             browser = await launch(
-                self._playwright,
+                self._node.playwright,
                 path,
                 [*options.hosts.switches(site_port), *options.browser_args],
                 headless=options.headless,
@@ -54,17 +61,17 @@ class RunningBrowser:
         devtools.on("Target.targetCreated", self._on_target_created)
         devtools.on("Target.targetDestroyed", self._on_target_destroyed)
         await devtools.send("Target.setDiscoverTargets", {"discover": True})
-        self._watch = asyncio.create_task(self._keep_watch())
+        self._watch = asyncio.create_task(self._keep_watch(self._node))
         self.is_alive = True
 
     async def end_episode(self) -> None:
         await self._episodes.end()
 
-    async def begin_episode(self, seed: int, edit: EditResponse | None) -> None:
+    async def begin_episode(self, start: Start, edit: EditResponse | None) -> None:
         if edit:  # Or a page of the last episode could spend this one's interventions.
             await self._episodes.end()
         await self._responses.use(edit)
-        await self._episodes.begin(seed, edited=edit is not None)
+        await self._episodes.begin(start)
 
     async def observe(self, modalities: tuple[str, ...]) -> Observation:
         observation = await self.episode.observer.observe(modalities)
@@ -81,10 +88,13 @@ class RunningBrowser:
         if self._watch:
             self._watch.cancel()
             await self._episodes.abandon()
-        if self._playwright:
-            # Playwright's process closes the browser and removes its profile as it ends.
+        if self._node:
+            # Playwright's process closes the browser as it ends.
             with contextlib.suppress(Error, TimeoutError):
-                await asyncio.wait_for(self._playwright.stop(), _ANSWER_TIMEOUT_S)
+                await asyncio.wait_for(self._node.playwright.stop(), _ANSWER_TIMEOUT_S)
+            # The profile of a browser that was killed is still there.
+            remove_sockets(self._temporary)
+            shutil.rmtree(self._temporary, ignore_errors=True)
 
     async def _answers(self) -> bool:
         with contextlib.suppress(Error, TimeoutError):
@@ -92,10 +102,10 @@ class RunningBrowser:
             return True
         return False
 
-    async def _keep_watch(self) -> None:
-        """No event tells of the death of Playwright's own process. Only a call finds it out."""
-        while await self._answers():
-            await asyncio.sleep(1)
+    async def _keep_watch(self, node: Node) -> None:
+        """No event tells of the death of Playwright's own process."""
+        while node.process.get_returncode() is None:
+            await asyncio.sleep(0.5)
         self._on_gone()
 
     def _on_gone(self) -> None:
@@ -107,8 +117,8 @@ class RunningBrowser:
         target = event["targetInfo"]
         for session in self._episodes.sessions:
             session.tabs.on_target_created(target)
-            if target["type"] == "shared_worker":
-                session.traffic.on_shared_worker(target["url"])
+            if target["type"] in ("shared_worker", "service_worker"):
+                session.traffic.on_worker_started(target["url"])
 
     def _on_target_destroyed(self, event: dict[str, Any]) -> None:
         for session in self._episodes.sessions:

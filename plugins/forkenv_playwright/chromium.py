@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import os
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from playwright.async_api import Browser, Playwright, async_playwright
 
@@ -15,6 +15,7 @@ from forkenv.kit import LoopThread
 
 # The headless shell is first because it opens a context several times faster.
 _NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+_SHELL_NAMES = ("chrome-headless-shell", "chrome-headless-shell.exe", "headless_shell")
 _SWITCHES = (
     "--disable-gpu",
     "--disable-quic",
@@ -36,8 +37,8 @@ _STILL_SWITCHES = (
 )
 
 
-def find_chromium(named: str | None, headless: bool) -> str | None:
-    """The browser's path, or None for the one that Playwright installed."""
+def find_chromium(named: str | None, headless: bool) -> str:
+    """The path of the browser that is named, or is on PATH, or that Playwright installed."""
     if named:
         if path := shutil.which(os.path.expanduser(named)):
             return path
@@ -45,19 +46,33 @@ def find_chromium(named: str | None, headless: bool) -> str | None:
     names = _NAMES if headless else _NAMES[1:]
     if path := next(filter(None, map(shutil.which, names)), None):
         return path
-    if not _playwright_has_one():
-        raise RequirementError(
-            "no Chromium was found. Run `apt install chromium-headless-shell` or"
-            " `playwright install chromium`, or name one with the option `browser`."
-        )
+    full = _playwrights_chromium()
+    # Playwright names only the full browser, even where just its headless shell is installed.
+    if headless and (shell := _headless_shell_beside(full)):
+        return str(shell)
+    if full.exists():
+        return str(full)
+    raise RequirementError(
+        "no Chromium was found. Run `apt install chromium-headless-shell` or"
+        " `playwright install chromium`, or name one with the option `browser`."
+    )
+
+
+def _headless_shell_beside(full: Path) -> Path | None:
+    """Playwright keeps chromium-N and chromium_headless_shell-N in one folder."""
+    for folder in full.parents:
+        if folder.name.startswith("chromium-"):
+            home = folder.with_name(folder.name.replace("-", "_headless_shell-", 1))
+            programs = (path for name in _SHELL_NAMES for path in home.glob(f"*/{name}"))
+            return next(programs, None)
     return None
 
 
 @functools.cache
-def _playwright_has_one() -> bool:
-    async def ask() -> bool:
+def _playwrights_chromium() -> Path:
+    async def ask() -> Path:
         async with async_playwright() as playwright:
-            return await asyncio.to_thread(os.path.exists, playwright.chromium.executable_path)
+            return Path(playwright.chromium.executable_path)
 
     thread = LoopThread("forkenv-playwright")
     try:
@@ -75,8 +90,7 @@ async def launch(
     scale: float,
     still: bool,
 ) -> Browser:
-    """The browser is tied to Playwright's process by a pipe, as that is to ours: neither outlives
-    us, and no debugging port is open."""
+    """Start the browser. It talks over a pipe, so it opens no port and cannot outlive us."""
     return await playwright.chromium.launch(
         executable_path=path,
         headless=headless,
@@ -89,4 +103,13 @@ async def launch(
         ],
         ignore_default_args=["--hide-scrollbars"],
         handle_sigint=False,
+        # With our TMPDIR and not that of Playwright's process: a socket's path must be short.
+        env=dict(os.environ),
     )
+
+
+def remove_sockets(profiles: Path) -> None:
+    """The full Chromium keeps a socket in a temporary folder, which stays if it is killed."""
+    for link in profiles.glob("*/SingletonSocket*"):
+        if link.is_symlink():
+            shutil.rmtree(link.readlink().parent, ignore_errors=True)

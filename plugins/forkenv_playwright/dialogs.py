@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 import textwrap
 from typing import Any
@@ -12,6 +13,7 @@ from playwright.async_api import Dialog
 
 from forkenv import Button, Input, Key, Move, Text
 from forkenv_playwright.actions import AnswerDialog, Refused
+from forkenv_playwright.marks import Mark
 
 _BUTTON = (72, 28)
 _LINE = 18
@@ -29,7 +31,9 @@ class OpenDialog:
 
     def facts(self) -> dict[str, Any]:
         facts = {"type": self.native.type, "message": self.native.message}
-        return facts | ({"text": self.text} if self.native.type == "prompt" else {})
+        if self.native.type == "prompt":
+            facts["text"] = self.text
+        return facts
 
     @property
     def text(self) -> str:
@@ -43,6 +47,18 @@ class OpenDialog:
         facts = [f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in self.facts().items()]
         buttons = [f'  [{label.lower()}] button "{label}"' for label in self._buttons()]
         return "\n".join([" ".join(["dialog", *facts]), *buttons])
+
+    def markup(self) -> str:
+        lines = [f'<dialog type="{self.native.type}">{html.escape(self.native.message)}']
+        if self.native.type == "prompt":
+            lines.append(f'<input value="{html.escape(self.text)}">')
+        lines += [f'<button data-id="{name.lower()}">{name}</button>' for name in self._buttons()]
+        return "\n".join([*lines, "</dialog>"])
+
+    def marks(self) -> list[Mark]:
+        return [
+            Mark(name.lower(), (box[0], box[1], *_BUTTON)) for name, box in self._buttons().items()
+        ]
 
     def press(self, element_id: object) -> AnswerDialog:
         if element_id not in [label.lower() for label in self._buttons()]:
@@ -79,7 +95,9 @@ class OpenDialog:
         draw = ImageDraw.Draw(image)
         left, top, right, bottom = self._box()
         draw.rounded_rectangle((left, top, right, bottom), 6, "white")
-        message = self.native.message or "Leave this page?" * (self.native.type == "beforeunload")
+        message = self.native.message
+        if self.native.type == "beforeunload" and not message:
+            message = "Leave this page?"
         lines = textwrap.wrap(
             message, max(1, (right - left - 24) // 8), max_lines=4, placeholder="…"
         )

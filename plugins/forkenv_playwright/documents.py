@@ -12,11 +12,15 @@ from typing import Any
 
 from playwright.async_api import Error, Frame, Page
 
-from forkenv import DriverError
+from forkenv import DriverError, Unreadable
 
 MARK = "__forkenv"
 """The name under which the script keeps its functions, and the start of its messages."""
-_PARTS = ("rest", "random", "clock", "tree", "outline", "targets", "state", "styles")
+_PARTS = (
+    *("rest", "questions", "channels", "random", "clock"),
+    *("tree", "outline", "pruned", "targets", "places", "fields", "identity"),
+    *("storage", "state", "styles"),
+)
 _GONE = re.compile(
     "context was destroyed|detached|has been closed|navigation|navigated|find context", re.I
 )
@@ -65,7 +69,8 @@ async def custom_state_script(blank: Page, script: str) -> str:
         " return typeof found === 'function' ? found() : found"
     )
     compile_it = "body => { try { new Function(body) } catch (error) { return error.message } }"
-    for body in (expression, script) if "return" in script else (expression,):
+    bodies = [expression, script] if "return" in script else [expression]
+    for body in bodies:
         if not (complaint := await blank.evaluate(compile_it, body)):
             return f"window.{MARK}.custom = function () {{ {body}\n}}"
     raise DriverError(
@@ -98,3 +103,12 @@ def loaded_children(frame: Frame) -> list[Frame]:
 
 def loaded_frames(frame: Frame) -> list[Frame]:
     return [frame, *(inner for child in loaded_children(frame) for inner in loaded_frames(child))]
+
+
+def decode_state(text: str) -> Any:
+    """JSON from the script, which writes {MARK: why} for what it could not read."""
+
+    def revive(fields: dict[str, Any]) -> Any:
+        return Unreadable(fields[MARK]) if fields.keys() == {MARK} else fields
+
+    return json.loads(text, object_hook=revive)

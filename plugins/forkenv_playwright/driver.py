@@ -14,11 +14,14 @@ from playwright.async_api import Error
 
 from forkenv import (
     ActionResult,
+    Covered,
     DriverError,
     EditResponse,
     Observation,
     RequirementError,
+    Settling,
     Traits,
+    Volatile,
     hookimpl,
 )
 from forkenv.actions import Wait
@@ -28,9 +31,14 @@ from forkenv_playwright.app_server import AppServer
 from forkenv_playwright.browser import RunningBrowser
 from forkenv_playwright.chromium import find_chromium
 from forkenv_playwright.folder_server import FolderServer
+from forkenv_playwright.fonts import font_warning
 from forkenv_playwright.hosts import SITE
+from forkenv_playwright.locating import locate
+from forkenv_playwright.observing import WITH_IDS
 from forkenv_playwright.options import Options
 from forkenv_playwright.session import Interrupted
+from forkenv_playwright.settings import LONG_WAIT_FACTOR, Start
+from forkenv_playwright.state import NOT_COVERED
 
 T = TypeVar("T")
 
@@ -47,12 +55,14 @@ class Playwright(Options):
     @hookimpl
     def capabilities(self) -> set[str]:
         seen = ("visual", "text", "html", "accessibility", "structured")
-        return {
+        capabilities = {
             *(f"{kind}_observation" for kind in seen),
             *(f"{kind}_action" for kind in ("pointer", "keyboard", "browser")),
             "state_inspection",
-            *(() if self.start_url.startswith("data:") else ["navigation_response"]),
         }
+        if not self.start_url.startswith("data:"):
+            capabilities.add("navigation_response")
+        return capabilities
 
     @hookimpl
     def actions(self) -> dict[str, type]:
@@ -60,32 +70,48 @@ class Playwright(Options):
 
     @hookimpl
     def traits(self) -> Traits:
+        usual = ("screen", "accessibility", "structured")
+        outside = None if self.is_closed else "its pages reach servers that it did not start"
+        # Under the controlled clock an action has waited already. Otherwise the bound must leave
+        # room for a long wait, so that a poll is named and not just timed out.
+        bound = self.patience_s * (1 if self.is_controlled else LONG_WAIT_FACTOR + 1)
         return Traits(
-            modalities=("screen", "accessibility", "structured", "text", "html"),
-            observe=("screen", "accessibility", "structured"),
+            modalities=(*usual, "text", "html", "pruned_html", "marked_screen"),
+            observe=usual,
             restore="replay" if self.is_closed else None,
-            side_effects=None
-            if self.is_closed
-            else "its pages reach servers that it did not start",
+            side_effects=outside,
+            settle_timeout_s=bound,
+            not_covered=NOT_COVERED,
+            any_thread=True,
         )
 
     @hookimpl
-    def preflight(self) -> None:
+    def preflight(self) -> str | None:
         find_chromium(self.browser, self.headless)
         if self.serve and self.start_url.startswith(SITE):
             page = re.sub("/$", "/index.html", unquote(urlsplit(self.start_url).path))[1:]
             if not (self.serve / page).exists():
                 hint = suggest(page, [path.name for path in self.serve.glob("*.html")])
                 raise RequirementError(f'options.url: {self.serve} has no "{page}". {hint}')
+        return font_warning()
 
     @hookimpl
-    def reset(self, seed: int, workdir: Path, edit_response: EditResponse | None) -> str | None:
+    def reset(
+        self,
+        seed: int,
+        workdir: Path,
+        edit_response: EditResponse | None,
+        observe: tuple[str, ...] = WITH_IDS,
+        run_format: int = 1,
+    ) -> str | None:
+        """A subclass that does not pass `run_format` on keeps format 1's ids, state and input."""
         if not self._chromium.is_alive:
             self._start(workdir)
         if self._app:
             self._run(self._chromium.end_episode())  # Its pages must not reach the new server.
             self._app.restart(seed)
-        self._run(self._chromium.begin_episode(seed, edit_response))
+        start = Start(seed, edit_response is not None, run_format, observe)
+        self._run(self._chromium.begin_episode(start, edit_response))
         return None
 
     @hookimpl
@@ -93,20 +119,31 @@ class Playwright(Options):
         return self._run(self._chromium.observe(modalities))
 
     @hookimpl
-    def act(self, action: Any) -> ActionResult:
-        result = self._run(self._chromium.episode.actor.act(action))
+    def act(self, action: Any, target: Any = None, hurried: bool = False) -> ActionResult:
+        result = self._run(self._chromium.episode.actor.act(action, target, hurried))
         if self._app:
             self._app.check()
         return result
 
     @hookimpl
-    def settle(self, timeout: float) -> bool:
-        return self._run(self._chromium.episode.actor.settle(timeout))
+    def settle(self, timeout: float, patient: bool = False) -> Settling:
+        return self._run(self._chromium.episode.actor.settle(timeout, patient))
 
     @hookimpl
     def state(self) -> dict[str, Any]:
-        state = self._run(self._chromium.episode.observer.state())
-        return state | ({"server": self._app.state()} if self._app else {})
+        return self._run(self._chromium.episode.state.read(omit=[])) | self._server_state()
+
+    @hookimpl
+    def locate(self, rules: tuple[Volatile, ...], observe: tuple[str, ...]) -> Covered:
+        covered = self._run(locate(self._chromium.episode, rules, observe))
+        if "state" not in covered.blanked:
+            return covered
+        state = covered.blanked["state"] | self._server_state()
+        return attrs.evolve(covered, blanked={**covered.blanked, "state": state})
+
+    @hookimpl
+    def shell_variables(self) -> dict[str, str]:
+        return self._app.variables if self._app else {}
 
     @hookimpl
     def close(self) -> None:
@@ -130,6 +167,9 @@ class Playwright(Options):
             )
         return None
 
+    def _server_state(self) -> dict[str, Any]:
+        return {"server": self._app.state()} if self._app else {}
+
     def _start(self, workdir: Path) -> None:
         self.close()
         site: AppServer | FolderServer | None = None
@@ -143,7 +183,7 @@ class Playwright(Options):
         self._thread = thread = LoopThread("forkenv-playwright")
         self._started.callback(thread.close)
         self._started.callback(lambda: thread.run(self._chromium.close()))
-        self._run(self._chromium.start(self, site.port if site else None))
+        self._run(self._chromium.start(self, site.port if site else None, workdir))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         assert self._thread, "reset comes first"

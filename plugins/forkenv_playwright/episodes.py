@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from typing import Any
+import logging
 
 import attrs
 from playwright.async_api import Browser, Error
@@ -20,7 +20,10 @@ from forkenv_playwright.documents import custom_state_script, page_script
 from forkenv_playwright.observing import Observer
 from forkenv_playwright.options import Options
 from forkenv_playwright.session import Session
+from forkenv_playwright.settings import Start
+from forkenv_playwright.state import StateReader
 
+_log = logging.getLogger(__name__)
 _EMPTY_CLIPBOARD = """() => {
     document.oncopy = event => (event.clipboardData.setData("text/plain", ""), false);
     document.execCommand("copy");
@@ -32,6 +35,7 @@ class Episode:
     session: Session
     actor: Actor
     observer: Observer
+    state: StateReader
 
 
 class Episodes:
@@ -41,23 +45,24 @@ class Episodes:
         """All that are open: the current episode's, the next one's, and one that is closing."""
         self._browser, self._options = browser, options
         self._custom_state: str | None = None
-        self._seed: int | None = None
+        self._start: Start | None = None
+        self._shows_pdf: bool | None = None
         self._clipboard_is_used = False
         self._next_is_due = False
         self._next: asyncio.Task[Episode] | None = None
 
-    async def begin(self, seed: int, edited: bool) -> None:
+    async def begin(self, start: Start) -> None:
         # The same seed twice is a search that keeps restoring, and likely to come a third time.
-        repeats = seed == self._seed and self._options.loads_without_trace and not edited
+        repeats = start == self._start and self._options.loads_without_trace and not start.edited
         self._leave()
-        self._seed = seed
+        self._start = start
         if self._next and repeats and not self._clipboard_is_used:
             with contextlib.suppress(DriverError, Error):  # If it matters, it happens again below.
                 self.current = await self._next
         await self._drop_next()
         if not (self.current and self.current.session.is_untouched):
             await self.end()
-            self.current = await self._open(seed, edited)
+            self.current = await self._open(start)
         self._next_is_due = repeats
 
     def prepare_next(self) -> None:
@@ -65,7 +70,7 @@ class Episodes:
         if self._next_is_due:
             self._next_is_due = False
             self._next = asyncio.create_task(self._open_next())
-            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._next.add_done_callback(_log_failure)
 
     async def end(self) -> None:
         self._leave()
@@ -79,8 +84,9 @@ class Episodes:
         await asyncio.gather(*(session.abandon() for session in self.sessions))
 
     def _leave(self) -> None:
-        left, self.current = self.current, None
-        self._clipboard_is_used |= bool(left and left.session.used_clipboard)
+        if self.current and self.current.session.used_clipboard:
+            self._clipboard_is_used = True
+        self.current = None
 
     async def _drop_next(self) -> None:
         ready, self._next, self._next_is_due = self._next, None, False
@@ -88,9 +94,9 @@ class Episodes:
             await asyncio.wait([ready])
 
     async def _open_next(self) -> Episode:
-        assert self._seed is not None
+        assert self._start
         await self._close_others()
-        return await self._open(self._seed, edited=False)
+        return await self._open(self._start)
 
     async def _close_others(self) -> None:
         for session in self.sessions - {self.current.session if self.current else None}:
@@ -98,26 +104,33 @@ class Episodes:
             await session.context.close()
             self.sessions.discard(session)
 
-    async def _open(self, seed: int, edited: bool) -> Episode:
+    async def _open(self, start: Start) -> Episode:
         options = self._options
-        script = page_script(options.page_config(seed))
-        # A service worker would answer requests unseen, and lives by the real clock.
-        keywords: dict[str, Any] = options.context_options() | {"service_workers": "block"}
-        context = await self._browser.new_context(**keywords)
+        script = page_script(options.page_config(start))
+        context = await self._browser.new_context(**options.context_options(start))
         # Which responses come from the cache varies, and edits are replayed by counting them.
-        session = Session(context, options.settings(), script, cache=not edited)
+        session = Session(context, options.settings(start), script, cache=not start.edited)
         self.sessions.add(session)
         await context.add_init_script(script)
         await session.tabs.open()
+        blank = session.tabs.current.page
+        if self._shows_pdf is None:
+            self._shows_pdf = bool(await blank.evaluate("navigator.pdfViewerEnabled"))
+        session.traffic.shows_pdf = self._shows_pdf
         if self._clipboard_is_used:
-            await session.tabs.current.page.evaluate(_EMPTY_CLIPBOARD)
+            await blank.evaluate(_EMPTY_CLIPBOARD)
             self._clipboard_is_used = session.used_clipboard = False
         if options.state_script:
-            self._custom_state = self._custom_state or await custom_state_script(
-                session.tabs.current.page, options.state_script
-            )
+            if self._custom_state is None:
+                self._custom_state = await custom_state_script(blank, options.state_script)
             await context.add_init_script(self._custom_state)
         actor = Actor(session)
         if error := (await actor.open_first(options.start_url)).error:
             raise DriverError(f"the first page did not load: {error}")
-        return Episode(session, actor, Observer(session))
+        observer = Observer(session)
+        return Episode(session, actor, observer, StateReader(session, observer))
+
+
+def _log_failure(task: asyncio.Task[Episode]) -> None:
+    if not task.cancelled() and task.exception():
+        _log.info("the next episode was not loaded ahead of time: %s", task.exception())

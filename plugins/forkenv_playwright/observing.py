@@ -1,4 +1,4 @@
-"""Observations and state. Each part is read only when it is asked for."""
+"""Observations. Each part is read only when it is asked for."""
 
 from __future__ import annotations
 
@@ -6,20 +6,26 @@ import asyncio
 import base64
 import contextlib
 import functools
-import json
+import html
 import re
 import textwrap
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 from playwright.async_api import Frame as PageFrame
 
 from forkenv import DriverError, Frame, Observation
 from forkenv_playwright.documents import Gone, loaded_children, noticing_departure
+from forkenv_playwright.marks import Mark, draw_marks
+from forkenv_playwright.pdfs import Pdf
+from forkenv_playwright.places import Viewport
 from forkenv_playwright.session import Interrupted, Session
 from forkenv_playwright.tabs import Tab
 
 T = TypeVar("T")
+TEXTS = ("accessibility", "text", "html", "pruned_html")
+WITH_IDS = ("accessibility", "pruned_html", "marked_screen")
 _FRAME_MARK = re.compile(r"^( *)\0(\d+)$\n?", re.MULTILINE)
 _TRIES = 20
 
@@ -28,38 +34,13 @@ class Observer:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._screen: tuple[str, Frame] | None = None
-        self._frame_ids: dict[PageFrame, int] = {}
+        self._handles: dict[PageFrame, int] = {}
+        self._viewed_pdfs: dict[str, Pdf | None] = {}
 
     async def observe(self, modalities: tuple[str, ...]) -> Observation:
         with contextlib.suppress(Interrupted):
             return await self.look(lambda: self._read(modalities))
         return {name: self._read_dialog(name) for name in modalities}
-
-    async def state(self) -> dict[str, Any]:
-        session = self._session
-
-        async def read() -> dict[str, Any]:
-            tab = session.tabs.current
-            page, overview = await asyncio.gather(
-                self._state_of(tab.page.main_frame), self._read(("structured",))
-            )
-            return dict(overview["structured"] | page)
-
-        try:
-            state = await self.look(read)
-        except Interrupted:
-            state = self._read_dialog("structured") | session.dialogs[0].page_before.get(
-                "state", {}
-            )
-        del state["download"]
-        cookies: dict[str, str] = {}
-        jar = await session.context.cookies()
-        for cookie in sorted(jar, key=lambda c: (c["name"], c["domain"], c["path"])):
-            name = cookie["name"]
-            key = f"{name}@{cookie['domain']}{cookie['path']}" if name in cookies else name
-            cookies[key] = cookie["value"]
-        state |= {"cookies": cookies, "downloads": list(session.downloads)}
-        return state | ({"clock_ms": session.pacing.now_ms} if session.settings.controlled else {})
 
     async def look(self, read: Callable[[], Awaitable[T]]) -> T:
         """Read from the current tab, and again if it moves on to another page meanwhile."""
@@ -82,46 +63,123 @@ class Observer:
                 f"the page at {url} has not answered for {seconds:g} s; a script may be in a loop"
             ) from None
 
-    async def _read(self, modalities: tuple[str, ...]) -> Observation:
+    async def texts(self, names: Sequence[str], omit: Sequence[str] = ()) -> dict[str, str]:
+        """Text modalities. With selectors to `omit`, they lack those elements and all ids."""
+        if not names:
+            return {}
         tab = self._session.tabs.current
-        parts = [self._read_page(tab, modalities)]
-        parts += [self._screenshot(tab)] if "screen" in modalities else []
-        return {name: v for part in await asyncio.gather(*parts) for name, v in part.items()}
+        texts = await self._texts_of(tab.page.main_frame, list(names), None if omit else "", omit)
+        pdf = None if self._session.settings.format_1 else await self._pdf_in(tab)
+        if pdf:
+            forms = {
+                "text": pdf.text(),
+                "accessibility": pdf.outline(),
+                "pruned_html": f"<pre>{html.escape(pdf.text())}</pre>",
+            }
+            for name in forms.keys() & texts.keys():
+                texts[name] = f"{texts[name]}\n{forms[name]}".lstrip("\n")
+        return texts
 
-    async def _read_page(self, tab: Tab, modalities: tuple[str, ...]) -> Observation:
-        names = ["title" if m == "structured" else m for m in modalities if m != "screen"]
-        read = await self._texts(tab.page.main_frame, names, "") if names else {}
-        if "structured" not in modalities:
-            return read
-        call, title = self._session.documents.call, read.pop("title")
-        titles = {
-            other: title if other is tab else await call(other.page.main_frame, "title")
-            for other in self._session.tabs
-        }
-        return read | {"structured": self._overview(titles)}
+    async def overview(self) -> dict[str, Any]:
+        """The `structured` observation."""
+        call, tabs = self._session.documents.call, list(self._session.tabs)
+        titles = await asyncio.gather(*(call(tab.page.main_frame, "title") for tab in tabs))
+        return self._overview(dict(zip(tabs, titles, strict=True)))
+
+    def overview_behind_dialog(self) -> dict[str, Any]:
+        dialog = self._session.dialogs[0]
+        asking = (tab for tab in self._session.tabs if tab.page is dialog.native.page)
+        return self._overview(dict.fromkeys(asking, dialog.page_before.get("title")))
+
+    async def children(self, frame: PageFrame) -> dict[int, PageFrame]:
+        """By the handle of each frame's element. A frame that goes away meanwhile is left out."""
+        found = {}
+        for child in loaded_children(frame):
+            with contextlib.suppress(Gone), noticing_departure():
+                if child not in self._handles:
+                    holder = await child.frame_element()
+                    self._handles[child] = await self._session.documents.call(
+                        frame, "handleOf", holder
+                    )
+                found[self._handles[child]] = child
+        return found
+
+    async def viewports(self) -> list[Viewport]:
+        """Where the current tab and each frame that it draws lie on the screen."""
+        settings = self._session.settings
+        top = self._session.tabs.current.page.main_frame
+        found = [Viewport.whole(top, settings.screen, settings.scale)]
+        for outer in found:  # It grows as frames are found.
+            for handle, child in (await self.children(outer.frame)).items():
+                place = await self._on_frame_element(outer.frame, handle, "framePlace")
+                if place:
+                    found.append(outer.inner(child, handle, place))
+        return found
+
+    async def _on_frame_element(self, frame: PageFrame, handle: int, function: str) -> Any:
+        result = await self._session.documents.call(frame, "withHandle", handle, function)
+        return result[0] if result else None
+
+    async def _read(self, modalities: tuple[str, ...]) -> Observation:
+        async def overview() -> Observation:
+            return {"structured": await self.overview()} if "structured" in modalities else {}
+
+        texts = self.texts([name for name in modalities if name in TEXTS])
+        parts = await asyncio.gather(texts, overview(), self._pictures(modalities))
+        read = {name: value for part in parts for name, value in part.items()}
+        return {name: read[name] for name in modalities}
+
+    async def _pictures(self, modalities: tuple[str, ...]) -> Observation:
+        if not {"screen", "marked_screen"} & set(modalities):
+            return {}
+        devtools = self._session.tabs.current.devtools
+        shot = await devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
+        if not self._screen or self._screen[0] != shot["data"]:
+            self._screen = shot["data"], Frame.from_png(base64.b64decode(shot["data"]))
+        screen = self._screen[1]
+        if "marked_screen" not in modalities:
+            return {"screen": screen}
+        marked = draw_marks(screen.image(), await self._marks(), self._session.settings.scale)
+        return {"screen": screen, "marked_screen": marked}
+
+    async def _marks(self) -> list[Mark]:
+        marks = []
+        prefixes: dict[PageFrame, str] = {}
+        for viewport in await self.viewports():
+            prefix, outer = "", viewport.frame.parent_frame
+            if outer:
+                number = await self._on_frame_element(outer, viewport.handle, "idOf")
+                prefix = f"{prefixes[outer]}{number}_"
+            prefixes[viewport.frame] = prefix
+            for label, edges in await self._session.documents.call(viewport.frame, "marks", prefix):
+                if region := viewport.region(edges):
+                    marks.append(Mark(label, region))
+        return marks
 
     def _read_dialog(self, modality: str) -> Any:
         dialog = self._session.dialogs[0]
-        before = dialog.page_before
         match modality:
             case "screen":
                 return dialog.picture()
+            case "marked_screen":
+                return draw_marks(dialog.picture(), dialog.marks(), scale=1)
             case "accessibility":
                 return dialog.outline()
+            case "pruned_html":
+                return dialog.markup()
             case "html":
-                return before.get("html", "")
+                return dialog.page_before.get("html", "")
             case "text":
-                page = _FRAME_MARK.sub("", before.get("text", ""))
+                page = _FRAME_MARK.sub("", dialog.page_before.get("text", ""))
                 return f"{dialog.native.type}: {dialog.native.message}\n{page}".strip()
-        asking = (tab for tab in self._session.tabs if tab.page is dialog.native.page)
-        return self._overview(dict.fromkeys(asking, before.get("title")))
+        return self.overview_behind_dialog()
 
     def _overview(self, titles: dict[Tab, Any]) -> dict[str, Any]:
         session = self._session
         if not session.tabs:
             raise Gone
         tabs = [{"url": tab.page.url, "title": titles.get(tab)} for tab in session.tabs]
-        recent = session.downloads[session.downloads_before :]
+        recent = session.downloads.recent
         return {
             **tabs[session.tabs.current_index],
             "tabs": tabs,
@@ -130,21 +188,38 @@ class Observer:
             "download": recent[-1] if recent else None,
         }
 
-    async def _screenshot(self, tab: Tab) -> Observation:
-        shot = await tab.devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
-        if not self._screen or self._screen[0] != shot["data"]:
-            self._screen = shot["data"], Frame.from_png(base64.b64decode(shot["data"]))
-        return {"screen": self._screen[1]}
+    async def _pdf_in(self, tab: Tab) -> Pdf | None:
+        """The PDF that the tab's viewer shows or, in a browser without one, the last downloaded."""
+        url = tab.page.url.partition("#")[0]
+        if url not in self._session.pdf_urls:
+            return self._session.downloads.pdf
+        if url not in self._viewed_pdfs:
+            data = await self._session.documents.call(tab.page.main_frame, "ownBytes")
+            name = unquote(urlsplit(url).path.rpartition("/")[2])
+            self._viewed_pdfs[url] = await asyncio.to_thread(Pdf.read, name, base64.b64decode(data))
+        return self._viewed_pdfs[url]
 
-    async def _texts(self, frame: PageFrame, names: list[str], prefix: str) -> dict[str, Any]:
-        """A frame's texts. The outline and the visible text take in those of inner frames."""
-        own: dict[str, str] = await self._session.documents.call(frame, "read", names, prefix)
-        nested = [name for name in ("accessibility", "text") if "\0" in own.get(name, "")]
+    async def _texts_of(
+        self, frame: PageFrame, names: list[str], prefix: str | None, omit: Sequence[str]
+    ) -> dict[str, str]:
+        """A frame's texts. All but the HTML take in those of inner frames."""
+        call = self._session.documents.call
+        own: dict[str, str] = await call(frame, "read", names, prefix, list(omit))
+        nested = [name for name in names if name != "html" and "\0" in own[name]]
         if not nested:
             return own
-        inner = await self._of_children(
-            frame, lambda child, number: self._texts(child, nested, f"{prefix}{number}_")
-        )
+        inner: dict[str, dict[str, str]] = {}
+
+        async def read_child(handle: int, child: PageFrame) -> None:
+            shown = [name for name in nested if re.search(f"\0{handle}$", own[name], re.MULTILINE)]
+            child_prefix = None
+            with contextlib.suppress(Gone):  # It went away meanwhile.
+                if prefix is not None and set(shown) & set(WITH_IDS):
+                    child_prefix = f"{prefix}{await self._on_frame_element(frame, handle, 'idOf')}_"
+                if shown:
+                    inner[str(handle)] = await self._texts_of(child, shown, child_prefix, omit)
+
+        await asyncio.gather(*(read_child(*pair) for pair in (await self.children(frame)).items()))
 
         def content(name: str, mark: re.Match[str]) -> str:
             lines = inner.get(mark[2], {}).get(name)
@@ -154,27 +229,3 @@ class Observer:
             name: _FRAME_MARK.sub(functools.partial(content, name), own[name]).rstrip("\n")
             for name in nested
         }
-
-    async def _state_of(self, frame: PageFrame) -> dict[str, Any]:
-        state: dict[str, Any] = json.loads(await self._session.documents.call(frame, "state"))
-        frames = await self._of_children(frame, lambda child, _: self._state_of(child))
-        return state | ({"frames": frames} if frames else {})
-
-    async def _of_children(
-        self, frame: PageFrame, read: Callable[[PageFrame, int], Awaitable[T]]
-    ) -> dict[str, T]:
-        """By the id of each frame's element. A frame that goes away meanwhile is left out."""
-        found: dict[str, T] = {}
-
-        async def visit(child: PageFrame) -> None:
-            with contextlib.suppress(Gone), noticing_departure():
-                if child not in self._frame_ids:
-                    holder = await child.frame_element()
-                    self._frame_ids[child] = await self._session.documents.call(
-                        frame, "idOf", holder
-                    )
-                number = self._frame_ids[child]
-                found[str(number)] = await read(child, number)
-
-        await asyncio.gather(*map(visit, loaded_children(frame)))
-        return dict(sorted(found.items()))

@@ -14,9 +14,20 @@ from forkenv import Between
 from forkenv.kit import Size
 from forkenv_playwright.app_server import Server
 from forkenv_playwright.hosts import BLANK, LOOPBACK, SITE, HostPattern, Hosts
-from forkenv_playwright.session import Settings
+from forkenv_playwright.observing import WITH_IDS
+from forkenv_playwright.saved_login import SavedLogin
+from forkenv_playwright.settings import LONG_WAIT_FACTOR, Settings, Start
 
 Seconds = Annotated[float, Between(0.01, 3600)]
+
+
+@attrs.frozen
+class HttpCredentials:
+    """For HTTP authentication. Only `origin`, by default the first page's, is ever given them."""
+
+    username: str
+    password: str = attrs.field(repr=False)
+    origin: str | None = None
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -26,6 +37,9 @@ class Options:
     server: Server | None = None
     allow_hosts: tuple[HostPattern, ...] | None = None
     uploads: tuple[Path, ...] = ()
+    http_credentials: HttpCredentials | None = None
+    saved_login: Path | None = None
+    ignore_https_errors: bool = False
     state_script: str | None = None
     viewport: Size = (1280, 720)
     device_scale_factor: Annotated[float, Between(0.5, 4)] = 1.0
@@ -39,6 +53,7 @@ class Options:
     browser: str | None = None
     browser_args: tuple[str, ...] = ()
     headless: bool = True
+    _login: SavedLogin | None = attrs.field(init=False, default=None)
 
     def __attrs_post_init__(self) -> None:
         if self.serve and self.server:
@@ -58,6 +73,10 @@ class Options:
             )
         if url.startswith("http") and not self.hosts.allows(url):
             raise ValueError(f"url: {self.hosts.why_blocked(url)}")
+        if self.http_credentials and not re.match("https?://", self.http_credentials.origin or url):
+            raise ValueError('http_credentials: give their origin, such as "https://example.com"')
+        if self.saved_login:
+            self._login = SavedLogin.read(self.saved_login)
 
     @property
     def has_site(self) -> bool:
@@ -88,32 +107,59 @@ class Options:
         """Whether the first page can be loaded ahead of time with nobody the wiser."""
         return self.is_closed and self.is_controlled and self.headless and not self.server
 
-    def settings(self) -> Settings:
+    def settings(self, start: Start) -> Settings:
         width, height = (round(side * self.device_scale_factor) for side in self.viewport)
         return Settings(
             screen=(width, height),
             scale=self.device_scale_factor,
             hosts=self.hosts,
             uploads={path.name: path for path in self.uploads},
+            login=self._login,
             controlled=self.is_controlled,
             action_ms=round(self.seconds_per_action * 1000),
             patience_s=self.patience_s,
             timeout_s=self.action_timeout_s,
+            format_1=start.run_format == 1,
+            shows_ids=any(name in WITH_IDS for name in start.observe),
         )
 
-    def context_options(self) -> dict[str, Any]:
-        return {
+    def context_options(self, start: Start) -> dict[str, Any]:
+        options: dict[str, Any] = {
             "viewport": dict(zip(("width", "height"), self.viewport, strict=True)),
             "device_scale_factor": self.device_scale_factor,
             "locale": self.locale,
             "timezone_id": self.timezone,
+            "ignore_https_errors": self.ignore_https_errors,
+        }
+        # A service worker would answer requests from its own store, where no edit reaches them.
+        if start.edited or start.run_format == 1:
+            options["service_workers"] = "block"
+        if start.run_format > 1:
+            options["permissions"] = ["clipboard-read", "clipboard-write"]
+        if self._login:
+            options["storage_state"] = self._login.content
+        if self.http_credentials:
+            options["http_credentials"] = {
+                "username": self.http_credentials.username,
+                "password": self.http_credentials.password,
+                "origin": _origin(self.http_credentials.origin or self.start_url),
+            }
+        return options
+
+    def page_config(self, start: Start) -> dict[str, Any]:
+        time = datetime.datetime.fromisoformat(self.start_time)
+        return {
+            "seed": str(start.seed),
+            "controlled": self.is_controlled,
+            "epoch": round(time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() * 1000),
+            "patience": self.patience_s * 1000,
+            "longPatience": self.patience_s * LONG_WAIT_FACTOR * 1000,
+            "format1": start.run_format == 1,
         }
 
-    def page_config(self, seed: int) -> dict[str, Any]:
-        start = datetime.datetime.fromisoformat(self.start_time)
-        return {
-            "seed": str(seed),
-            "controlled": self.is_controlled,
-            "epoch": round(start.replace(tzinfo=start.tzinfo or datetime.UTC).timestamp() * 1000),
-            "patience": self.patience_s * 1000,
-        }
+
+def _origin(url: str) -> str:
+    """As a browser writes it: without the scheme's usual port."""
+    parts = urlsplit(url)
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}".lower()

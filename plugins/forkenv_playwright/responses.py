@@ -17,6 +17,7 @@ import attrs
 from playwright.async_api import CDPSession, Error
 
 from forkenv import EditResponse, Response
+from forkenv_playwright.documents import MARK
 
 _CHARSET = r"""charset\s*=\s*["']?([\w:.-]+)"""
 _ENDLESS = re.compile("text/event-stream|multipart/x-mixed-replace|audio/|video/")
@@ -56,7 +57,8 @@ class ResponseEditing:
         headers = [(h["name"].lower(), h["value"]) for h in event.get("responseHeaders", ())]
         content_type = dict(headers).get("content-type", "")
         is_redirect = 300 <= status < 400 and "location" in dict(headers)
-        if not (edit and status) or is_redirect or _ENDLESS.match(content_type):
+        is_our_own = event["request"]["url"].endswith(MARK)
+        if not (edit and status) or is_redirect or is_our_own or _ENDLESS.match(content_type):
             return None
         got = await self._devtools.send("Fetch.getResponseBody", {"requestId": event["requestId"]})
         body = base64.b64decode(got["body"]) if got["base64Encoded"] else got["body"].encode()
@@ -69,7 +71,8 @@ class ResponseEditing:
         if edited == original:
             return None
         kept = [(name, value) for name, value in headers if _still_holds(name, value)]
-        kept += [("content-type", edited.content_type)] if edited.content_type else []
+        if edited.content_type:
+            kept.append(("content-type", edited.content_type))
         return {
             "responseCode": edited.status,
             "responsePhrase": event.get("responseStatusText") or "OK",

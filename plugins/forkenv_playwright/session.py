@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import json
+import contextlib
 from collections.abc import Coroutine
-from pathlib import Path
 from typing import Any, TypeVar
 
-import attrs
-from playwright.async_api import BrowserContext, ConsoleMessage, Dialog, Download, Error, Page
+from playwright.async_api import (
+    BrowserContext,
+    ConsoleMessage,
+    Dialog,
+    Download,
+    Error,
+    Frame,
+    Page,
+    Response,
+    Worker,
+)
 
-from forkenv import DriverError
-from forkenv.kit import file_digest
+from forkenv import DriverError, Volatile
 from forkenv_playwright.dialogs import OpenDialog
-from forkenv_playwright.documents import MARK, Documents, first_line
-from forkenv_playwright.hosts import Hosts
+from forkenv_playwright.documents import MARK, Documents, decode_state
+from forkenv_playwright.downloads import Downloads
 from forkenv_playwright.pacing import Pacing
+from forkenv_playwright.settings import Settings
 from forkenv_playwright.tabs import Tabs
 from forkenv_playwright.traffic import Traffic
 
@@ -27,32 +35,22 @@ class Interrupted(Exception):
     """A dialog opened, and the page will not go on until it is answered."""
 
 
-@attrs.frozen
-class Settings:
-    screen: tuple[int, int]
-    scale: float
-    hosts: Hosts
-    uploads: dict[str, Path]
-    controlled: bool
-    action_ms: int
-    patience_s: float
-    timeout_s: float
-
-
 class Session:
     def __init__(
         self, context: BrowserContext, settings: Settings, script: str, cache: bool
     ) -> None:
         self.context, self.settings = context, settings
         self.documents = Documents(script)
-        self.traffic = Traffic(context, settings.patience_s)
+        self.traffic = Traffic(context, settings)
         self.tabs = Tabs(context, self.traffic, cache)
-        self.pacing = Pacing(context, self.tabs, self.traffic, self.documents)
+        self.pacing = Pacing(context, settings, self.tabs, self.traffic, self.documents)
         self.dialogs: list[OpenDialog] = []
-        self.downloads: list[dict[str, Any]] = []
-        self.downloads_before = 0
-        """How many of `downloads` came before the latest action."""
+        self.downloads = Downloads()
+        self.pdf_urls: set[str] = set()
+        """The addresses that the browser has opened in its PDF viewer."""
         self.used_clipboard = False
+        self.volatile: tuple[Volatile, ...] = ()
+        """The manifest's text and selector rules, once `locate` has been given them."""
         self._page_before: dict[str, Any] = {}
         self._broken: str | None = None
         self._alarm = asyncio.Event()
@@ -60,11 +58,20 @@ class Session:
         context.on("console", self._on_console)
         context.on("dialog", self._on_dialog)
         context.on("page", self._on_page)
+        context.on("response", self._on_response)
 
     @property
     def is_untouched(self) -> bool:
         """Nothing has happened since the pages were last quiet."""
-        return self.traffic.is_idle and not self._broken
+        return self.traffic.is_idle and bool(self.pacing.settling) and not self._broken
+
+    @property
+    def volatile_selectors(self) -> list[str]:
+        return [rule.selector for rule in self.volatile if rule.selector]
+
+    @property
+    def volatile_patterns(self) -> list[str]:
+        return [rule.text for rule in self.volatile if rule.text]
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -73,12 +80,21 @@ class Session:
         return task
 
     async def watch(self, task: asyncio.Task[T], timeout: float | None = None) -> T:
-        """The task's result. It runs on if a dialog (`Interrupted`) or the time-out comes first."""
+        """The task's result. It runs on if a dialog (`Interrupted`) or the time-out comes first.
+
+        Without a `timeout`, the action's own applies, and begins anew as long as it makes progress.
+        """
         self._alarm.clear()
         if not (self.dialogs or self._broken):
             alarm = self.start(self._alarm.wait())
             limit = timeout or self.settings.timeout_s
-            await asyncio.wait([task, alarm], timeout=limit, return_when=asyncio.FIRST_COMPLETED)
+            while True:
+                progress = self.pacing.progress
+                ended, _ = await asyncio.wait(
+                    [task, alarm], timeout=limit, return_when=asyncio.FIRST_COMPLETED
+                )
+                if ended or timeout or progress == self.pacing.progress:
+                    break
             alarm.cancel()
         self.check()
         if self.dialogs:
@@ -117,29 +133,42 @@ class Session:
     def _on_page(self, page: Page) -> None:
         page.on("crash", lambda _: self.break_down(f"the browser's tab crashed at {page.url}"))
         page.on("download", self._on_download)
+        page.on("worker", self._on_worker)
+        page.on("framenavigated", self._on_navigation)
 
     def _on_console(self, message: ConsoleMessage) -> None:
         if message.text == f"{MARK} copied":
             self.used_clipboard = True
         elif message.text.startswith(f"{MARK}{{"):
-            self._page_before = json.loads(message.text.removeprefix(MARK))
+            self._page_before = decode_state(message.text.removeprefix(MARK))
 
     def _on_dialog(self, dialog: Dialog) -> None:
         before, self._page_before = self._page_before, {}
         self.dialogs.append(OpenDialog(dialog, self.settings.screen, before))
         self._alarm.set()
 
-    def _on_download(self, download: Download) -> None:
-        self.traffic.begin(download)
-        self.traffic.expect_downloads(-1)
-        self.start(self._keep(download))
+    def _on_navigation(self, frame: Frame) -> None:
+        if not (frame.parent_frame or frame.url.endswith(MARK)):
+            self.downloads.pdf = None
 
-    async def _keep(self, download: Download) -> None:
-        facts: dict[str, Any] = {"name": download.suggested_filename}
-        try:
-            path = await download.path()
-            facts |= {"bytes": path.stat().st_size, "sha256": file_digest(path)}
-        except Error as error:
-            facts["error"] = first_line(error)
-        self.downloads.append(facts)
-        self.traffic.end(download)
+    def _on_response(self, response: Response) -> None:
+        is_pdf = "application/pdf" in response.headers.get("content-type", "")
+        if is_pdf and self.traffic.shows_pdf and response.request.is_navigation_request():
+            self.pdf_urls.add(response.url)
+
+    def _on_worker(self, worker: Worker) -> None:
+        async def until_started() -> None:
+            with contextlib.suppress(Error):  # It has ended again.
+                await worker.evaluate("0")  # This runs only after its script has.
+
+        self._wait_for(until_started(), f"the start of the worker {worker.url}")
+
+    def _on_download(self, download: Download) -> None:
+        name = f"the download of {download.suggested_filename}"
+        self._wait_for(self.downloads.keep(download), name)
+        self.traffic.expect_downloads(-1)
+
+    def _wait_for(self, work: Coroutine[Any, Any, None], name: str) -> None:
+        task = self.start(work)
+        self.traffic.begin(task, name, self.settings.long_patience_s)
+        task.add_done_callback(self.traffic.end)

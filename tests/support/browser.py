@@ -10,6 +10,7 @@ from forkenv import from_config, load_run
 from support import unavailable, write
 
 EVERYTHING = ["screen", "text", "html", "accessibility", "structured"]
+SCRIPT = {"Content-Type": "text/javascript"}
 
 
 def need_chromium():
@@ -18,13 +19,18 @@ def need_chromium():
 
 
 class Web(ThreadingHTTPServer):
-    """`pages` maps a path to HTML, to (status, headers, bytes), or to a function that gives one."""
+    """`pages` maps a path to HTML, to (status, headers, bytes), or to a function that gives one.
+
+    In place of the bytes there may be an iterator of them, which is sent as it comes.
+    """
 
     request_queue_size = 64
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.pages, self.asked = {}, []
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+        self.pages, self.asked, self.last_headers = {}, [], {}
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
         self.other_origin = f"http://localhost:{self.server_port}"
@@ -45,17 +51,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.asked.append(self.path)
+        self.server.last_headers = self.headers
         page = self.server.pages.get(self.path.partition("?")[0], (404, {}, b"not found"))
         page = page() if callable(page) else page
         if isinstance(page, str):
             page = 200, {"Content-Type": "text/html; charset=utf-8"}, page.encode()
         status, headers, body = page
+        if isinstance(body, bytes):
+            headers, body = {"Content-Length": len(body)} | headers, [body]
         with contextlib.suppress(ConnectionError):
             self.send_response(status)
-            for name, value in ({"Content-Length": len(body)} | headers).items():
+            for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(body)
+            for part in body:
+                self.wfile.write(part)
 
     do_POST = do_GET
 
@@ -86,6 +96,7 @@ class Visit:
 
     def attempt(self, type, **fields):
         self.seen, _, _, info = self.env.step({"type": type, **fields}, settle=True)
+        self.settling = info["settling"]
         return info["action_result"]
 
     def do(self, type, **fields):

@@ -55,15 +55,22 @@ class MiniWoB(Playwright):
         super().__attrs_post_init__()
 
     @hookimpl
-    def reset(self, seed: int, workdir: Path, edit_response: EditResponse | None) -> str:
+    def reset(
+        self,
+        seed: int,
+        workdir: Path,
+        edit_response: EditResponse | None,
+        observe: tuple[str, ...] = ("accessibility",),
+        run_format: int = 1,
+    ) -> str:
         # The page is loaded alike for every seed, which lets the next one be loaded ahead of time.
-        super().reset(0, workdir, edit_response)
+        super().reset(0, workdir, edit_response, observe, run_format)
         self.run_script(_START, seed)
         return str(self.read(_INSTRUCTION))
 
     @hookimpl
-    def act(self, action: Any) -> ActionResult:
-        result = super().act(action)
+    def act(self, action: Any, target: Any = None, hurried: bool = False) -> ActionResult:
+        result = super().act(action, target, hurried)
         outcome = self.read(_OUTCOME)
         if not (outcome and outcome["done"]):
             return result

@@ -129,7 +129,7 @@ if (config.controlled) {
   api.advance = async (until, patient) => {
     const before = begun;
     let ran = false;
-    fresh = false;
+    [fresh, isAnsweringInput] = [false, false];
     moveAnimations();
     for (let entry; (entry = nextTimer(until)); ) {
       const [id, timer] = entry;
@@ -156,4 +156,15 @@ if (config.controlled) {
     now = Math.max(now, patient ? Math.min(until, ...ends) : until);
     return moveAnimations() || ran || now < until;
   };
+
+  /** Time passes within a gesture. "stopped" asks the driver to wait and then call again. */
+  api.pause = async (until) => {
+    if (!runsScripts()) return "done";
+    await whenIdle();
+    if (isLeaving) return "leaving";
+    if (begun === begunAtRest) await api.advance(until, true);
+    return begun === begunAtRest && now >= until ? "done" : "stopped";
+  };
+
+  api.hasTimerDue = (until) => nextTimer(until) !== null;
 }

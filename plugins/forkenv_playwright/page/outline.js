@@ -109,6 +109,47 @@ function isClickable(element, style, parentStyle) {
   );
 }
 
+/** The element's style, or null if the outline leaves it out with all that it holds. */
+function outlinedStyle(element) {
+  return element.getAttribute("aria-hidden") === "true" ? null : drawnStyle(element);
+}
+
+/** A styled checkbox, toggle or file button is often a label whose input is hidden. */
+function hiddenControlOf(element) {
+  const control = element.localName === "label" && !config.format1 && element.control;
+  if (!control || !/^(checkbox|radio|file)$/.test(control.type)) return null;
+  const isShown = control.checkVisibility({ visibilityProperty: true });
+  return isShown && control.getAttribute("aria-hidden") !== "true" ? null : control;
+}
+
+/** The role on the element's line, or null if it has no line of its own. */
+function outlinedRole(element, style, parentStyle) {
+  if (style.visibility !== "visible") return null;
+  const role = roleOf(hiddenControlOf(element) ?? element);
+  return role ?? (isClickable(element, style, parentStyle) ? "clickable" : null);
+}
+
+/** The role of each element that has a line, in the outline's order. */
+function outlinedRoles() {
+  const roles = new Map();
+  const visit = (element, parentStyle) => {
+    const style = outlinedStyle(element);
+    if (!style) return;
+    const role = outlinedRole(element, style, parentStyle);
+    if (role) roles.set(element, role);
+    if (element.localName === "textarea" || isFrame(element)) return;
+    for (const child of childrenOf(element)) {
+      if (child.nodeType === Node.ELEMENT_NODE) visit(child, style);
+    }
+  };
+  if (document.documentElement) visit(document.documentElement, {});
+  return roles;
+}
+
+api.giveIds = () => {
+  for (const element of outlinedRoles().keys()) ids.of(element);
+};
+
 /** A list of items: runs of text, "\n" between blocks, and nodes, which have items in turn. */
 function itemsUnder(element, style, focused) {
   if (element.localName === "textarea" || isFrame(element)) return [];
@@ -120,21 +161,20 @@ function itemsUnder(element, style, focused) {
 }
 
 function itemsFor(element, parentStyle, focused) {
-  const style = drawnStyle(element);
-  if (!style || element.getAttribute("aria-hidden") === "true") return [];
+  const style = outlinedStyle(element);
+  if (!style) return [];
   const items = itemsUnder(element, style, focused);
-  const role = roleOf(element) ?? (isClickable(element, style, parentStyle) ? "clickable" : null);
-  if (!role || style.visibility !== "visible") {
-    return isInline(style) && element.localName !== "br" ? items : ["\n", ...items, "\n"];
-  }
-  const node = { element, role, name: givenName(element), items: joinText(items) };
+  const role = outlinedRole(element, style, parentStyle);
+  if (!role) return isInline(style) && element.localName !== "br" ? items : ["\n", ...items, "\n"];
+  const control = hiddenControlOf(element) ?? element;
+  const node = { element, role, name: givenName(control), items: joinText(items) };
   const onlyText = node.items.length === 1 && typeof node.items[0] === "string";
   if (!node.name && (NAMED_BY_CONTENT.has(role) || onlyText) && !isEditingHost(element)) {
     node.name = squeeze(textOf(element)) || node.items.find((item) => item.name)?.name || "";
   }
   node.name ||= squeeze(element.getAttribute("title") ?? "");
   if (onlyText && node.items[0] === node.name) node.items = [];
-  node.properties = propertiesOf(element, focused);
+  node.properties = propertiesOf(control, focused);
   return [node];
 }
 
@@ -148,6 +188,9 @@ function joinText(items) {
   return joined.map((item) => (typeof item === "string" ? squeeze(item) : item)).filter(Boolean);
 }
 
+/** Without a prefix there are no ids, as what volatile selectors name could shift them. */
+const shownId = (element, prefix) => (prefix === null ? "" : `${prefix}${ids.of(element)}`);
+
 function writeLines(items, prefix, indent, lines) {
   for (const item of items) {
     // Text is quoted, so that a page cannot write what looks like a line of the outline.
@@ -156,7 +199,7 @@ function writeLines(items, prefix, indent, lines) {
       continue;
     }
     const name = item.name ? [JSON.stringify(item.name)] : [];
-    const words = [`[${prefix}${idOf(item.element)}]`, item.role, ...name, ...item.properties];
+    const words = [`[${shownId(item.element, prefix)}]`, item.role, ...name, ...item.properties];
     lines.push(indent + words.join(" "));
     if (isFrame(item.element)) lines.push(`${indent}  ${frameMark(item.element)}`);
     writeLines(item.items, prefix, `${indent}  `, lines);

@@ -2,11 +2,12 @@
 // own scripts. They share its scope: `config` comes from the driver, and `api` is what it calls.
 
 // Pages reuse these names for their own globals, so they are taken before any page has run.
-const { Array, Element, Map, Node, NodeList, Object, Promise, Reflect, Set, WeakRef } = window;
+const { Array, Element, Map, Node, NodeList, Object, Promise, Reflect, Set, URL, WeakRef } = window;
 
 // This part tells when a document has nothing left to do.
 
 const real = {
+  now: performance.now.bind(performance),
   setTimeout: setTimeout.bind(window),
   clearTimeout: clearTimeout.bind(window),
   requestAnimationFrame: requestAnimationFrame.bind(window),
@@ -31,16 +32,21 @@ function within(limit, start) {
   });
 }
 
-// Work that ends on its own and that the browser does not report as a request.
-const chores = new Set();
+const sleep = (milliseconds) => new Promise((resolve) => real.setTimeout(resolve, milliseconds));
+
+// A chore is work that ends on its own and that the browser does not report as a request.
+// This maps the promise of each to its name.
+const chores = new Map();
 // Counts what the page has begun and the driver must wait for, so that the clock can stop there.
 let begun = 0;
+let begunAtRest = 0;
 let downloads = 0;
+let isLeaving = false;
 
-function addChore(promise) {
+function addChore(promise, name) {
   const forget = () => chores.delete(chore);
   const chore = promise.then(forget, forget);
-  chores.add(chore);
+  chores.set(chore, name);
   begun++;
 }
 
@@ -48,38 +54,84 @@ function untilEvent(target, ...names) {
   return new Promise((resolve) => names.forEach((n) => target.addEventListener(n, resolve)));
 }
 
-for (const name of ["arrayBuffer", "blob", "formData", "json", "text"]) {
-  wrap(Response.prototype, name, (call) => {
-    const body = call();
-    addChore(body);
-    return body;
-  });
+const METHODS_THAT_ARE_CHORES = {
+  Blob: ["arrayBuffer", "text"],
+  Cache: ["add", "addAll", "delete", "keys", "match", "matchAll", "put"],
+  CacheStorage: ["delete", "has", "keys", "match", "open"],
+  Clipboard: ["read", "readText", "write", "writeText"],
+  CookieStore: ["delete", "get", "getAll", "set"],
+  FileSystemDirectoryHandle: ["getDirectoryHandle", "getFileHandle", "removeEntry"],
+  FileSystemFileHandle: ["createWritable", "getFile"],
+  FileSystemWritableFileStream: ["truncate", "write"],
+  Response: ["arrayBuffer", "blob", "formData", "json", "text"],
+  StorageBucket: ["getDirectory"],
+  StorageBucketManager: ["delete", "keys", "open"],
+  StorageManager: ["getDirectory"],
+  SubtleCrypto: [
+    "decrypt", "deriveBits", "deriveKey", "digest", "encrypt", "exportKey", "generateKey",
+    "importKey", "sign", "verify",
+  ],
+  WritableStream: ["close"],
+};
+for (const [owner, names] of Object.entries(METHODS_THAT_ARE_CHORES)) {
+  if (!window[owner]) continue; // Most of these exist only on https and loopback.
+  for (const name of names) {
+    wrap(window[owner].prototype, name, (call) => {
+      const result = call();
+      addChore(result, `${owner}.${name}()`);
+      return result;
+    });
+  }
 }
-
-const databases = new Map();
 
 wrap(IDBFactory.prototype, "open", (call) => {
   const request = call();
-  request.addEventListener("success", () => databases.set(request.result.name, request.result));
-  addChore(untilEvent(request, "success", "error", "blocked"));
+  addChore(untilEvent(request, "success", "error", "blocked"), "the opening of a database");
   return request;
 });
-const openTransaction = IDBDatabase.prototype.transaction;
 wrap(IDBDatabase.prototype, "transaction", (call) => {
   const transaction = call();
-  addChore(untilEvent(transaction, "complete", "abort"));
+  addChore(untilEvent(transaction, "complete", "abort"), "a database transaction");
   return transaction;
 });
 
-wrap(window, "fetch", (call) => (begun++, call()));
-wrap(XMLHttpRequest.prototype, "send", (call) => (begun++, call()));
+/** A new service worker is at rest once it is active, has failed, or waits for an older one. */
+async function untilInstalled(registration) {
+  const worker = registration?.installing ?? registration?.waiting ?? registration?.active;
+  const waitsForOlder = () => worker.state === "installed" && registration.active;
+  while (worker && !["activated", "redundant"].includes(worker.state) && !waitsForOlder()) {
+    await untilEvent(worker, "statechange");
+  }
+}
+
+if (window.ServiceWorkerContainer) {
+  wrap(ServiceWorkerContainer.prototype, "register", (call) => {
+    const registration = call();
+    addChore(registration.then(untilInstalled), "the installation of a service worker");
+    return registration;
+  });
+}
+
+// Under the real clock, a short timer that input sets is part of the page's answer to that input.
+if (!config.controlled) {
+  wrap(window, "setTimeout", (call, _, [, delay = 0]) => {
+    const timer = call();
+    if (window.event instanceof UIEvent && delay <= 1000) addChore(sleep(delay), "a timer");
+    return timer;
+  });
+}
+
 window.navigation?.addEventListener("navigate", (event) => {
   begun++;
   if (event.downloadRequest !== null) downloads++;
+  else if (!event.destination.sameDocument) isLeaving = true;
 });
 
 /** Lowest priority, so that it comes after every task that the page has queued. */
 const whenIdle = () => within(250, (done) => real.postTask(done, { priority: "background" }));
+
+/** In a frame that is sandboxed without scripts, no callback would ever run. */
+const runsScripts = () => !matchMedia("(scripting: none)").matches;
 
 function runningAnimations() {
   const roots = [document, ...shadowRoots()];
@@ -88,26 +140,52 @@ function runningAnimations() {
 
 const endOf = (animation) => animation.effect.getComputedTiming().endTime;
 
-/** Let queued work finish. Returns how many downloads the page has asked for since last time. */
-api.rest = async (drawn) => {
-  // In a frame that is sandboxed without scripts, no callback would ever run.
-  if (!matchMedia("(scripting: none)").matches) {
-    // Scroll events, observers and focus changes are delivered only with a frame.
-    if (drawn) await within(config.patience, real.requestAnimationFrame);
-    if (drawn && !config.controlled) {
-      const finite = runningAnimations().filter((animation) => endOf(animation) < Infinity);
-      const ends = Promise.allSettled(finite.map((animation) => animation.finished));
-      await within(1000, (done) => ends.then(done));
+async function untilDrawn() {
+  // Scroll events, observers and focus changes are delivered only with a frame.
+  await within(config.patience, real.requestAnimationFrame);
+  if (!config.controlled) {
+    const finite = runningAnimations().filter((animation) => endOf(animation) < Infinity);
+    const ends = Promise.allSettled(finite.map((animation) => animation.finished));
+    await within(1000, (done) => ends.then(done));
+  }
+}
+
+/** Wait for the chores, and for those that follow from them, or make a question of the rest. */
+async function untilChoresEnd() {
+  const deadline = real.now() + config.patience;
+  for (let round = 0; chores.size && round < 20; round++) {
+    const all = Promise.all(chores.keys());
+    if (!(await within(deadline - real.now(), (done) => all.then(done)))) {
+      for (const [chore, name] of chores) giveUpOnChore(chore, name);
+      chores.clear();
     }
     await whenIdle();
-    for (let round = 0; chores.size && round < 20; round++) {
-      const all = Promise.all(chores);
-      if (!(await within(config.patience, (done) => all.then(done)))) chores.clear();
-      await whenIdle();
-    }
   }
-  numberElements();
-  const asked = downloads;
-  downloads = 0;
-  return asked;
+}
+
+/** Let queued work finish, and say what is left. The driver's `Report` describes the result. */
+api.rest = async (order) => {
+  let heardAnswer = false;
+  if (runsScripts()) {
+    reviewQuestions(order);
+    heardAnswer = await untilAnswered();
+    if (order.drawn) await untilDrawn();
+    await whenIdle();
+    await untilChoresEnd();
+  }
+  if (config.format1) numberAllElements();
+  const report = {
+    busy: heardAnswer || chores.size > 0 || awaitedQuestions().length > 0,
+    downloads,
+    may_hide_shadow_roots: takeShadowRootWarning(),
+    ...takeNewsOfQuestions(),
+  };
+  [downloads, begunAtRest, isLeaving] = [0, begun, false];
+  return report;
+};
+
+/** Real time passes within a gesture. Under the controlled clock, clock.js replaces this. */
+api.pause = async (_, milliseconds) => {
+  if (runsScripts()) await sleep(milliseconds);
+  return "done";
 };

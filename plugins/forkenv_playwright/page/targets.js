@@ -12,26 +12,37 @@ const boxesOf = (element) => [...element.getClientRects()].filter((b) => b.width
 const isVisible = (element) =>
   boxesOf(element).length > 0 && element.checkVisibility({ visibilityProperty: true });
 
-api.byId = (id) => {
-  for (const element of allElements()) if (ids.get(element) === id) return element;
-  return null;
-};
+api.byHandle = (handle) => handles.find(handle);
 
 /** Call another of these functions on an element. Its result is in a list; null if it is gone. */
-api.withId = (id, name, ...args) => {
-  const element = api.byId(id);
+api.withHandle = (handle, name, ...args) => {
+  const element = handles.find(handle);
   return element && [api[name](element, ...args)];
 };
 
-/** The id of the first visible match, or else of the first; a string if the selector is not CSS. */
-api.bySelector = (selector) => {
+api.idOf = (element) => ids.of(element);
+
+/** The handle of the element with this id, or null. */
+api.byId = (id) => {
+  if (!ids.find(id) && !config.format1) api.giveIds(); // Nobody may have asked for an outline yet.
+  const element = ids.find(id);
+  return element && handles.of(element);
+};
+
+api.isSelector = (selector) => {
   try {
     document.createDocumentFragment().querySelector(selector);
+    return true;
   } catch {
-    return "is not a CSS selector";
+    return false;
   }
-  const matches = [...allElements()].filter((element) => element.matches(selector));
-  return matches.length ? idOf(matches.find(isVisible) ?? matches[0]) : null;
+};
+
+/** The handle of the first visible match, or else of the first; a string if it is not CSS. */
+api.bySelector = (selector) => {
+  if (!api.isSelector(selector)) return "is not a CSS selector";
+  const matches = matching([selector]);
+  return matches.length ? handles.of(matches.find(isVisible) ?? matches[0]) : null;
 };
 
 function elementAt(x, y) {
@@ -71,39 +82,70 @@ function pointOn(element) {
   return { error: cover ? `is covered by ${describe(cover)}` : "is outside the viewport" };
 }
 
-api.aim = (element, mustBeEnabled, scroll) => {
-  if (mustBeEnabled && element.matches(":disabled")) return { error: "is disabled" };
-  if (element.localName === "option" && !boxesOf(element).length) {
-    return { error: "is an option of a drop-down list; choose it with the select action" };
+function isSpeck(element) {
+  const box = element.getBoundingClientRect();
+  return box.width <= 4 || box.height <= 4;
+}
+
+/** The widget that is drawn around a control which is kept out of sight, or null. */
+function widgetAround(control) {
+  if (!control.matches("[type=checkbox], [type=radio], textarea")) return null;
+  let widget = parentOf(control);
+  if (!widget) return null;
+  const isConcealed =
+    !isVisible(control) ||
+    isSpeck(control) ||
+    isSpeck(widget) ||
+    getComputedStyle(control).opacity === "0";
+  while (widget && isSpeck(widget) && widget.checkVisibility()) widget = parentOf(widget);
+  if (!isConcealed || !widget || widget.matches("html, body, form")) return null;
+  const controls = widget.querySelectorAll("input:not([type=hidden]), textarea, button, a[href]");
+  const takesClicks = control.checkVisibility() || isClickable(widget, getComputedStyle(widget), {});
+  return controls.length === 1 && takesClicks ? widget : null;
+}
+
+/** What a person could press for an element: itself, its labels, or the widget drawn around it. */
+function standIns(element) {
+  return [element, ...labelsOf(element), widgetAround(element)].filter((e) => e && isVisible(e));
+}
+
+const scrollWindow = scrollBy.bind(window);
+
+/** Scroll until the element's middle is at a fraction of the viewport's height, if it can be. */
+function scrollToFraction(element, fraction) {
+  const block = { 0: "start", 1: "end" }[fraction] ?? "center";
+  element.scrollIntoView({ block, inline: "nearest", behavior: "instant" });
+  const further = block === "center" ? (0.5 - fraction) * innerHeight : 0;
+  if (further) scrollWindow({ top: further, behavior: "instant" });
+}
+
+/** {x, y}, or {error} with `final` if scrolling cannot help. `fraction` is null not to scroll. */
+api.aim = (element, mustBeEnabled, fraction) => {
+  const refusal = (error) => ({ error, final: true });
+  if (mustBeEnabled && (hiddenControlOf(element) ?? element).matches(":disabled")) {
+    return refusal("is disabled");
   }
-  // A styled checkbox is often hidden, and stood for by its label.
-  const shown = [element, ...labelsOf(element)].find(isVisible);
-  if (!shown) return { error: "is not visible" };
-  if (scroll) shown.scrollIntoView({ block: "center", inline: "nearest", behavior: "instant" });
-  return pointOn(shown);
+  if (element.localName === "option" && !boxesOf(element).length) {
+    return refusal("is an option of a drop-down list; choose it with the select action");
+  }
+  const shown = standIns(element);
+  if (!shown.length) return refusal("is not visible");
+  if (fraction !== null) scrollToFraction(shown.find((one) => !isSpeck(one)) ?? shown[0], fraction);
+  const points = shown.map(pointOn);
+  return points.find((point) => !point.error) ?? points[0];
 };
 
 /** Take a point from inside a frame to the document that holds the frame. */
 api.aimThrough = (frame, point) => {
-  const [box, style] = [frame.getBoundingClientRect(), getComputedStyle(frame)];
-  const [scaleX, scaleY] = [box.width / frame.offsetWidth, box.height / frame.offsetHeight];
-  const x = box.left + (frame.clientLeft + parseFloat(style.paddingLeft) + point.x) * scaleX;
-  const y = box.top + (frame.clientTop + parseFloat(style.paddingTop) + point.y) * scaleY;
+  const place = framePlace(frame);
+  if (!place) return { error: "is not visible", final: true };
+  const [x, y] = [place.x + point.x * place.scaleX, place.y + point.y * place.scaleY];
   const hit = elementAt(x, y);
   if (hit === frame) return { x, y };
   return { error: hit ? `is covered by ${describe(hit)}` : "is outside the viewport" };
 };
 
 const controlOf = (element) => (element.localName === "label" && element.control) || element;
-
-/** Why text cannot be filled in, or null. */
-api.whyNotFill = (element) => {
-  const control = controlOf(element);
-  if (control.localName === "select") return "is a list; use the select action";
-  const takesText = typeof valueOf(control) === "string" || control.isContentEditable;
-  if (!takesText) return `is ${describe(control)}, which takes no text`;
-  return control.readOnly ? "is read-only" : null;
-};
 
 /** Choose options by value or else by label. Returns why not, or null. */
 api.select = (element, wanted) => {

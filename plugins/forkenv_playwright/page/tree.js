@@ -10,6 +10,27 @@ wrap(Element.prototype, "attachShadow", (call, host) => {
   return root;
 });
 
+// A closed root that comes in markup is hidden from every script. Only DevTools can find it.
+let hasNewMarkup = true;
+
+for (const owner of [Element, ShadowRoot].filter(({ prototype }) => prototype.setHTMLUnsafe)) {
+  wrap(owner.prototype, "setHTMLUnsafe", (call) => {
+    hasNewMarkup = true;
+    return call();
+  });
+}
+
+function takeShadowRootWarning() {
+  const warns = hasNewMarkup && !config.format1 && document.URL !== "about:blank";
+  hasNewMarkup = document.readyState === "loading";
+  return warns;
+}
+
+api.adoptShadowRoot = (root) => {
+  if (!shadows.has(root.host)) attached.add(new WeakRef(root));
+  shadows.set(root.host, root);
+};
+
 const shadowOf = (element) => shadows.get(element) ?? element.shadowRoot;
 
 function shadowRoots() {
@@ -36,18 +57,33 @@ function childrenOf(element) {
 
 const parentOf = (node) => node.assignedSlot ?? node.parentElement ?? node.parentNode?.host;
 
-// Elements are numbered when the page comes to rest, and not when it is observed. An id thus
-// depends on the actions alone, and replay finds the same ones however often either run looked.
-const ids = new WeakMap();
-let lastElementId = 0;
+/** Gives each element a number of its own, in the order in which they are asked for. */
+class Numbering {
+  #numbers = new WeakMap();
+  #elements = [null];
 
-function idOf(element) {
-  if (!ids.has(element)) ids.set(element, ++lastElementId);
-  return ids.get(element);
+  of(element) {
+    if (!this.#numbers.has(element)) {
+      this.#numbers.set(element, this.#elements.push(new WeakRef(element)) - 1);
+    }
+    return this.#numbers.get(element);
+  }
+
+  find(number) {
+    const element = this.#elements[number]?.deref();
+    return element?.isConnected && element.ownerDocument === document ? element : null;
+  }
 }
 
-function numberElements() {
-  for (const element of allElements()) idOf(element);
+// Ids are the agent's names for the elements of the outline. Nothing else gets one, and they are
+// given when an action has ended, so neither hidden tags nor the order of loading can shift them.
+const ids = new Numbering();
+// Handles are the driver's names for any element. They are never shown or recorded.
+const handles = new Numbering();
+
+/** In runs of format 1, every tag has an id. */
+function numberAllElements() {
+  for (const element of allElements()) ids.of(element);
 }
 
 // An element that only a listener makes clickable looks like any other from outside.
@@ -64,9 +100,26 @@ const isFrame = (element) => ["iframe", "frame"].includes(element.localName);
 const isInline = (style) => style.display === "inline" || style.display === "contents";
 const squeeze = (text) => text.replace(/\s+/g, " ").trim();
 
+// What volatile selectors name, during a reading that leaves it out.
+let omitted = new Set();
+
+function matching(selectors) {
+  return [...allElements()].filter((element) => selectors.some((one) => element.matches(one)));
+}
+
+function omitting(selectors, read) {
+  const named = selectors.length ? matching(selectors) : [];
+  omitted = new Set(named.flatMap((element) => [element, ...allElements(element)]));
+  try {
+    return read();
+  } finally {
+    omitted = new Set();
+  }
+}
+
 /** The element's computed style, or null if neither it nor anything in it is drawn. */
 function drawnStyle(element) {
-  if (UNSEEN.has(element.localName)) return null;
+  if (UNSEEN.has(element.localName) || omitted.has(element)) return null;
   const style = getComputedStyle(element);
   return style.display === "none" ? null : style;
 }
@@ -96,9 +149,9 @@ function textOf(element, onFrame = () => "") {
 }
 
 /** The line that the driver replaces with a frame's own outline or text. */
-const frameMark = (element) => `\0${idOf(element)}`;
+const frameMark = (element) => `\0${handles.of(element)}`;
 
-api.idOf = idOf;
+api.handleOf = (element) => handles.of(element);
 
 api.text = () => {
   const root = document.documentElement;
@@ -106,14 +159,24 @@ api.text = () => {
   return text.split("\n").map(squeeze).filter(Boolean).join("\n");
 };
 
+function startTag(element) {
+  const attributes = [...element.attributes].map(
+    ({ name, value }) => ` ${name}="${value.replaceAll("&", "&amp;").replaceAll('"', "&quot;")}"`,
+  );
+  return `<${element.localName}${attributes.join("")}>`;
+}
+
 api.html = () => {
   const root = document.documentElement;
   if (!root) return "";
-  const attributes = [...root.attributes].map(
-    ({ name, value }) => ` ${name}="${value.replaceAll("&", "&amp;").replaceAll('"', "&quot;")}"`,
-  );
-  const roots = [...allElements()].map(shadowOf).filter(Boolean);
-  const inner = root.getHTML({ shadowRoots: roots });
+  const options = { shadowRoots: [...allElements()].map(shadowOf).filter(Boolean) };
+  let inner = root.getHTML(options);
+  for (const element of omitted) {
+    if (omitted.has(parentOf(element))) continue;
+    const [start] = element.outerHTML.match(/^<(?:[^>"]|"[^"]*")*>/);
+    const end = element.outerHTML === start ? "" : `</${element.localName}>`;
+    inner = inner.replace(start + element.getHTML(options) + end, "");
+  }
   const doctype = document.doctype ? `<!DOCTYPE ${document.doctype.name}>` : "";
-  return `${doctype}<${root.localName}${attributes.join("")}>${inner}</${root.localName}>`;
+  return `${doctype}${startTag(root)}${inner}</${root.localName}>`;
 };

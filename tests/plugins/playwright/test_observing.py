@@ -128,7 +128,7 @@ def test_state_holds_storage_cookies_forms_and_the_custom_value(visit):
     [
         ("async () => count + 1;", 8),
         ("const twice = count * 2; return {twice}", {"twice": 14}),
-        ("missing.value", {"error": "ReferenceError: missing is not defined"}),
+        ("missing.value", {"failed": "state_script threw ReferenceError: missing is not defined"}),
     ],
 )
 def test_forms_of_state_script_work_under_a_strict_policy(web, tmp_path, script, expected):

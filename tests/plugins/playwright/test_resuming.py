@@ -36,7 +36,7 @@ def test_the_shop_resumes_in_another_process_and_is_finished_there(shop_run, tmp
     state = load_run(tmp_path / "on").step(6).state
     assert [row["quantity"] for row in state["server"]["shop_db"]["cart"]] == [2, 1]
     assert state["forms"] == {"name": "Ada Lovelace", "address": "", "shipping": "express"}
-    assert state["custom"]["edits"] == 2
+    assert state["custom"]["edits"] == len("Ada Lovelace") + 1
 
 
 def test_forks_have_the_scroll_the_counter_and_a_server_each(shop_run):

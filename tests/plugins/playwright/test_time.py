@@ -2,7 +2,6 @@ import time
 
 import pytest
 
-from forkenv import load_run
 from support.browser import Visit, browser_env
 
 pytestmark = pytest.mark.slow
@@ -100,7 +99,8 @@ def test_a_page_that_polls_for_ever_still_settles(web, tmp_path, clock):
             web.pages["/"] = f"{button}<script>{script}</script>"
             page = Visit(env)
             page.click("button")
-            assert load_run(env.run_dir).step().settled, name
+            # A request that is still open was given up on, and the step must say so.
+            assert page.settling == ("quiet" if name == "timer" else "assumed"), name
             assert page.custom == "answered", name
 
 

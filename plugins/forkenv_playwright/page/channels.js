@@ -1,0 +1,145 @@
+// Watching requests, sockets and workers for the questions that a page asks on them.
+
+const listen = EventTarget.prototype.addEventListener;
+const plainUrl = (url) => String(url).replace(/[?#].*/s, "").replace(/^(blob|data):.*/s, "$1:");
+
+/** Call `made(instance, args)` for each new instance, before the page can add a listener to it. */
+function watchNew(name, made) {
+  const original = window[name];
+  window[name] = original.prototype.constructor = new Proxy(original, {
+    construct(_, args, kind) {
+      const instance = Reflect.construct(original, args, kind);
+      made(instance, args);
+      return instance;
+    },
+  });
+}
+
+/** Count an event as an answer, and keep it from the page's listeners while it is held back. */
+function screenEvent(event) {
+  const channel = event.currentTarget;
+  const deliver = () => channel.dispatchEvent(new event.constructor(event.type, event));
+  if (event.isTrusted && holdsBack(channel, deliver)) event.stopImmediatePropagation();
+}
+
+/** The first words of a message, which tell one kind from another in most protocols. */
+function kindOfMessage(message) {
+  if (ArrayBuffer.isView(message)) return "bytes";
+  const entries = Object.entries(typeof message === "object" ? (message ?? {}) : { message });
+  const words = entries.slice(0, 4).map(([key, value]) => {
+    const text = typeof value === "string" ? value.slice(0, 200) : "";
+    return typeof message === "object" ? `${key} ${text}` : text;
+  });
+  return (words.join(" ").match(/\b[a-z_]+\b/gi) ?? []).slice(0, 3).join(" ");
+}
+
+const channelNames = new WeakMap();
+
+function openChannel(channel, name, events) {
+  channelNames.set(channel, name);
+  openChannels.add(channel);
+  for (const type of events) listen.call(channel, type, screenEvent, true);
+}
+
+function askOn(channel, kind) {
+  if (!openChannels.has(channel) || (isAnsweringPush && !isAnsweringInput)) return;
+  const name = channelNames.get(channel);
+  ask(channel, { name: `an answer from ${name}`, kind: `${name} ${kind}` });
+}
+
+watchNew("WebSocket", (socket) => {
+  openChannel(socket, plainUrl(socket.url), ["open", "message", "error", "close"]);
+  openSockets.add(socket);
+  listen.call(socket, "close", () => closeChannel(socket));
+  askOn(socket, "connect");
+});
+
+watchNew("EventSource", (source) => {
+  openChannel(source, plainUrl(source.url), ["message", "error"]);
+  openSockets.add(source);
+  // One that a page opens by itself may have nothing to say for hours.
+  if (isAnsweringInput) askOn(source, "connect");
+});
+wrap(EventTarget.prototype, "addEventListener", (call, target, [type]) => {
+  if (target instanceof EventSource && type !== "open") listen.call(target, type, screenEvent, true);
+  return call();
+});
+
+watchNew("Worker", (worker, [url]) => {
+  openChannel(worker, `the worker ${plainUrl(url)}`, ["message", "error"]);
+  begun++;
+});
+if (window.SharedWorker) {
+  watchNew("SharedWorker", (worker, [url]) => {
+    openChannel(worker.port, `the shared worker ${plainUrl(url)}`, ["message"]);
+  });
+}
+
+for (const [owner, name] of [
+  [WebSocket, "send"],
+  [Worker, "postMessage"],
+  [MessagePort, "postMessage"],
+]) {
+  wrap(owner.prototype, name, (call, channel, [message]) => {
+    call();
+    if (openChannels.has(channel)) askOn(channel, kindOfMessage(message));
+  });
+}
+for (const [owner, name] of [
+  [EventSource, "close"],
+  [Worker, "terminate"],
+  [MessagePort, "close"],
+]) {
+  wrap(owner.prototype, name, (call, channel) => {
+    call();
+    closeChannel(channel);
+  });
+}
+
+function askByRequest(channel, address) {
+  const url = URL.canParse(address, document.baseURI) && new URL(address, document.baseURI).href;
+  if (url) ask(channel, { name: `an answer from ${plainUrl(url)}`, url: url.replace(/#.*/s, "") });
+}
+
+wrap(window, "fetch", (call, _, [request]) => {
+  const response = call();
+  askByRequest(response, request?.url ?? String(request));
+  const whenHandedOver = (deliver) => {
+    lastResponseAt = real.now();
+    if (!questions.has(response) || !holdsBack(response, deliver)) deliver();
+  };
+  return response.finally(() => new Promise(whenHandedOver));
+});
+
+const requestUrls = new WeakMap();
+
+watchNew("XMLHttpRequest", (request) => {
+  const screenLastEvents = (event) => {
+    if (request.readyState !== request.DONE || !questions.has(request)) return;
+    lastResponseAt = real.now();
+    screenEvent(event);
+  };
+  for (const type of ["readystatechange", "load", "error", "timeout", "abort", "loadend"]) {
+    listen.call(request, type, screenLastEvents, true);
+  }
+});
+wrap(XMLHttpRequest.prototype, "open", (call, request, [, url]) => {
+  call();
+  requestUrls.set(request, String(url));
+});
+wrap(XMLHttpRequest.prototype, "send", (call, request) => {
+  askByRequest(request, requestUrls.get(request));
+  call();
+});
+
+// The driver waits for the whole of a body that the page reads as a stream.
+const peekedResponses = new Map();
+const bodyOf = Object.getOwnPropertyDescriptor(Response.prototype, "body").get;
+
+Object.defineProperty(Response.prototype, "body", {
+  get() {
+    const body = bodyOf.call(this);
+    if (body) peekedResponses.set(body, this.url);
+    return body;
+  },
+});
