@@ -11,6 +11,7 @@ demo: .venv/.core
 
 setup: .venv/.all
 	.ci/install-debian-packages
+	.ci/install-runsc
 
 test: setup lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from forkenv.contract.frame import Frame
     from forkenv.contract.hookspecs import hookimpl
     from forkenv.contract.intervention import Intervention, Moment, Veto
+    from forkenv.contract.machine import Contents, Lanes, Machine, Sandbox
     from forkenv.contract.result import Result
     from forkenv.contract.sink import Acting, Beginning, Sink, StepRecord
     from forkenv.contract.task import Task
@@ -69,6 +70,7 @@ _HOMES = {
     "contract.frame": ("Frame",),
     "contract.hookspecs": ("hookimpl",),
     "contract.intervention": ("Intervention", "Moment", "Veto"),
+    "contract.machine": ("Contents", "Lanes", "Machine", "Sandbox"),
     "contract.result": ("Result",),
     "contract.sink": ("Acting", "Beginning", "Sink", "StepRecord"),
     "contract.task": ("Task",),
@@ -132,6 +134,7 @@ __all__ = [
     "Capability",
     "Checkpoint",
     "CommandResult",
+    "Contents",
     "Covered",
     "Decision",
     "DriverError",
@@ -147,6 +150,8 @@ __all__ = [
     "InterventionError",
     "InvalidAction",
     "Key",
+    "Lanes",
+    "Machine",
     "ManifestError",
     "Moment",
     "Move",
@@ -164,6 +169,7 @@ __all__ = [
     "RestoreMode",
     "Result",
     "Run",
+    "Sandbox",
     "Scroll",
     "Settling",
     "Setup",

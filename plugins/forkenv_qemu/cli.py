@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from pathlib import Path
 
 from forkenv import InputError, RequirementError
 from forkenv.kit import cache_dir, suggest, table
-from forkenv_qemu import builder, cache
+from forkenv_qemu import builder
+from forkenv_qemu.cache import cache
 from forkenv_qemu.host import describe_host
 from forkenv_qemu.options import DEFAULT_BUILD
 
@@ -59,7 +59,7 @@ def _build_image(arguments: argparse.Namespace) -> None:
     folder = cache.image_folder(arguments.name)
     about = builder.describe(packages, arguments.disk_gb)
     with cache.locked(folder):
-        if not arguments.force and folder.exists() and _about(folder) == about:
+        if not arguments.force and folder.exists() and cache.about(folder) == about:
             _say("It is up to date; --force builds it again.")
         else:
             with cache.writing(folder, about) as target:
@@ -72,7 +72,9 @@ def _report(arguments: argparse.Namespace) -> None:
     for kind, section in (("image", cache.images()), ("start", cache.starts())):
         for entry in cache.entries(section):
             used = time.strftime("%Y-%m-%d %H:%M", time.localtime(cache.last_used(entry)))
-            rows.append((kind, entry.name, _megabytes(cache.size([entry])), used, _about(entry)))
+            rows.append(
+                (kind, entry.name, _megabytes(cache.size([entry])), used, cache.about(entry))
+            )
     print(table(rows))
     root = cache_dir("qemu")
     print(f"\n{_megabytes(cache.size([root]))} in {root}, counting shared files once")
@@ -104,10 +106,6 @@ def _prune(arguments: argparse.Namespace) -> None:
             _say(f"{folder.name} is in use, and stays.")
     after = cache.size([root])
     print(f"Removed {removed}. The cache went from {_megabytes(before)} to {_megabytes(after)}.")
-
-
-def _about(entry: Path) -> str:
-    return (entry / cache.ABOUT).read_text(encoding="utf-8")
 
 
 def _megabytes(size: int) -> str:

@@ -9,7 +9,7 @@ import attrs
 
 from forkenv import DriverError, RequirementError
 from forkenv.kit import file_digest
-from forkenv_qemu import cache
+from forkenv_qemu.cache import cache
 from forkenv_qemu.host import qemu_img
 from forkenv_qemu.options import DEFAULT_BUILD, Options
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import attrs
 
 from forkenv.kit import structure, unstructure
-from forkenv_qemu import cache
+from forkenv_qemu.cache import cache
 from forkenv_qemu.host import choose_accelerator, find_qemu, version
 from forkenv_qemu.image import Image
 from forkenv_qemu.options import Options

@@ -88,7 +88,7 @@ def observation_stable(lab: Lab) -> str:
 
 
 def same_seed(lab: Lab) -> str:
-    lab.need_restoration()
+    lab.need_determinism()
     with lab.world() as world:
         when = f"in a second instance with seed {lab.seed}"
         lab.match(world, lab.reference[0].snapshot, f"{when}, at the start")
@@ -97,7 +97,7 @@ def same_seed(lab: Lab) -> str:
 
 
 def observation_optional(lab: Lab) -> str:
-    lab.need_restoration()
+    lab.need_determinism()
     with lab.world() as world:
         list(lab.walk(world))
         lab.match(world, lab.reference[-1].snapshot, "after playing without observing")
@@ -105,7 +105,7 @@ def observation_optional(lab: Lab) -> str:
 
 
 def clean_reset(lab: Lab) -> str:
-    lab.need_restoration()
+    lab.need_determinism()
     with lab.world() as world:
         list(lab.walk(world))
         lab.reset(world)
@@ -126,7 +126,7 @@ def instances_independent(lab: Lab) -> str:
             end = frozen(busy.snapshot(busy.wait_for_rest()))
             lab.reset(idle)
             lab.match(busy, end, "in one instance, after another was reset")
-            if not lab.plan.inspect_only:
+            if lab.plan.ever_replays and not lab.plan.inspect_only:
                 # Shared hidden state, such as a global random generator, shows only in lockstep.
                 lab.reset(busy)
                 for (step, _, _), _ in zip(lab.walk(idle), lab.walk(busy), strict=False):

@@ -22,7 +22,6 @@ from forkenv.check.closing import adopt_orphans, own_processes
 from forkenv.check.lab import Lab
 from forkenv.check.report import Finding, Request, Skip
 from forkenv.planning.driver import Driver
-from forkenv.planning.offer import declared_capabilities
 from forkenv.plumbing.errors import (
     DuplicatePlugin,
     ForkenvError,
@@ -49,7 +48,7 @@ class _Session:
     def tell(self, **event: Any) -> None:
         self._channel.send(event)
 
-    def watch(self, driver: Driver) -> Driver:
+    def watch(self, driver: Driver) -> None:
         started = []
 
         def before(hook: str, *_: object) -> None:
@@ -60,7 +59,6 @@ class _Session:
             self.tell(leave=hook, seconds=time.perf_counter() - started.pop())
 
         driver.manager.add_hookcall_monitoring(before, after)
-        return driver
 
     def run(self, lab: Lab, check: Check) -> None:
         self.tell(check=check.name)
@@ -74,7 +72,7 @@ class _Session:
             yield check
             if check.name == "observation_types" and check.name not in self._blocked_by:
                 lab.choose_points()  # It refuses those that the task lacks, before the long part.
-                for name in sorted(declared_capabilities(lab.plan.new_driver())):
+                for name in sorted(lab.offered_capabilities):
                     probe = functools.partial(basics.probe, capability=name)
                     yield Check(probe, check.name, PROBE_MEND, f"probe:{name}")
 

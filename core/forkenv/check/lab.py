@@ -21,6 +21,7 @@ from forkenv.engine.world import LiveWorld
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
+from forkenv.planning.offer import Offer
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN
@@ -46,7 +47,7 @@ class Seen:
 
 
 class Lab:
-    def __init__(self, request: Request, watch: Callable[[Driver], Driver]) -> None:
+    def __init__(self, request: Request, watch: Callable[[Driver], None]) -> None:
         self.request = request
         self.run_dir = Path(request.folder, "run")
         overrides = PLAIN.decode(request.overrides)
@@ -62,10 +63,12 @@ class Lab:
     @functools.cached_property
     def plan(self) -> Plan:
         """Without interventions: it is the driver that is checked."""
-        plan = preflight(self.document)
-        return attrs.evolve(
-            plan, new_driver=lambda: self._watch(plan.new_driver()), interventions=(), sinks=()
-        )
+        return attrs.evolve(preflight(self.document), watch=self._watch, interventions=(), sinks=())
+
+    @property
+    def offered_capabilities(self) -> frozenset[str]:
+        """The driver's own and its machine's, without what the manifest adds."""
+        return Offer.of(self.document, self.plan.new_driver(), self.plan.placement).capabilities
 
     @contextlib.contextmanager
     def world(self, reset: bool = True) -> Iterator[LiveWorld]:
@@ -133,7 +136,10 @@ class Lab:
             raise Skip(f"nothing could be compared: {'; '.join(comparison.ignored)}")
 
     def follow(self, world: LiveWorld, trace: Sequence[Seen], start: int, when: str) -> None:
-        """Play on from `start`, and expect what `trace` saw after each later step."""
+        """Play on from `start`, and expect what `trace` saw after each later step.
+
+        Where nothing is ever replayed, a world may go its own way; only the outcomes must agree.
+        """
         for step, outcome, _ in self.walk(world, start):
             if step > start:
                 expected = trace[step].outcome
@@ -142,11 +148,17 @@ class Lab:
                         f"{when}, at step {step} expected (ok, reward, terminated) to be"
                         f" {expected}; saw {outcome}"
                     )
-                self.match(world, trace[step].snapshot, f"{when}, at step {step}")
+                if self.plan.ever_replays:
+                    self.match(world, trace[step].snapshot, f"{when}, at step {step}")
 
     def need_restoration(self) -> None:
         if self.plan.inspect_only:
             raise Skip(f'restore is "off": {self.plan.inspect_only}')
+
+    def need_determinism(self) -> None:
+        self.need_restoration()
+        if not self.plan.ever_replays:
+            raise Skip("its machine saves every step, so the world need not be deterministic")
 
     def need_checkpoints(self) -> None:
         self.need_restoration()

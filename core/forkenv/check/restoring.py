@@ -52,6 +52,7 @@ def _expect_unchanged(trace: list[Seen], by: str) -> None:
 
 def checkpoint_pure(lab: Lab) -> str:
     lab.need_checkpoints()
+    lab.need_determinism()
     with lab.world() as world:
         for step, _, _ in lab.walk(world):
             if step in lab.points:

@@ -11,6 +11,7 @@ import tomli
 
 from forkenv.contract.agent import AgentFlag
 from forkenv.engine.env import Env, from_config
+from forkenv.manifest.model import LOCAL
 from forkenv.plumbing.errors import InputError, PluginError
 from forkenv.plumbing.plugins import load_plugin, plugin_names
 
@@ -18,9 +19,10 @@ _log = logging.getLogger(__name__)
 
 
 def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
-    """MANIFEST, `--driver` and `--set`. Read the last two with `overrides_from`."""
+    """MANIFEST, `--driver`, `--machine` and `--set`. Read the flags with `overrides_from`."""
     parser.add_argument("manifest", metavar="MANIFEST", help="a task file or folder")
     parser.add_argument("--driver", metavar="NAME", help="use this driver, not the manifest's")
+    parser.add_argument("--machine", metavar="NAME", help="run the driver here: local or gvisor")
     add_set_argument(parser)
 
 
@@ -88,6 +90,11 @@ def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
     overrides = _assignments("--set", arguments.set)
     if driver := getattr(arguments, "driver", None):
         overrides.setdefault("environment", {})["driver"] = driver
+    if machine := getattr(arguments, "machine", None):
+        environment = overrides.setdefault("environment", {})
+        # As a table, so that the manifest's image and mounts stay. The local machine has no keys.
+        table = {**environment.get("machine", {}), "type": machine}
+        environment["machine"] = machine if machine == LOCAL else table
     return overrides
 
 

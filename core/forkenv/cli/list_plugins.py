@@ -11,7 +11,16 @@ from forkenv.planning.survey import survey_drivers
 from forkenv.plumbing.plugins import plugin_names
 from forkenv.plumbing.text import table
 
-_KINDS = ("agents", "interventions", "verifiers", "sinks", "formats", "engines", "capabilities")
+_KINDS = (
+    "machines",
+    "agents",
+    "interventions",
+    "verifiers",
+    "sinks",
+    "formats",
+    "engines",
+    "capabilities",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

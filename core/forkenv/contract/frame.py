@@ -60,6 +60,11 @@ class Frame:
         """A new RGB image, which the caller may draw on."""
         return self._draw()
 
+    @property
+    def has_png(self) -> bool:
+        """Whether `png` costs nothing."""
+        return self._png is not None
+
     def png(self) -> bytes:
         if self._png is not None:
             return self._png

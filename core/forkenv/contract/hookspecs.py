@@ -76,6 +76,7 @@ class DriverHooks(Protocol):
         edit_response: EditResponse | None,
         observe: tuple[str, ...],
         run_format: int,
+        volatile: tuple[Volatile, ...],
     ) -> str | None:
         """Start if needed, and enter the start state for `seed`. May return the instruction.
 
@@ -85,6 +86,7 @@ class DriverHooks(Protocol):
         None when nothing would be edited. `observe` lists the modalities that each step will ask
         for. `run_format` is that of the run in which this world began: a driver whose ids or state
         have changed since format 1 keeps the old ones for it, so that its runs still replay.
+        `volatile` are the manifest's rules, for a driver that must recognise a replay's targets.
         """
 
     @hookspec
@@ -160,6 +162,7 @@ class DriverHooks(Protocol):
         edit_response: EditResponse | None,
         observe: tuple[str, ...],
         run_format: int,
+        volatile: tuple[Volatile, ...],
     ) -> None:
         """Become the world that `checkpoint` saved.
 

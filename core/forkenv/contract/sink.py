@@ -13,7 +13,7 @@ from forkenv.contract.intervention import InterventionState
 from forkenv.contract.observation import with_edits
 from forkenv.contract.result import Result
 from forkenv.contract.task import Task
-from forkenv.contract.values import Covered, Observation, Settling
+from forkenv.contract.values import Covered, Observation, Settling, Volatile
 
 RUN_HEADER = "run.json"
 
@@ -46,6 +46,8 @@ class Beginning:
     """What the restore was held against; None after a reset."""
     run_format: int
     """The format of the run in which this world was first reset."""
+    volatile: tuple[Volatile, ...] = ()
+    """The driver's rules and the manifest's."""
 
 
 @attrs.frozen

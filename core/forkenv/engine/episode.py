@@ -23,10 +23,16 @@ from forkenv.engine.responses import ResponseEditor
 from forkenv.engine.sinks import Sinks
 from forkenv.engine.way_back import WayBack
 from forkenv.engine.world import LiveWorld
+from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.proof.proof import KeepPicture, Proof
 from forkenv.proof.snapshot import RestorePoint, Snapshot
 from forkenv.record.layout import FORMAT
 from forkenv.record.writer import RunWriter
+
+_TRY_A_MACHINE = (
+    'Real software seldom replays exactly. With machine = "gvisor" (--machine gvisor), a run saves'
+    " the whole of it at every step, and nothing is replayed."
+)
 
 
 @attrs.define
@@ -72,13 +78,19 @@ class Episode:
         self.instruction = self.world.reset(self.seed)
         settling = self.world.wait_for_rest()
         observation = self.world.observe()
-        self._sinks.begin(self._beginning(None))
+        if self._sinks.are_listening:
+            self._sinks.begin(self._beginning(None))
         self._emit(self._take_in(observation, settling, None))
 
     def restore(self, point: RestorePoint, demand: Demand, keep: KeepPicture) -> None:
         """The sinks hear of it only with `announce`: in a search, most restores lead nowhere."""
-        with self._responses.replaying(point.base.trail):
-            found, self.proof = rebuild(self.world, point, demand, keep)
+        try:
+            with self._responses.replaying(point.base.trail):
+                found, self.proof = rebuild(self.world, point, demand, keep)
+        except RestoreDiverged as error:
+            if point.base.trail and not self.plan.placement:
+                error.args = (f"{error}\n{_TRY_A_MACHINE}",)
+            raise
         edits = point.edits
         if edits is None or point.interventions.keys() != self._interventions.save().keys():
             edits = self._interventions.edits_of(found.observation)
@@ -293,6 +305,7 @@ class Episode:
             origin=origin,
             proof=str(self.proof) if self.proof else None,
             run_format=self.world.run_format,
+            volatile=self.world.volatile(),
         )
 
     def _origin(self) -> Origin | None:

@@ -13,6 +13,7 @@ from forkenv.contract.frame import Frame
 from forkenv.contract.sink import Edits, Origin
 from forkenv.contract.values import Observation
 from forkenv.manifest.document import Document
+from forkenv.manifest.model import LOCAL
 from forkenv.planning.plan import Plan, input_digest
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN, Codec
@@ -49,6 +50,8 @@ def plan_of(
         if not document.folder.exists():
             error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
         raise
+    if (plan.placement is None) != _was_local(header):
+        raise NotResumable("a run can only be resumed on the kind of machine that saved it")
     if plan.restore != header.restore:
         raise NotResumable(f'the run was recorded with restore = "{header.restore}"; keep that')
     return plan
@@ -82,6 +85,11 @@ def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> Restor
         edits=Edits(_in_memory(edits.shown), _in_memory(edits.view)) if edits_are_known else None,
         origin=Origin(header.id, run_dir, number),
     )
+
+
+def _was_local(header: Header) -> bool:
+    machine = PLAIN.decode(header.manifest)["environment"].get("machine", LOCAL)
+    return machine in (LOCAL, {"type": LOCAL})
 
 
 def _check_inputs(inputs: Mapping[str, str], now: Callable[[str], Path]) -> None:

@@ -31,10 +31,18 @@ from forkenv.engine.setup import run_setup
 from forkenv.engine.state_probes import run_state_probes
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN, Unencodable
-from forkenv.plumbing.errors import InvalidAction, brief
+from forkenv.plumbing.errors import InvalidAction, RequirementError, brief
 from forkenv.plumbing.process import Scratch
 from forkenv.plumbing.structuring import Invalid, structure
-from forkenv.proof.snapshot import QUIET, UNSETTLED, Played, Saved, Snapshot, new_saved_folder
+from forkenv.proof.snapshot import (
+    QUIET,
+    UNSETTLED,
+    Played,
+    Saved,
+    Snapshot,
+    Unfinished,
+    new_saved_folder,
+)
 from forkenv.record.layout import FORMAT
 
 # A patient wait may last this many times `settle_timeout_s`.
@@ -50,6 +58,12 @@ class LiveWorld:
         self.plan = plan
         self.task = plan.manifest.task
         self.hooks = plan.new_driver()
+        if plan.placement:
+            from forkenv.engine.hosting.proxy import hosted  # Most programs never need it.
+
+            self.hooks = hosted(plan, self.hooks)
+        if plan.watch:
+            plan.watch(self.hooks)
         self.seed = self.task.seed
         self.edit_response: EditResponse | None = None
         self.run_format = FORMAT
@@ -58,6 +72,7 @@ class LiveWorld:
         self._screen_size: tuple[int, int] | None = None
         self._scratch: Scratch | None = None
         self._restored_from: Saved | None = None
+        self._being_written: list[Saved] = []
 
     @property
     def manifest(self) -> dict[str, Any]:
@@ -69,6 +84,8 @@ class LiveWorld:
 
     @property
     def driver(self) -> Any:
+        if self.plan.placement:
+            raise RequirementError(f"world.driver cannot be used: {self.plan.placement.no_driver}")
         return self.hooks.instance
 
     def reset(self, seed: int) -> str:
@@ -183,6 +200,12 @@ class LiveWorld:
         folder = new_saved_folder() if wanted else None
         directory = folder.path if folder else None
         value = self.hooks.call("checkpoint", directory=directory, just_reset=just_reset)
+        if isinstance(value, Unfinished):
+            # The folder must last while it is written, even if the checkpoint is dropped at once.
+            saved = Saved(step, PLAIN.encode(value.value), folder, value.writing)
+            earlier = [one for one in self._being_written if not one.is_complete]
+            self._being_written = [*earlier, saved]
+            return saved
         with self.plain_values("checkpoint"):
             return Saved(step, PLAIN.encode(value), folder)
 
@@ -228,6 +251,7 @@ class LiveWorld:
             if self._scratch:
                 self._scratch.remove()
             self._scratch = self._restored_from = None
+            self._being_written = []
 
     @contextlib.contextmanager
     def plain_values(self, hook: str) -> Iterator[None]:
@@ -277,6 +301,7 @@ class LiveWorld:
             "edit_response": self.edit_response,
             "observe": self.plan.observe,
             "run_format": self.run_format,
+            "volatile": self.plan.manifest.environment.volatile,
         }
 
 

@@ -20,11 +20,20 @@ if TYPE_CHECKING:
     from forkenv.contract.frame import FrameBuffer
     from forkenv.contract.task_format import Layer, TaskFormat
     from forkenv.contract.values import Region, Size
+    from forkenv.kit.debian import ImageBuild
     from forkenv.kit.local_shell import LocalShell
     from forkenv.kit.presenting import observation_image, observation_text
+    from forkenv.plumbing.cache import Cache
     from forkenv.plumbing.dotted_paths import get_path, set_path
     from forkenv.plumbing.errors import brief, describe, suggest
-    from forkenv.plumbing.files import cache_dir, file_digest, link_or_copy, write_whole
+    from forkenv.plumbing.files import (
+        cache_dir,
+        file_digest,
+        link_or_copy,
+        link_tree,
+        tree_digests,
+        write_whole,
+    )
     from forkenv.plumbing.forking import keep_from_forks
     from forkenv.plumbing.json_schema import json_schema
     from forkenv.plumbing.loading import importing_from, load_source
@@ -68,11 +77,20 @@ _HOMES = {
     "contract.frame": ("FrameBuffer",),
     "contract.task_format": ("Layer", "TaskFormat"),
     "contract.values": ("Region", "Size"),
+    "kit.debian": ("ImageBuild",),
     "kit.local_shell": ("LocalShell",),
     "kit.presenting": ("observation_image", "observation_text"),
+    "plumbing.cache": ("Cache",),
     "plumbing.dotted_paths": ("get_path", "set_path"),
     "plumbing.errors": ("brief", "describe", "suggest"),
-    "plumbing.files": ("cache_dir", "file_digest", "link_or_copy", "write_whole"),
+    "plumbing.files": (
+        "cache_dir",
+        "file_digest",
+        "link_or_copy",
+        "link_tree",
+        "tree_digests",
+        "write_whole",
+    ),
     "plumbing.forking": ("keep_from_forks",),
     "plumbing.json_schema": ("json_schema",),
     "plumbing.loading": ("importing_from", "load_source"),
@@ -102,10 +120,12 @@ _HOMES = {
 
 __all__ = [
     "BadMessage",
+    "Cache",
     "Channel",
     "Child",
     "Disconnected",
     "FrameBuffer",
+    "ImageBuild",
     "Invalid",
     "Layer",
     "LocalShell",
@@ -138,6 +158,7 @@ __all__ = [
     "jsonable",
     "keep_from_forks",
     "link_or_copy",
+    "link_tree",
     "load_plugin",
     "load_source",
     "observation_image",
@@ -157,6 +178,7 @@ __all__ = [
     "suggest",
     "table",
     "time_limit",
+    "tree_digests",
     "unpack",
     "unstructure",
     "write_whole",

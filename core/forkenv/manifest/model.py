@@ -23,9 +23,10 @@ class StateFolder:
 
 @attrs.frozen
 class Environment:
-    """The world: which driver, with which options, and how it is saved."""
+    """The world: which driver, where, with which options, and how it is saved."""
 
     driver: str
+    machine: str | Table = LOCAL
     options: Table = attrs.field(factory=dict)
     options_for: dict[str, Table] = attrs.field(factory=dict)
     provides: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pluggy
@@ -23,7 +23,8 @@ _ANSWERS = {"read_file": FileNotFoundError, "execute": TimeoutError}
 
 
 class Driver:
-    def __init__(self, name: str, instance: object) -> None:
+    def __init__(self, name: str, instance: object, only: Collection[str] | None = None) -> None:
+        """With `only`, it counts as lacking every other hook."""
         self.name = name
         self.instance = instance
         if faults := wiring_faults(type(instance)):  # type: ignore[arg-type]
@@ -31,7 +32,7 @@ class Driver:
         self.manager = manager = pluggy.PluginManager("forkenv")
         manager.add_hookspecs(DriverHooks)
         manager.register(instance)
-        callers = {hook: getattr(manager.hook, hook) for hook in HOOK_PARAMETERS}
+        callers = {hook: getattr(manager.hook, hook) for hook in only or HOOK_PARAMETERS}
         self._hooks = {hook: caller for hook, caller in callers.items() if caller.get_hookimpls()}
 
     def has(self, hook: str) -> bool:

@@ -15,7 +15,13 @@ from forkenv.manifest.model import LOCAL
 from forkenv.manifest.tables import configure, find_class
 from forkenv.planning.capabilities import CAPABILITIES, find_capability
 from forkenv.planning.driver import Driver
+from forkenv.planning.placement import Placement
 from forkenv.plumbing.errors import BrokenPlugin, RequirementError, suggest
+from forkenv.plumbing.plugins import plugin_names
+
+DEFAULT_SETTLE_TIMEOUT_S = 2.0
+_SLOWER = 3
+"""Programs in a sandbox may take this many times longer to come to rest."""
 
 
 def driver_class(document: Document, name: str) -> Any:
@@ -41,9 +47,22 @@ class Offer:
     traits: Traits
 
     @classmethod
-    def of(cls, document: Document, driver: Driver) -> Offer:
+    def of(cls, document: Document, driver: Driver, placement: Placement | None) -> Offer:
         declared = declared_capabilities(driver)
-        return cls(document, driver, declared, driver.call("traits", machine=LOCAL) or Traits())
+        traits = driver.call("traits", machine=placement.name if placement else LOCAL) or Traits()
+        if placement:
+            placement.check_side_effects(driver.name, traits.side_effects)
+            declared |= {"snapshot_restore", "shell"}
+            # Real software cannot be replayed between two checkpoints.
+            traits = attrs.evolve(
+                traits,
+                restore="native",
+                checkpoint_every=1,
+                side_effects=None,
+                any_thread=True,
+                settle_timeout_s=_SLOWER * (traits.settle_timeout_s or DEFAULT_SETTLE_TIMEOUT_S),
+            )
+        return cls(document, driver, declared, traits)
 
     @property
     def name(self) -> str:
@@ -118,4 +137,7 @@ def _who_has(capability: str) -> str:
     from forkenv.planning.survey import survey_drivers
 
     names = [report.name for report in survey_drivers() if capability in report.capabilities]
-    return f"Drivers that have it: {', '.join(names) or 'none that is installed'}."
+    said = f"Drivers that have it: {', '.join(names) or 'none that is installed'}."
+    if capability in ("shell", "snapshot_restore"):
+        said += f" A machine ({', '.join(plugin_names('machines'))}) gives it to any driver."
+    return said

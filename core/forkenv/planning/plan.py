@@ -17,6 +17,7 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
 from forkenv.planning.judge import Judge
+from forkenv.planning.placement import Placement
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import init_fields, unstructure
@@ -28,6 +29,8 @@ class Plan:
     manifest: Manifest
     condition: str | None
     new_driver: Callable[[], Driver]
+    placement: Placement | None
+    """The machine, unless it is the local one."""
     capabilities: frozenset[str]
     modalities: tuple[str, ...]
     observe: tuple[str, ...]
@@ -42,11 +45,20 @@ class Plan:
     any_thread: bool
     judge: Judge
     interventions: tuple[Scheduled, ...]
+    may_edit_responses: bool
+    """Whether any condition, and not only this one, has an intervention on responses."""
     sinks: tuple[Sink, ...]
     world_files: tuple[Path, ...]
     """The files and folders outside a run from which its world is made."""
     plugin_files: tuple[Path, ...]
     """The source of each verifier and intervention that is named as "module:Class"."""
+    watch: Callable[[Driver], None] | None = None
+    """Is shown each driver that a world is about to use. The checker times its hooks."""
+
+    @property
+    def ever_replays(self) -> bool:
+        """False on a machine that saves every step, whose world need not be deterministic."""
+        return not (self.placement and self.restore == "native" and self.checkpoint_every == 1)
 
     @functools.cached_property
     def inputs(self) -> dict[str, str]:
@@ -77,7 +89,8 @@ class Plan:
         """Equal for plans whose checkpoints fit each other."""
         environment = self.manifest.environment
         options = environment.options_for.get(environment.driver, {}) | environment.options
-        return environment.driver, options, self.restore, self.manifest.task.setup
+        setup = self.manifest.task.setup
+        return environment.driver, options, environment.machine, self.restore, setup
 
 
 def world_as_written(manifest: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -18,7 +18,8 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
 from forkenv.planning.judge import Expectation, Judge, Measure
-from forkenv.planning.offer import Offer, driver_factory
+from forkenv.planning.offer import DEFAULT_SETTLE_TIMEOUT_S, Offer, driver_factory
+from forkenv.planning.placement import Placement, placement_of
 from forkenv.planning.plan import Plan, files_named_by
 from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import BrokenPlugin, InputError, RequirementError, brief, suggest
@@ -26,7 +27,6 @@ from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Keys
 
 CONTROL = "control"
-DEFAULT_SETTLE_TIMEOUT_S = 2.0
 _STAGES = ("observation", "view", "action", "response")
 
 
@@ -39,8 +39,9 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     manifest = document.get((), Manifest)
     environment, task = manifest.environment, manifest.task
     new_driver = driver_factory(document, environment.driver)
+    placement = placement_of(document, environment)
     with document.blaming("environment", "driver"):
-        offer = Offer.of(document, new_driver())
+        offer = Offer.of(document, new_driver(), placement)
     offer = _with_state_probes(offer, environment)
     offer.require(task.required_capabilities, "task", "required_capabilities")
     _check_setup(offer, manifest)
@@ -52,11 +53,18 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     modalities, observe = offer.observation(environment.observe)
     restore, inspect_only = offer.restoration(environment.restore)
     judge = _judge(offer, manifest)
-    interventions = _interventions(offer, manifest, condition or CONTROL, actions, observe)
+    interventions, may_edit_responses = _interventions(
+        offer, manifest, condition or CONTROL, actions, observe
+    )
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
-    with document.blaming("environment"):
-        offer.driver.call("preflight", restore=restore, machine=LOCAL)
+    if placement:
+        _check_placement(placement, document, manifest, judge)
+    if not (placement and placement.machine.has_own_programs):  # Then it fires only inside.
+        machine = placement.name if placement else LOCAL
+        with document.blaming("environment"):
+            offer.driver.call("preflight", restore=restore, machine=machine)
+    machine_files = placement.machine if placement else None
     source = document.get(("environment", "driver"), Reference) if ":" in offer.name else None
     traits = offer.traits
     return Plan(
@@ -64,6 +72,7 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         manifest=manifest,
         condition=None if condition == CONTROL else condition,
         new_driver=new_driver,
+        placement=placement,
         capabilities=offer.capabilities,
         modalities=modalities,
         observe=observe,
@@ -79,11 +88,14 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         any_thread=traits.any_thread,
         judge=judge,
         interventions=interventions,
+        may_edit_responses=may_edit_responses,
         sinks=tuple(
             build_plugin(document, ("sinks", index), "sinks", Sink, _NoKeys)[1]
             for index in range(len(manifest.sinks))
         ),
-        world_files=tuple(files_named_by([source, offer.driver.instance, task.setup])),
+        world_files=tuple(
+            files_named_by([source, offer.driver.instance, machine_files, task.setup])
+        ),
         plugin_files=tuple(files_named_by(list(_own_plugins(document, manifest)))),
     )
 
@@ -104,6 +116,19 @@ def _check_setup(offer: Offer, manifest: Manifest) -> None:
                 step.python.check_parameters(["world", "seed", *step.args])
         else:
             offer.require(["shell"], "task", "setup", index)
+
+
+def _check_placement(
+    placement: Placement, document: Document, manifest: Manifest, judge: Judge
+) -> None:
+    for index, step in enumerate(manifest.task.setup):
+        placement.check_reach(document, ("task", "setup", index), step)
+    for index, (_, verifier, _) in enumerate(judge.checks):
+        placement.check_reach(document, ("task", "verify", index), verifier)
+    for index, verifier in enumerate(judge.measures.values()):
+        placement.check_reach(document, ("task", "measure", index), verifier)
+    with document.blaming("environment", "machine"):
+        placement.machine.preflight()
 
 
 def _check_volatile(offer: Offer, environment: Environment) -> None:
@@ -173,13 +198,15 @@ def _interventions(
     condition: str,
     actions: ActionSpace,
     observe: tuple[str, ...],
-) -> tuple[Scheduled, ...]:
+) -> tuple[tuple[Scheduled, ...], bool]:
+    """Those of this condition, in order; and whether one of any condition edits responses."""
     document = offer.document
     if condition not in (CONTROL, *manifest.conditions):
         hint = suggest(condition, [CONTROL, *manifest.conditions])
         with document.blaming("conditions"):
             raise InputError(f'there is no condition "{condition}". {hint}')
     active: dict[str, Scheduled] = {}
+    stages = set()
     for group, tables in _intervention_groups(manifest).items():
         for index in range(len(tables)):
             # Every condition is read, so that a mistake shows whichever one is run.
@@ -193,6 +220,7 @@ def _interventions(
                         f'"{kind}" has on = {brief(intervention.on)}, which must be one of'
                         f" {', '.join(_STAGES)}"
                     )
+            stages.add(intervention.on)
             if group not in (("interventions",), ("conditions", condition)):
                 continue
             name = schedule.name or f"{kind} ({group[-1]} #{index + 1})"
@@ -203,4 +231,5 @@ def _interventions(
                 if name in active:
                     raise InputError(f'another intervention is named "{name}"')
             active[name] = Scheduled(name, intervention, schedule)
-    return tuple(sorted(active.values(), key=lambda scheduled: scheduled.schedule.order))
+    in_order = sorted(active.values(), key=lambda scheduled: scheduled.schedule.order)
+    return tuple(in_order), "response" in stages

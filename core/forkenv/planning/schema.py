@@ -9,6 +9,7 @@ import attrs
 from forkenv.contract.intervention import Schedule
 from forkenv.manifest.model import Manifest
 from forkenv.planning.judge import Expectation, Measure
+from forkenv.planning.placement import HostingKeys
 from forkenv.plumbing.errors import PluginError
 from forkenv.plumbing.json_schema import Schema, json_schema
 from forkenv.plumbing.plugins import load_plugin, plugin_names
@@ -38,6 +39,8 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
         _when("driver", name, {"properties": {"options": options | {"required": []}}})
         for name, options in plugins("drivers").items()
     ]
+    machine = environment["properties"]["machine"]
+    machine["anyOf"] = [{"type": "string"}, _by_type(plugins("machines"), HostingKeys)]
     schema["required"] = environment["required"] = []
     task["verify"]["items"] = _by_type(verifiers, Expectation)
     task["measure"]["items"] = _by_type(verifiers, Measure)

@@ -59,9 +59,21 @@ class Saved:
     writing: Future[None] | None = None
     """A machine fills the folder in the background. This ends when it has."""
 
+    @property
+    def is_complete(self) -> bool:
+        return self.writing is None or self.writing.done()
+
     def wait(self) -> None:
         if self.writing:
             self.writing.result()
+
+
+@attrs.frozen
+class Unfinished:
+    """What a machine's `checkpoint` returns: its value now, and its files once `writing` ends."""
+
+    value: Any
+    writing: Future[None]
 
 
 _parents: weakref.WeakValueDictionary[int, Scratch] = weakref.WeakValueDictionary()

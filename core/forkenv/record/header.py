@@ -53,6 +53,8 @@ class Header:
     first_step: int = attrs.field()
     world_format: int = 1
     """The format of the run in which this world was first reset."""
+    volatile: Any = attrs.field(factory=list)
+    """The driver's rules and the manifest's, as tables in the codec's form."""
 
     @first_step.default
     def _first_step_in_format_1(self) -> int:

@@ -101,6 +101,11 @@ class Step:
         return list(self._line.read("targets", [None] * len(self.executed)))
 
     @property
+    def blanked(self) -> dict[str, Any]:
+        """The state and modalities that selector rules change, as a proof compares them."""
+        return dict(self._line.read("blanked", {}))
+
+    @property
     def response_edits(self) -> tuple[ResponseEdit, ...]:
         """The network responses that interventions changed."""
         return self._line.played().edits

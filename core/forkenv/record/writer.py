@@ -20,6 +20,7 @@ from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_deep
 from forkenv.plumbing.errors import InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
+from forkenv.plumbing.structuring import unstructure
 from forkenv.proof.snapshot import Base, Snapshot
 from forkenv.record.checkpoints import CheckpointWriter
 from forkenv.record.header import Header, Parent
@@ -169,6 +170,7 @@ class RunWriter(Sink):
             origins=[(tuple(map(str, keys)), str(file)) for keys, file in document.origins.items()],
             first_step=beginning.step,
             world_format=beginning.run_format,
+            volatile=self._codec.encode(unstructure(beginning.volatile)),
         )
 
     @contextlib.contextmanager

@@ -5,7 +5,9 @@ import io
 import pytest
 
 from forkenv import DriverError, RequirementError, from_config
-from forkenv_qemu import builder, cache, migration
+from forkenv.kit import ImageBuild
+from forkenv_qemu import migration
+from forkenv_qemu.cache import cache
 from support import command, need, write
 from support.vm import EXAMPLE
 
@@ -29,7 +31,7 @@ def test_the_mirror_is_the_one_that_apt_uses(tmp_path, monkeypatch):
         deb file:/mirror/debian trixie main
     """
     use_apt_sources(tmp_path, monkeypatch, lines)
-    assert builder.debian_sources() == [
+    assert ImageBuild.sources() == [
         "deb file:/mirror/debian bookworm main",
         "deb file:/mirror/debian-security bookworm-security main",
     ]
@@ -38,7 +40,7 @@ def test_the_mirror_is_the_one_that_apt_uses(tmp_path, monkeypatch):
 def test_without_a_debian_mirror_the_option_is_named(tmp_path, monkeypatch):
     use_apt_sources(tmp_path, monkeypatch, "deb file:/mirror/ubuntu noble main")
     with pytest.raises(RequirementError, match="--mirror URL"):
-        builder.debian_sources()
+        ImageBuild.sources()
 
 
 def test_a_failed_build_says_why_and_keeps_the_old_image(tmp_path):

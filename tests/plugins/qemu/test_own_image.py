@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, InputError, RequirementError, from_config, load_run
-from forkenv_qemu import cache
+from forkenv_qemu.cache import cache
 from support import CYCLES, alive, command, descendants, eventually, need, write
 from support.vm import HANG_ON_A_KEY, boot_sector
 

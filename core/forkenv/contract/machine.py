@@ -1,0 +1,91 @@
+"""What a machine is: a place in which any driver runs, and which can be saved whole.
+
+The core runs a guest program in it, which holds the driver and answers its hooks. The machine
+only has to start that program, connect two sockets to it, and save and restore everything.
+"""
+
+from __future__ import annotations
+
+import abc
+import socket
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import attrs
+
+
+@attrs.frozen(kw_only=True)
+class Contents:
+    """What a sandbox needs of this computer, beyond its programs and this Python's libraries."""
+
+    main: str
+    """The module to run as `__main__`, with this Python and with `Lanes` as descriptors 0 and 1."""
+    code: tuple[Path, ...]
+    """Packages and modules from outside this Python's own folders. They must be importable."""
+    files: tuple[Path, ...]
+    """What the driver's options name. It must be readable at the same paths."""
+    variables: Mapping[str, str]
+    """The environment variables that the driver's options refer to."""
+    private_folders: tuple[Path, ...]
+    """Folders of which nothing may be seen, but for the `code` and `files` in them."""
+    is_hidden: Callable[[Path], bool]
+    """Whether a file or folder must stay outside even so, as a manifest or a verifier must."""
+
+
+@attrs.frozen
+class Lanes:
+    """Our ends of the guest's two sockets."""
+
+    calls: socket.socket
+    """Its descriptor 0, on which we call it."""
+    callbacks: socket.socket
+    """Its descriptor 1, on which its own threads call us."""
+
+
+class Sandbox(abc.ABC):
+    """One world at a time, on a machine. `start` and `restore` replace the one that is running."""
+
+    @abc.abstractmethod
+    def start_key(self) -> str:
+        """Text that changes whenever a start from nothing could come out differently."""
+
+    @abc.abstractmethod
+    def start(self) -> Lanes:
+        """Start the guest from nothing."""
+
+    @abc.abstractmethod
+    def save(self, directory: Path) -> Callable[[], None]:
+        """Copy the whole sandbox as it is now, and let it run on.
+
+        Returns a function that stores the copy in `directory`. That is called on another thread,
+        while the sandbox is in use again, and in the order of the saves.
+        """
+
+    @abc.abstractmethod
+    def restore(self, directory: Path) -> Lanes:
+        """Become what was saved. Raise `NotResumable`, and change nothing, if it does not fit."""
+
+    @abc.abstractmethod
+    def stop(self) -> str:
+        """End the world, if one runs. Returns what is known of why it may have failed."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Stop, and remove all that was kept on the way."""
+
+
+class Machine(abc.ABC):
+    """An attrs class under `forkenv.machines`, whose fields are the keys of its table."""
+
+    @property
+    def has_own_programs(self) -> bool:
+        """Whether its programs are others than this computer's, as with an image."""
+        return False
+
+    def preflight(self) -> str | None:
+        """Raise `RequirementError` if it cannot work here. `forkenv doctor` shows any note."""
+        return None
+
+    @abc.abstractmethod
+    def open(self, contents: Contents) -> Sandbox:
+        """A sandbox in which nothing runs yet."""

@@ -1,0 +1,1 @@
+"""A driver that runs inside a machine, while the engine stays outside."""

@@ -1,0 +1,159 @@
+"""The program inside a sandbox: it holds the driver, and answers the calls of `proxy.py`."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import importlib
+import os
+import string
+import tempfile
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from forkenv.contract.frame import Frame
+from forkenv.contract.observation import checked_observation
+from forkenv.contract.task import Task
+from forkenv.contract.values import CommandResult, Response, Setup, Volatile
+from forkenv.engine.hosting import crossing
+from forkenv.manifest.document import Document
+from forkenv.manifest.tables import configure
+from forkenv.planning.driver import Driver
+from forkenv.plumbing import shell_jobs
+from forkenv.plumbing.codec import PLAIN, Unencodable
+from forkenv.plumbing.loading import load_source
+from forkenv.plumbing.rpc import Channel, Peer
+from forkenv.plumbing.structuring import structure, unstructure
+
+_SHELL_HOOKS = ("execute", "read_file", "write_file")
+
+
+class Guest:
+    def __init__(self, calls: Channel, callbacks: Channel) -> None:
+        handlers = {name: getattr(self, name) for name in ("open", "hook", "hold", "release")}
+        self.peer = Peer(calls, handlers)
+        self._callbacks = Peer(callbacks)
+        self._calling_back = threading.Lock()
+        self._is_editing = False
+        self._screens: dict[str, crossing.ScreenSender] = collections.defaultdict(
+            crossing.ScreenSender
+        )
+
+    def open(self, about: Mapping[str, Any]) -> None:
+        """Construct the driver, and let it say whether it can run here."""
+        self._driver = Driver(about["name"], _construct(about))
+        self._has_shell = about["has_shell"]
+        observe = None if about["observe"] is None else tuple(about["observe"])
+        own_actions = self._driver.call("actions", observe=observe) or {}
+        brought = {name: _find(place) for name, place in about["actions"].items()}
+        self._action_types = brought | own_actions
+        self._is_editing = about["is_editing"]
+        self._driver.call("preflight", restore=about["restore"], machine=about["machine"])
+
+    def hook(self, name: str, arguments: dict[str, Any]) -> Any:
+        try:
+            if name == "observe":
+                return self._observe(tuple(arguments["modalities"]))
+            if name in _SHELL_HOOKS and not self._has_shell:
+                return crossing.result_to_plain(self._shell(name, arguments))
+            returned = self._driver.call(name, **self._as_given(name, arguments))
+            if name == "volatile":
+                returned = [unstructure(rule) for rule in returned or ()]
+            return crossing.result_to_plain(returned)
+        except Unencodable as error:
+            raise self._driver.fault(f"failed in {name}: {error}") from None
+
+    def hold(self) -> None:
+        """Before a save: a call of ours that was on its way would get no answer after a restore."""
+        self._calling_back.acquire()
+
+    def release(self, is_editing: bool, is_restored: bool) -> None:
+        self._is_editing = is_editing
+        if is_restored:  # Whoever is outside now has seen no screen.
+            self._screens.clear()
+        self._calling_back.release()
+
+    def _as_given(self, hook: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the hook would have had them outside."""
+        if hook in ("act", "validate"):
+            action = crossing.action_from_plain(arguments["action"], self._action_types)
+            return arguments | {"action": action, "target": PLAIN.decode(arguments.get("target"))}
+        if hook == "locate":
+            rules = structure(arguments["rules"], tuple[Volatile, ...])
+            return {"rules": rules, "observe": tuple(arguments["observe"])}
+        if hook == "reset":
+            return arguments | {
+                "task": structure(PLAIN.decode(arguments["task"]), Task),
+                "workdir": Path(tempfile.mkdtemp(prefix="forkenv-")),
+                "setup": Setup(lambda: self.peer.call("setup"), lambda: arguments["setup"]),
+                "edit_response": self._edit_response if arguments["edit_response"] else None,
+                "observe": tuple(arguments["observe"]),
+                "volatile": structure(arguments["volatile"], tuple[Volatile, ...]),
+            }
+        return arguments
+
+    def _observe(self, modalities: tuple[str, ...]) -> dict[str, Any]:
+        returned = self._driver.call("observe", modalities=modalities)
+        try:
+            observation = checked_observation(returned, modalities)
+        except ValueError as error:
+            raise self._driver.fault(f"failed in observe: {error}") from None
+        return {
+            name: self._screens[name].to_plain(value)
+            if isinstance(value, Frame)
+            else PLAIN.encode(value)
+            for name, value in observation.items()
+        }
+
+    def _edit_response(self, response: Response) -> Response:
+        with self._calling_back:
+            if not self._is_editing:
+                return response
+            edited = self._callbacks.call("edit_response", crossing.response_to_plain(response))
+        return response if edited is None else crossing.response_from_plain(edited)
+
+    def _shell(self, hook: str, arguments: dict[str, Any]) -> Any:
+        """The machine's shell, for a driver that has none. Its jobs end with the sandbox."""
+        variables = {**(self._driver.call("shell_variables") or {})}
+        if hook == "execute":
+            job = shell_jobs.ShellJob(arguments["command"], Path.home(), os.environ | variables)
+            return CommandResult(*job.result(arguments["timeout"]))
+        path = string.Template(arguments["path"]).safe_substitute(variables, HOME=Path.home())
+        if hook == "read_file":
+            return shell_jobs.read_file(path, Path.home())
+        return shell_jobs.write_file(path, arguments["data"], Path.home())
+
+
+def _construct(about: Mapping[str, Any]) -> Any:
+    origins = {tuple(keys): Path(file) for keys, file in about["origins"]}
+    document = Document({"environment": {"options": PLAIN.decode(about["options"])}}, origins)
+    cls = _find(about["class"])
+    # In a path that an option names, "~" is the user's home outside.
+    home, os.environ["HOME"] = os.environ["HOME"], about["home"]
+    try:
+        return configure(document, ("environment", "options"), cls)
+    finally:
+        os.environ["HOME"] = home
+
+
+def _find(place: Mapping[str, str]) -> Any:
+    if "file" in place:
+        module = load_source(Path(place["file"]))
+    else:
+        module = importlib.import_module(place["module"])
+    return functools.reduce(getattr, place["name"].split("."), module)
+
+
+def main() -> None:
+    # The sockets leave the standard streams, so that no child or print can reach them.
+    calls, callbacks = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    Guest(Channel(calls), Channel(callbacks)).peer.serve()
+    os._exit(0)  # The driver's threads must not keep the sandbox alive.
+
+
+if __name__ == "__main__":
+    main()

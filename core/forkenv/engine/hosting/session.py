@@ -1,0 +1,175 @@
+"""One sandbox from outside: calls to its guest, and saves that run while the agent thinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from forkenv.contract.machine import Lanes, Sandbox
+from forkenv.contract.values import EditResponse
+from forkenv.engine.hosting import crossing
+from forkenv.engine.hosting.link import Link
+from forkenv.plumbing.errors import (
+    DriverError,
+    ForkenvError,
+    InvalidAction,
+    RequirementError,
+    RestoreDiverged,
+    describe,
+)
+from forkenv.plumbing.rpc import Disconnected, NoReply, RemoteError, RpcError
+from forkenv.plumbing.text import printable
+
+T = TypeVar("T")
+
+_LONGEST_MESSAGE = 6000
+# The errors by which a driver says no, and the calls in which it may. Any other is a DriverError.
+_REFUSALS: dict[str, tuple[type[ForkenvError], ...]] = {
+    "validate": (InvalidAction,),
+    "act": (InvalidAction, RestoreDiverged),
+    "preflight": (RequirementError,),
+    "reset": (RequirementError,),
+}
+_ANSWERS = {"read_file": FileNotFoundError, "execute": TimeoutError}
+
+
+class Session:
+    def __init__(self, sandbox: Sandbox, label: str, timeout_s: float) -> None:
+        self.sandbox = sandbox
+        self.edit_response: EditResponse | None = None
+        self._label = label
+        self._timeout_s = timeout_s
+        self._link: Link | None = None
+        self._copier = ThreadPoolExecutor(1, "forkenv-save")
+        self._storer = ThreadPoolExecutor(1, "forkenv-store")
+        self._copying: Future[Any] | None = None
+        self._storing: list[Future[None]] = []
+
+    def start(self) -> None:
+        self._wait_for_saves()
+        self._connect(self.sandbox.start())
+
+    def restore(self, directory: Path) -> None:
+        self._wait_for_saves()
+        self._connect(self.sandbox.restore(directory))
+        self.call("restore", "release", self.edit_response is not None, True)
+
+    def call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
+        """Call the guest. `doing` is the hook that a message will name."""
+        if copying := self._copying:
+            self._copying = None
+            copying.result()
+        return self._call(doing, name, *arguments, extra_s=extra_s)
+
+    def parsed(self, doing: str, parse: Callable[[Any], T], reply: Any) -> T:
+        try:
+            return parse(reply)
+        except Exception as error:  # Whatever is wrong with it, the guest sent it.
+            raise self._fault(f"sent a malformed reply to {doing}: {describe(error)}") from None
+
+    def answering(self, name: str, handler: Callable[[], None] | None) -> None:
+        """Let the guest make this call while we wait for it; with None, no longer."""
+        handlers = self._running.peer.handlers
+        if handler:
+            handlers[name] = handler
+        else:
+            handlers.pop(name, None)
+
+    def save(self, directory: Path) -> Future[None]:
+        """Returns at once. The next call waits for the copy, and the future for its storing."""
+        while len(self._storing) > 1:  # An agent that does not think must not fill the disk.
+            self._storing.pop(0).result()
+        self.call("checkpoint", "hold")
+        self._copying = copying = self._copier.submit(self._copy, directory)
+
+        def store() -> None:
+            try:
+                copying.result()()
+            except OSError as error:
+                raise self._fault(f"could not be saved: {error}") from error
+
+        self._storing.append(self._storer.submit(store))
+        return self._storing[-1]
+
+    def close(self) -> None:
+        self._copier.shutdown()
+        self._storer.shutdown()
+        self._disconnect()
+        self.sandbox.close()
+
+    def _copy(self, directory: Path) -> Callable[[], None]:
+        try:
+            store = self.sandbox.save(directory)
+        except (OSError, DriverError) as error:
+            raise self._fault(f"could not be saved: {error}{self._last_words()}") from error
+        self._call("checkpoint", "release", self.edit_response is not None, False)
+        return store
+
+    def _wait_for_saves(self) -> None:
+        """Their failures are reported by those who hold their futures."""
+        for storing in self._storing:
+            storing.exception()
+        self._copying, self._storing = None, []
+
+    def _call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
+        link, timeout = self._running, self._timeout_s + extra_s
+        try:
+            return link.peer.call(name, *arguments, timeout=timeout)
+        except RemoteError as error:
+            message = _safe(str(error))
+            for kind in _REFUSALS.get(doing, ()):
+                if kind.__name__ in error.kinds:
+                    raise kind(message) from None
+            if "DriverError" in error.kinds:
+                raise DriverError(message) from None
+            raise self._fault(f"failed in {doing}: {error.kinds[0][:80]}: {message}") from None
+        except OSError as error:
+            if isinstance(error, _ANSWERS.get(doing, ())):
+                raise
+            raise self._fault(f"failed in {doing}: {describe(error)}") from None
+        except RpcError as error:
+            what = _what_went_wrong(link.failure or error, doing, timeout)
+            link.cut()
+            raise self._fault(f"{what}{self._last_words()}") from None
+
+    def _edit(self, plain: Any) -> Any:
+        response = crossing.response_from_plain(plain)
+        edited = self.edit_response(response) if self.edit_response else response
+        return None if edited == response else crossing.response_to_plain(edited)
+
+    def _connect(self, lanes: Lanes) -> None:
+        self._disconnect()
+        self._link = Link(lanes, {"edit_response": self._edit})
+
+    def _disconnect(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close()
+
+    @property
+    def _running(self) -> Link:
+        if self._link is None:
+            raise self._fault("is not running")
+        return self._link
+
+    def _last_words(self) -> str:
+        words = self.sandbox.stop()
+        return f". {words}" if words else ""
+
+    def _fault(self, what: str) -> DriverError:
+        return DriverError(f"{self._label} {_safe(what)}")
+
+
+def _what_went_wrong(error: RpcError, doing: str, timeout: float) -> str:
+    if isinstance(error, NoReply):
+        return f"did not answer {doing} within {timeout:g} s (reply_timeout_s raises the limit)"
+    if isinstance(error, Disconnected):
+        return f"ended during {doing}"
+    return f"answered {doing} with {error}"
+
+
+def _safe(text: str) -> str:
+    """Text from inside, short, and with nothing in it that a terminal would obey."""
+    return "\n".join(map(printable, text[:_LONGEST_MESSAGE].split("\n")))

@@ -1,0 +1,35 @@
+# Unpacks root.tar or the OCI layout in oci/, runs build/main in it, and packs it as the file $1.
+# It runs as root in mount and process namespaces of its own, so nothing that it starts outlasts it.
+set -eu
+umask 022
+trap 'umount -R -l tree 2>/dev/null || true; rm -rf tree build' EXIT
+
+if [ -e root.tar ]; then
+    mkdir tree
+    tar -xpf root.tar -C tree --numeric-owner --exclude='./dev/*'
+    rm root.tar
+else
+    umoci raw unpack --image oci:base tree
+fi
+chmod 755 tree
+
+# An image's links lead within the image only after the chroot, so none is followed before it.
+for folder in dev proc etc tmp; do
+    [ ! -L "tree/$folder" ] || rm "tree/$folder"
+    mkdir -p "tree/$folder"
+done
+chmod 1777 tree/tmp
+
+if [ -e build/main ]; then
+    mv build tree/.build
+    rm -f tree/etc/resolv.conf tree/etc/hosts
+    cp -L /etc/resolv.conf /etc/hosts tree/etc/
+    unshare --mount --pid --fork sh -ec '
+        mount --rbind /dev tree/dev
+        mount -t proc proc tree/proc
+        exec env -i "$(command -v chroot)" tree /bin/sh -e /.build/main'
+    rm -rf tree/.build tree/etc/resolv.conf tree/etc/hosts
+fi
+
+# gVisor reads only images that are not compressed, and maps only files that start on a block.
+mkfs.erofs --quiet -E noinline_data "$1" tree

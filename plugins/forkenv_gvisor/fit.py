@@ -1,0 +1,144 @@
+"""What a checkpoint needs of the computer that restores it, and whether this one has that."""
+
+from __future__ import annotations
+
+import functools
+import platform
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+
+from forkenv import NotResumable
+from forkenv.kit import file_digest
+from forkenv_gvisor.images import Image
+from forkenv_gvisor.layout import SYSTEM, Bind, Layout
+from forkenv_gvisor.runsc import Runsc
+
+# runsc's own root, under which its kernel reaches the sandbox's files.
+_ROOT = "/root"
+# The instructions that a program may have chosen to use when it started.
+_INSTRUCTIONS = re.compile(
+    r"(avx|amx|sse|ssse|bmi|fma|sha|xsave|sve|asimd|rdrand|rdseed).*"
+    r"|aes|vaes|gfni|f16c|adx|popcnt|movbe|v?pclmulqdq|fsgsbase|pku|atomics|crc32|pmull"
+)
+
+
+@attrs.frozen
+class HeldFile:
+    """A file of this computer that a program in the sandbox has open, or runs from."""
+
+    role: str
+    path: str
+    size: int
+    changed_ns: int
+    sha256: str
+
+
+@attrs.frozen(kw_only=True)
+class Needs:
+    runsc: str
+    processor: str
+    instructions: tuple[str, ...]
+    image: str | None
+    image_sha256: str | None
+    binds: dict[str, str]
+    """The target of each bind, by its role."""
+    emptied: tuple[str, ...]
+    files: tuple[HeldFile, ...]
+
+    @classmethod
+    def of(
+        cls, runsc: Runsc, image: Image | None, layout: Layout, open_files: Iterable[str]
+    ) -> Needs:
+        return cls(
+            runsc=runsc.version,
+            processor=platform.machine(),
+            instructions=_instructions(),
+            image=image.name if image else None,
+            image_sha256=image.sha256 if image else None,
+            binds={bind.role: bind.target for bind in layout.binds},
+            emptied=tuple(layout.emptied),
+            files=tuple(_held_files(layout, open_files)),
+        )
+
+    def layout_here(self, runsc: Runsc, image: Image | None, here: Layout, empty: Path) -> Layout:
+        """The saved sandbox's mounts, from this computer's folders. Raises if anything misfits."""
+        if runsc.version != self.runsc:
+            raise _misfit(f"was saved by runsc {self.runsc}, and this is runsc {runsc.version}")
+        self._check_processor()
+        self._check_image(image)
+        sources = {bind.role: bind.source for bind in here.binds}
+        for role in self.binds:
+            if role not in sources and role not in SYSTEM:
+                raise _misfit(f"needs {role} at {self.binds[role]}, which is not to be had now")
+        binds = [Bind(role, sources.get(role, empty), at) for role, at in self.binds.items()]
+        for file in self.files:
+            _check_file(file, sources.get(file.role, empty) / file.path)
+        return Layout(binds, list(self.emptied))
+
+    def _check_processor(self) -> None:
+        if self.processor != platform.machine():
+            raise _misfit(f"is for a {self.processor} processor, not {platform.machine()}")
+        if differing := sorted(set(self.instructions) ^ set(_instructions())):
+            raise _misfit(f"is for another processor: the two differ in {', '.join(differing)}")
+
+    def _check_image(self, image: Image | None) -> None:
+        if self.image_sha256 == (image.sha256 if image else None):
+            return
+        if self.image is None:
+            raise _misfit("was saved without an image")
+        raise _misfit(
+            f'needs the very build of the image "{self.image}" that it was saved on, whose digest'
+            f" is {self.image_sha256}. Two builds of one recipe differ, so copy the image's folder"
+            " from where the run was recorded"
+        )
+
+
+def _held_files(layout: Layout, open_files: Iterable[str]) -> Iterable[HeldFile]:
+    sources = {bind.role: bind.source for bind in layout.binds}
+    for inside in open_files:
+        place = layout.outside_path(inside.removeprefix(_ROOT).removesuffix(" (deleted)"))
+        # Python reads these at once, and rewrites its caches whenever it likes.
+        if place is None or not inside.startswith(f"{_ROOT}/") or inside.endswith((".py", ".pyc")):
+            continue
+        path = sources[place[0]] / place[1]
+        if inside.endswith(" (deleted)"):
+            yield HeldFile(*place, 0, 0, "replaced while the sandbox ran")
+        elif stat.S_ISREG((found := path.lstat()).st_mode) and found.st_mode & stat.S_IROTH:
+            digest = _digest(path, found.st_size, found.st_mtime_ns)
+            yield HeldFile(*place, found.st_size, found.st_mtime_ns, digest)
+
+
+def _check_file(file: HeldFile, path: Path) -> None:
+    if not path.is_file():
+        raise _misfit(f"has {path} open, which is gone")
+    found = path.stat()
+    if (found.st_size, found.st_mtime_ns) == (file.size, file.changed_ns):
+        _digests[path, file.size, file.changed_ns] = file.sha256  # The next save need not read it.
+    elif _digest(path, found.st_size, found.st_mtime_ns) != file.sha256:
+        raise _misfit(
+            f"has {path} open, which has changed since. With an image, a run does not depend on"
+            " this computer's programs"
+        )
+
+
+_digests: dict[tuple[Path, int, int], str] = {}
+
+
+def _digest(path: Path, size: int, changed_ns: int) -> str:
+    if (path, size, changed_ns) not in _digests:
+        _digests[path, size, changed_ns] = file_digest(path)
+    return _digests[path, size, changed_ns]
+
+
+@functools.cache
+def _instructions() -> tuple[str, ...]:
+    listed = re.search(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return tuple(sorted(filter(_INSTRUCTIONS.fullmatch, listed[1].split() if listed else ())))
+
+
+def _misfit(why: str) -> NotResumable:
+    return NotResumable(f"this checkpoint {why}.")

@@ -1,0 +1,54 @@
+"""The machine, and the keys of its table."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import attrs
+
+from forkenv import Between, Contents, Machine, Sandbox
+from forkenv_gvisor import images
+from forkenv_gvisor.layout import Mount
+from forkenv_gvisor.recipe import Recipe
+from forkenv_gvisor.runsc import find_runsc
+from forkenv_gvisor.sandbox import GvisorSandbox
+
+
+@attrs.frozen(kw_only=True)
+class Gvisor(Machine):
+    """A gVisor sandbox, with this computer's programs or those of an image."""
+
+    image: str | Recipe | None = None
+    mounts: tuple[Mount, ...] = ()
+    memory_mb: Annotated[int, Between(64)] = 4096
+    user: Literal["user", "root"] = "user"
+    runsc: str = "runsc"
+
+    def __attrs_post_init__(self) -> None:
+        if self.user == "root" and self.image is None:
+            raise ValueError(
+                'user = "root" needs an image: root could read all of this computer\'s /etc'
+            )
+        targets = [mount.target for mount in self.mounts]
+        if len(set(targets)) < len(targets):
+            raise ValueError("two mounts have the same target")
+
+    @property
+    def has_own_programs(self) -> bool:
+        return self.image is not None
+
+    def preflight(self) -> str:
+        runsc = find_runsc(self.runsc)
+        if isinstance(self.image, str):
+            images.find(self.image)
+        return f"runsc {runsc.version}"
+
+    def open(self, contents: Contents) -> Sandbox:
+        image = None
+        if isinstance(self.image, Recipe):
+            image = images.built_from(self.image)
+        elif self.image:
+            image = images.find(self.image)
+        return GvisorSandbox(
+            find_runsc(self.runsc), contents, image, self.mounts, self.user, self.memory_mb
+        )

@@ -1,0 +1,86 @@
+"""A save as runsc writes and reads it, and the few such folders that are kept for reuse."""
+
+from __future__ import annotations
+
+import collections
+import os
+import threading
+import weakref
+from pathlib import Path
+
+import zstandard
+
+from forkenv.kit import Scratch
+from forkenv_gvisor import pages
+
+KERNEL, PAGES, PAGES_ABOUT = "checkpoint.img", "pages.img", "pages_meta.img"
+_KEPT = 2
+_by_process: weakref.WeakValueDictionary[int, Recent] = weakref.WeakValueDictionary()
+
+
+class Raw:
+    """runsc's three files. `PAGES` may be filled while runsc is already starting."""
+
+    def __init__(self, parent: Scratch) -> None:
+        self.folder = Scratch(inside=parent)
+        self.path = self.folder.path
+        self._filling = threading.Lock()
+        self._has_pages = True
+
+    @classmethod
+    def unpacked(cls, parent: Scratch, checkpoint: Path) -> Raw:
+        raw = cls(parent)
+        for name in (KERNEL, PAGES_ABOUT):
+            packed = (checkpoint / f"{name}.zst").read_bytes()
+            (raw.path / name).write_bytes(zstandard.decompress(packed))
+        (raw.path / PAGES).touch()
+        raw._has_pages = False
+        return raw
+
+    def fill(self, checkpoint: Path) -> None:
+        with self._filling:
+            if not self._has_pages:
+                pages.write_raw(checkpoint, self.path / PAGES)
+                self._has_pages = True
+
+    def pack(self, store: pages.PageStore, checkpoint: Path) -> None:
+        store.store(self.path / PAGES, checkpoint)
+        for name in (KERNEL, PAGES_ABOUT):
+            packed = zstandard.compress((self.path / name).read_bytes())
+            (checkpoint / f"{name}.zst").write_bytes(packed)
+
+
+class Recent:
+    """The latest saves and restores of all of a process's sandboxes. It lasts as long as they do.
+
+    So `fork(n)` unpacks nothing, and going back to one point again and again unpacks it once.
+    """
+
+    def __init__(self) -> None:
+        self._parent = Scratch()
+        self._by_name: collections.OrderedDict[str, Raw] = collections.OrderedDict()
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of_this_process(cls) -> Recent:
+        return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), cls())
+
+    def new(self) -> Raw:
+        return Raw(self._parent)
+
+    def keep(self, name: str, raw: Raw) -> None:
+        with self._lock:
+            self._keep(name, raw)
+
+    def find(self, name: str, checkpoint: Path) -> Raw:
+        """It may still have to be filled."""
+        with self._lock:
+            raw = self._by_name.get(name) or Raw.unpacked(self._parent, checkpoint)
+            self._keep(name, raw)
+            return raw
+
+    def _keep(self, name: str, raw: Raw) -> None:
+        self._by_name[name] = raw
+        self._by_name.move_to_end(name)
+        while len(self._by_name) > _KEPT:
+            self._by_name.popitem(last=False)
