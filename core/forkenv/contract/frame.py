@@ -6,19 +6,21 @@ import functools
 import io
 import struct
 import threading
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    _Patch = tuple[Image, tuple[int, int]]
+_Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, as Pillow takes them."""
 
 # Even a tiny change counts as this many pixels, which bounds how many a frame must undo.
 _LEAST_AREA = 8192
-# Two images of one size often lie 16 bytes apart within a page, and AMD processors then copy six
-# times slower. With rows of another length, the distance changes from row to row.
-_MARGIN = 16
+# One for the screen, one for the image that the caller still has, and one for a frame being saved.
+_MOST_CANVASES = 3
+_MOST_OUTDATED = 64
 
 
 class Frame:
@@ -81,16 +83,16 @@ class FrameBuffer:
     """The latest screen, kept up to date from damaged rectangles, from any thread.
 
     One image is changed in place, and what each change covered is kept. A `Frame` is a place in
-    that list: it draws itself with one copy, and undoes whatever came after it.
+    that list. The latest hands out the image itself, to be copied only if it is drawn on; an
+    earlier one makes a copy and undoes whatever came after it.
     """
 
     def __init__(self, size: tuple[int, int]) -> None:
-        from PIL import Image
-
         self.size = size
         self._lock = threading.Lock()
         self._frame: Frame | None = None
-        self._start_from(Image.new("RGB", size))
+        self._canvases = [_Canvas(size)]
+        self._history = _History(self._canvases[0])
 
     def update(
         self,
@@ -103,37 +105,111 @@ class FrameBuffer:
         from PIL import Image
 
         x, y, width, height = region
-        patch = Image.new("RGB", (width, height), None)
-        patch.frombytes(pixels, "raw", layout, stride)
+        box = x, y, x + width, y + height
         with self._lock:
-            if patch.size == self.size:
-                self._start_from(patch)
-                return
-            if self._covered_area > self.size[0] * self.size[1]:
-                self._start_from(self._image)  # Earlier frames keep the old one.
-            self._covered.append((self._image.crop((x, y, x + width, y + height)), (x, y)))
-            self._covered_area += max(width * height, _LEAST_AREA)
-            self._image.paste(patch, (x, y))
+            if (width, height) == self.size:
+                canvas = self._free_canvas()
+                canvas.image.frombytes(pixels, "raw", layout, stride)
+                self._history = _History(canvas)  # Earlier frames keep the old one.
+            else:
+                patch = Image.new("RGB", (width, height), None)
+                patch.frombytes(pixels, "raw", layout, stride)
+                self._make_room()
+                self._history.paste(patch, box)
+            for canvas in self._canvases:
+                canvas.outdate(box)
+            self._history.canvas.outdated = []
             self._frame = None
 
     def frame(self) -> Frame:
         """The screen as it is now; the same object until the next update."""
         with self._lock:
             if self._frame is None:
-                place = self._image, self._covered, len(self._covered)
-                self._frame = Frame(self.size, functools.partial(_as_it_was, *place))
+                place = len(self._history.covered)
+                draw = functools.partial(self._history.as_it_was, place, self._lock)
+                self._frame = Frame(self.size, draw)
             return self._frame
 
-    def _start_from(self, image: Image) -> None:
-        self._image = image.crop((0, 0, self.size[0] + _MARGIN, self.size[1]))
-        self._covered: list[_Patch] = []
-        self._covered_area = 0
-        self._frame = None
+    def _make_room(self) -> None:
+        """Move to another canvas if images share this one, or if frames have too much to undo."""
+        history = self._history
+        is_long = history.covered_area > self.size[0] * self.size[1]
+        if not (is_long or history.canvas.images):
+            return
+        canvas = self._free_canvas()
+        canvas.catch_up_with(history.canvas)
+        if is_long:
+            self._history = _History(canvas)
+        else:
+            history.move_to(canvas)
+
+    def _free_canvas(self) -> _Canvas:
+        # Using one again saves more than the copy: new memory costs a fault for each page.
+        for canvas in self._canvases:
+            if not (canvas.images or canvas.histories):
+                return canvas
+        self._canvases = [*self._canvases, _Canvas(self.size)][-_MOST_CANVASES:]
+        return self._canvases[-1]
 
 
-def _as_it_was(image: Image, covered: list[_Patch], place: int) -> Image:
-    # No lock is needed: a change is listed before it is made, and the list is read after the copy.
-    picture = image.crop((0, 0, image.width - _MARGIN, image.height))
-    for pixels, corner in reversed(covered[place:]):
-        picture.paste(pixels, corner)
-    return picture
+class _Lease:
+    """Each image that shares a canvas holds one, so that the canvas can tell when they are gone."""
+
+
+class _Canvas:
+    """An image of the screen's size, and those who rely on what it shows."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        from PIL import Image
+
+        self.image = Image.new("RGB", size)
+        self.images: weakref.WeakSet[_Lease] = weakref.WeakSet()
+        self.histories: weakref.WeakSet[_History] = weakref.WeakSet()
+        self.outdated: list[_Box] = [(0, 0, *size)]
+        """Where it differs from the screen."""
+
+    def outdate(self, box: _Box) -> None:
+        whole = (0, 0, *self.image.size)
+        if box == whole or len(self.outdated) >= _MOST_OUTDATED:
+            self.outdated = [whole]
+        elif whole not in self.outdated:
+            self.outdated.append(box)
+
+    def catch_up_with(self, current: _Canvas) -> None:
+        for box in self.outdated:
+            is_whole = box == (0, 0, *self.image.size)
+            self.image.paste(current.image if is_whole else current.image.crop(box), box)
+
+    def share(self) -> Image:
+        from forkenv.contract.shared_image import SharedImage
+
+        self.images.add(lease := _Lease())
+        return SharedImage.of(self.image, lease)
+
+
+class _History:
+    """A canvas, and what each change to it has covered."""
+
+    def __init__(self, canvas: _Canvas) -> None:
+        self.canvas = canvas
+        self.covered: list[tuple[Image, _Box]] = []
+        self.covered_area = 0
+        canvas.histories.add(self)
+
+    def move_to(self, canvas: _Canvas) -> None:
+        """`canvas` shows the same as ours."""
+        self.canvas.histories.discard(self)
+        self.canvas = canvas
+        canvas.histories.add(self)
+
+    def paste(self, patch: Image, box: _Box) -> None:
+        self.covered.append((self.canvas.image.crop(box), box))
+        self.covered_area += max(patch.width * patch.height, _LEAST_AREA)
+        self.canvas.image.paste(patch, box)
+
+    def as_it_was(self, place: int, lock: threading.Lock) -> Image:
+        with lock:
+            picture, later = self.canvas.share(), self.covered[place:]
+        for pixels, box in reversed(later):
+            picture.paste(pixels, box)
+        return picture
