@@ -32,8 +32,8 @@ class Daemon:
         offered = wire.digest(",".join(request.headers.get_all("Authorization")))
         if not hmac.compare_digest(offered, self._token_digest):
             return connection.respond(http.HTTPStatus.UNAUTHORIZED, "A token is required.\n")
-        paths = [wire.DESKTOP_PATH] + [wire.VNC_PATH] * bool(self._service.viewers)
-        if request.path not in paths:
+        is_viewer = request.path == wire.VNC_PATH and self._service.viewers
+        if request.path != wire.DESKTOP_PATH and not is_viewer:
             return connection.respond(http.HTTPStatus.NOT_FOUND, "Not found.\n")
         return None
 
@@ -44,8 +44,8 @@ class Daemon:
                 bridge(server, connection)
             return
         with self._owned(), contextlib.suppress(ConnectionClosed):
-            for message in connection:
-                connection.send(self._service.answer(message))
+            while True:
+                connection.send(self._service.answer(connection.recv(decode=False)))
 
     def wait_until_abandoned(self, first_wait: float, idle_timeout: float) -> None:
         timeout = first_wait

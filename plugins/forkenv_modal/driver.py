@@ -12,14 +12,26 @@ import attrs
 import modal
 from websockets.sync.client import ClientConnection
 
-from forkenv import CommandResult, DriverError, Input, Observation, Setup, Task, Traits, hookimpl
+from forkenv import (
+    CommandResult,
+    DriverError,
+    Input,
+    Observation,
+    RequirementError,
+    Settling,
+    Setup,
+    Task,
+    Traits,
+    hookimpl,
+)
 from forkenv_modal import wire
 from forkenv_modal.image import SetupCache, desktop_image
 from forkenv_modal.link import Link
 from forkenv_modal.options import ModalOptions
-from forkenv_modal.pixels import Receiver
+from forkenv_modal.pixels import Receiver, Update
 from forkenv_modal.sandbox import Sandbox, modal_errors, require_credentials
 from forkenv_modal.vnc import ViewerPort
+from forkenv_x11.desktop import SETTLE_TIMEOUT_S
 
 # The frame that came with an action serves the `observe` that follows at once, and no later one.
 _FRESH_S = 0.01
@@ -46,12 +58,18 @@ class Modal(ModalOptions):
 
     @hookimpl
     def traits(self) -> Traits:
+        traits = Traits(modalities=("screen",), settle_timeout_s=SETTLE_TIMEOUT_S, any_thread=True)
         if self.network:
-            return Traits(modalities=("screen",), side_effects="the sandbox has network access")
-        return Traits(modalities=("screen",), restore="replay")
+            return attrs.evolve(traits, side_effects="the sandbox has network access")
+        return attrs.evolve(traits, restore="replay")
 
     @hookimpl
-    def preflight(self) -> None:
+    def preflight(self, machine: str) -> None:
+        if machine != "local":
+            raise RequirementError(
+                f'the desktop runs at Modal, which the machine "{machine}" can neither reach nor'
+                ' save. Set machine = "local", or use the driver "x11".'
+            )
         require_credentials()
 
     @hookimpl
@@ -70,7 +88,7 @@ class Modal(ModalOptions):
             if not (cache and self._start_from(cache, app)):
                 sandbox = self._start(app, image)
                 setup()
-                if cache and self._link.call("only_files_changed").value:
+                if cache and self._link.call("only_files_changed"):
                     cache.keep(sandbox.remote.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S))
         self._link.call("launch", takes=self.start_timeout_s)
 
@@ -79,30 +97,34 @@ class Modal(ModalOptions):
         if not modalities:
             return {}
         if time.monotonic() > self._fresh_until:
-            self._with_frame("frame")
+            self._take(self._link.call("frame"))
         self._fresh_until = 0.0
         return {"screen": self._pixels.frame()}
 
     @hookimpl
-    def act(self, action: Input) -> None:
-        self._with_frame("act", wire.plain_events(action))
+    def act(self, action: Input, hurried: bool) -> None:
+        self._fresh_until = 0.0
+        if update := self._link.call("act", wire.plain_events(action), hurried):
+            self._take(update)
 
     @hookimpl
-    def settle(self, timeout: float) -> bool:
-        return bool(self._with_frame("settle", timeout, takes=timeout))
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        settling, update = self._link.call("settle", timeout, patient, takes=timeout)
+        self._take(update)
+        return Settling(*settling)
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
         self._fresh_until = 0.0
-        return CommandResult(*self._link.call("execute", command, timeout, takes=timeout).value)
+        return CommandResult(*self._link.call("execute", command, timeout, takes=timeout))
 
     @hookimpl
     def read_file(self, path: str) -> bytes:
-        return self._link.call("read_file", path).data
+        return bytes(self._link.call("read_file", path))
 
     @hookimpl
     def write_file(self, path: str, data: bytes) -> None:
-        self._link.call("write_file", path, data=data)
+        self._link.call("write_file", path, data)
 
     @hookimpl
     def close(self) -> None:
@@ -123,11 +145,9 @@ class Modal(ModalOptions):
             raise DriverError("the sandbox is not running")
         return self._sandbox.link
 
-    def _with_frame(self, name: str, *arguments: Any, takes: float = 0) -> Any:
-        reply = self._link.call(name, *arguments, takes=takes)
-        self._pixels.apply(reply)
+    def _take(self, update: list[Any]) -> None:
+        self._pixels.apply(Update(*update))
         self._fresh_until = time.monotonic() + _FRESH_S
-        return reply.value
 
     def _start(self, app: modal.App, image: modal.Image) -> Sandbox:
         self._pixels, self._fresh_until = Receiver(), 0.0

@@ -22,6 +22,7 @@ _LIBRARIES = (
     "numpy",
     "pillow",
     "pluggy",
+    "psutil",
     "python-xlib",
     "tomli",
     "websockets",

@@ -13,11 +13,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import ClientConnection, connect
 
 from forkenv import DriverError
-from forkenv.kit import describe
+from forkenv.kit import RpcError, describe, pack, request, result_of, unpack
 from forkenv_modal import wire
-from forkenv_modal.wire import Reply, Request
 
-_ERRORS = {kind.__name__: kind for kind in (DriverError, FileNotFoundError, TimeoutError)}
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
 _ANSWER_TIMEOUT_S = 120
 
@@ -39,14 +37,14 @@ class Link:
         self._open = contextlib.ExitStack()
         self._number = 0
 
-    def call(self, name: str, *arguments: Any, data: bytes = b"", takes: float = 0) -> Reply:
+    def call(self, name: str, *arguments: Any, takes: float = 0) -> Any:
         """`takes` is how long the daemon may rightly be busy with it."""
         self._number += 1
-        request = wire.pack(Request(self._number, name, list(arguments), data))
-        reply = Reply(*wire.unpack(self._exchange(request, takes + _ANSWER_TIMEOUT_S)))
-        if reply.error:
-            raise _ERRORS[reply.error[0]](reply.error[1])
-        return reply
+        message = pack([self._number, request(name, *arguments)])
+        try:
+            return result_of(unpack(self._exchange(message, takes + _ANSWER_TIMEOUT_S)))
+        except RpcError as error:
+            raise DriverError(f"the sandbox failed in {name}: {error}") from None
 
     @contextlib.contextmanager
     def connect(self, path: str) -> Iterator[ClientConnection]:
@@ -59,14 +57,16 @@ class Link:
         self._connection = None
         self._open.close()
 
-    def _exchange(self, request: bytes, timeout: float) -> str | bytes:
+    def _exchange(self, message: bytes, timeout: float) -> bytes:
         """Sending a request again is safe: the daemon knows its number, and only answers again."""
         deadline = time.monotonic() + timeout
         while time.monotonic() < deadline:
-            connection = self._connection = self._connection or self._reconnect()
+            if self._connection is None:
+                self._connection = self._reconnect()
+            connection = self._connection
             try:
-                connection.send(request)
-                return connection.recv(deadline - time.monotonic())
+                connection.send(message)
+                return connection.recv(deadline - time.monotonic(), decode=False)
             except (ConnectionClosed, TimeoutError):
                 self.close()
         raise DriverError(f"the sandbox did not answer within {timeout:g} s")

@@ -24,6 +24,7 @@ class ModalOptions:
     network: bool = False
     mounts: tuple[Mount, ...] = ()
     quiet_ms: Annotated[float, Between(1, 10_000)] = 40.0
+    timer_ms: Annotated[float, Between(0, 60_000)] = 300.0
     start_timeout_s: Annotated[float, Between(0.1, 3600)] = 120.0
     vnc: bool = False
     vnc_port: Annotated[int, Between(0, 65535)] = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
@@ -10,13 +11,22 @@ from numpy.typing import NDArray
 
 from forkenv import Frame
 from forkenv.kit import FrameBuffer, Region
-from forkenv_modal.wire import Reply
 
 _BYTES_A_PIXEL = 4
 # Changed rows that lie further apart than this are sent as separate regions.
 _GAP_ROWS = 16
 # Below this many pixels, searching a region costs more than sending it.
 _SMALL = 4096
+# To judge whether most of a region has changed, one row in this many is compared.
+_SAMPLE_EVERY = 13
+
+
+class Update(NamedTuple):
+    """The screen's size, the regions that changed, and the compressed pixels of each."""
+
+    size: tuple[int, int]
+    regions: list[Region]
+    pixels: list[bytes]
 
 
 class Sender:
@@ -26,26 +36,24 @@ class Sender:
         self._sent: NDArray[np.uint32] = np.zeros((0, 0), np.uint32)
         self._compressor = zstandard.ZstdCompressor(level=1)
 
-    def reply(
-        self, value: object, size: tuple[int, int], damage: list[tuple[Region, memoryview]]
-    ) -> Reply:
+    def update(self, size: tuple[int, int], damage: list[tuple[Region, memoryview]]) -> Update:
         if self._sent.shape != size[::-1]:
             self._sent = np.zeros(size[::-1], np.uint32)  # Black, as the receiver starts.
-        regions, parts = [], []
+        update = Update(size, [], [])
         for (x, y, width, height), pixels in damage:
             new = np.frombuffer(pixels, np.uint32).reshape(height, width)
             old = self._sent[y : y + height, x : x + width]
             for left, top, w, h in _changed(old, new):
                 box = np.s_[top : top + h, left : left + w]
                 old[box] = new[box]
-                regions.append((x + left, y + top, w, h))
-                parts.append(new[box].tobytes())
-        data = self._compressor.compress(b"".join(parts)) if parts else b""
-        return Reply(value, size=size, regions=regions, data=data)
+                update.regions.append((x + left, y + top, w, h))
+                update.pixels.append(self._compressor.compress(np.ascontiguousarray(new[box]).data))
+        return update
 
 
 def _changed(old: NDArray[np.uint32], new: NDArray[np.uint32]) -> Iterator[Region]:
-    if new.size < _SMALL:
+    sampled = np.s_[::_SAMPLE_EVERY]
+    if new.size < _SMALL or (old[sampled] != new[sampled]).any(axis=1).mean() > 0.5:
         yield 0, 0, new.shape[1], new.shape[0]
         return
     differs = old != new
@@ -61,17 +69,19 @@ class Receiver:
     def __init__(self) -> None:
         self._buffer = FrameBuffer((1, 1))
         self._decompressor = zstandard.ZstdDecompressor()
+        self._room = memoryview(bytearray(_BYTES_A_PIXEL))
+        """Pixels are unpacked into the same memory each time, since new memory is slow to touch."""
 
-    def apply(self, reply: Reply) -> None:
-        assert reply.size
-        width, height = reply.size
+    def apply(self, update: Update) -> None:
+        width, height = update.size
         if self._buffer.size != (width, height):
             self._buffer = FrameBuffer((width, height))
-        pixels = memoryview(self._decompressor.decompress(reply.data) if reply.data else b"")
-        for region in reply.regions:
+            self._room = memoryview(bytearray(width * height * _BYTES_A_PIXEL))
+        for region, packed in zip(update.regions, update.pixels, strict=True):
             stride = region[2] * _BYTES_A_PIXEL
-            self._buffer.update(region, pixels[: stride * region[3]], stride)
-            pixels = pixels[stride * region[3] :]
+            pixels = self._room[: stride * region[3]]
+            self._decompressor.stream_reader(packed).readinto(pixels)
+            self._buffer.update(region, pixels, stride)
 
     def frame(self) -> Frame:
         return self._buffer.frame()

@@ -68,7 +68,7 @@ class Sandbox:
         options, timeout = self._options, self._options.start_timeout_s
         address = self.remote.tunnels(timeout=round(timeout) + 1)[wire.PORT].tls_socket
         link = self.link = Link(address, self._token, timeout, self._check_alive)
-        shared = ("size", "launch", "wait_for", "quiet_ms", "start_timeout_s")
+        shared = ("size", "launch", "wait_for", "quiet_ms", "timer_ms", "start_timeout_s")
         settings = {name: getattr(options, name) for name in shared}
         settings["env"] = {"USER": "root", "TMPDIR": "/tmp", **options.env}
         link.call("start", settings, vnc_password, takes=timeout)

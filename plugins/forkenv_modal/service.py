@@ -7,17 +7,18 @@ import os
 import select
 import socket
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import attrs
+import psutil
 
 from forkenv import DriverError
-from forkenv.kit import describe, structure
+from forkenv.kit import answer, pack, structure, unpack
 from forkenv_modal import wire
 from forkenv_modal.options import HOME
-from forkenv_modal.pixels import Sender
-from forkenv_modal.wire import Reply, Request
+from forkenv_modal.pixels import Sender, Update
 from forkenv_x11.desktop import Desktop, DesktopOptions
 
 _IN_OPEN = 0x20
@@ -30,31 +31,30 @@ class Service:
     def __init__(self) -> None:
         self.viewers: socket.socket | None = None
         self._lock = threading.Lock()
-        self._last = 0, b""
+        self._last_number, self._last_reply = 0, b""
         self._pixels = Sender()
+        self._calls: dict[str, Callable[..., Any]] = {
+            "start": self._start,
+            "only_files_changed": lambda: not self._traces.found(),
+            "launch": lambda: self._desktop.launch(),
+            "act": self._act,
+            "settle": self._settle,
+            "frame": self._frame,
+            "execute": self._execute,
+            "read_file": lambda path: self._desktop.session.read_file(path),
+            "write_file": lambda path, data: self._desktop.session.write_file(path, data),
+        }
 
-    def answer(self, message: str | bytes) -> bytes:
-        """Do a request once, however often and on whichever connection it arrives."""
-        request = Request(*wire.unpack(message))
+    def answer(self, message: bytes) -> bytes:
+        """Do a call once, however often and on whichever connection it arrives."""
+        number, call = unpack(message)
         with self._lock:
-            number, _ = self._last
-            if request.number < number:  # It lingered on a connection that was given up.
-                return wire.pack(Reply(error=("DriverError", "this request is out of date")))
-            if request.number > number:
-                self._last = request.number, wire.pack(self._do(request))
-            return self._last[1]
+            # An older call has lingered on a connection that was given up. Nobody reads its reply.
+            if number > self._last_number:
+                self._last_number, self._last_reply = number, pack(answer(self._calls, call))
+            return self._last_reply
 
-    def _do(self, request: Request) -> Reply:
-        arguments = request.arguments + [request.data] * (request.name == "write_file")
-        try:
-            reply: Reply = getattr(self, f"_{request.name}")(*arguments)
-        except (FileNotFoundError, TimeoutError) as error:
-            return Reply(error=(type(error).__name__, str(error)))
-        except Exception as error:  # The driver raises it; left here, it would be tried again.
-            return Reply(error=("DriverError", describe(error)))
-        return reply
-
-    def _start(self, settings: dict[str, Any], vnc_password: str | None) -> Reply:
+    def _start(self, settings: dict[str, Any], vnc_password: str | None) -> None:
         # Modal's sandbox is the isolation, and bubblewrap could not run inside it.
         options = structure(settings | {"sandbox": False}, DesktopOptions)
         vnc = None
@@ -65,37 +65,23 @@ class Service:
         self._desktop.start()
         cookie_file = self._desktop.session.execute('printf %s "$XAUTHORITY"', 60).stdout
         self._traces = _Traces(cookie_file)
-        return Reply()
 
-    def _only_files_changed(self) -> Reply:
-        return Reply(not self._traces.found())
-
-    def _launch(self) -> Reply:
-        self._desktop.launch()
-        return Reply()
-
-    def _act(self, events: list[list[Any]]) -> Reply:
+    def _act(self, events: list[list[Any]], hurried: bool) -> Update | None:
+        """A step that will not settle needs its frame at once, so that comes with the reply."""
         self._traces.had_input = True
-        self._desktop.send(wire.input_from(events))
-        return self._frame()
+        self._desktop.send(wire.input_from(events), hurried)
+        return self._frame() if hurried else None
 
-    def _settle(self, timeout: float) -> Reply:
-        return self._frame(self._desktop.settle(timeout))
+    def _settle(self, timeout: float, patient: bool) -> tuple[tuple[Any, ...], Update]:
+        return attrs.astuple(self._desktop.settle(timeout, patient)), self._frame()
 
-    def _frame(self, value: object = None) -> Reply:
+    def _frame(self) -> Update:
         with self._desktop.explained():
             damage = self._desktop.screen.changes()
-        return self._pixels.reply(value, self._desktop.screen.size, damage)
+        return self._pixels.update(self._desktop.screen.size, damage)
 
-    def _execute(self, command: str, timeout: float) -> Reply:
-        return Reply(attrs.astuple(self._desktop.session.execute(command, timeout)))
-
-    def _read_file(self, path: str) -> Reply:
-        return Reply(data=self._desktop.session.read_file(path))
-
-    def _write_file(self, path: str, data: bytes) -> Reply:
-        self._desktop.session.write_file(path, data)
-        return Reply()
+    def _execute(self, command: str, timeout: float) -> tuple[Any, ...]:
+        return attrs.astuple(self._desktop.session.execute(command, timeout))
 
 
 class _Traces:
@@ -106,7 +92,7 @@ class _Traces:
 
     def __init__(self, cookie_file: str) -> None:
         self.had_input = False
-        self._processes = _processes()
+        self._processes = set(psutil.pids())
         libc = ctypes.CDLL(None, use_errno=True)
         self._opened = libc.inotify_init1(os.O_CLOEXEC)
         if libc.inotify_add_watch(self._opened, os.fsencode(cookie_file), _IN_OPEN) < 0:
@@ -114,8 +100,4 @@ class _Traces:
 
     def found(self) -> bool:
         had_client = select.select([self._opened], [], [], 0)[0]
-        return bool(self.had_input or had_client or _processes() - self._processes)
-
-
-def _processes() -> set[str]:
-    return set(filter(str.isdigit, os.listdir("/proc")))
+        return bool(self.had_input or had_client or set(psutil.pids()) - self._processes)

@@ -14,6 +14,7 @@ from forkenv import (
     Observation,
     RequirementError,
     RestoreMode,
+    Settling,
     Task,
     Traits,
     Verdict,
@@ -101,9 +102,9 @@ class OSWorld(OSWorldOptions):
             self._machine.finish(action.success)
 
     @hookimpl
-    def settle(self, timeout: float) -> bool:
-        timeout = min(timeout, LONGEST_WAIT_S)
-        return bool(self._guest.run_program("quiet", self.quiet_ms / 1000, timeout, takes=timeout))
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        timeout, quiet_s = min(timeout, LONGEST_WAIT_S), self.quiet_ms / 1000
+        return Settling(*self._guest.run_program("quiet", quiet_s, timeout, patient, takes=timeout))
 
     @hookimpl
     def evaluate(self) -> Verdict:

@@ -6,18 +6,20 @@ import base64
 import functools
 import html
 import importlib.resources
+import inspect
 import json
 import posixpath
 import re
 import secrets
 import shlex
+import sys
 import time
 from typing import Any
 
 import httpx
 
 from forkenv import CommandResult, DriverError, Frame
-from forkenv.kit import brief, describe
+from forkenv.kit import Settler, brief, describe
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 # The service kills a command after 120 s, so longer ones are waited for in turns.
@@ -168,9 +170,16 @@ def _program(name: str) -> str:
     # The first line keeps a file that the agent left in the working folder from being imported.
     return (
         "import sys; sys.path[:] = filter(None, sys.path)\n"
+        f"{_settler_as_the_kit() if name == 'quiet' else ''}\n"
         f"{source.read_text(encoding='utf-8')}\n"
         "import json; print(json.dumps(main(*json.loads(sys.argv[1]))))"
     )
+
+
+def _settler_as_the_kit() -> str:
+    """Code after which a guest can import the settler from `forkenv.kit`."""
+    source = inspect.getsource(sys.modules[Settler.__module__])
+    return f"kit = sys.modules['forkenv.kit'] = type(sys)('kit'); exec({source!r}, vars(kit))"
 
 
 def _temporary_name() -> str:

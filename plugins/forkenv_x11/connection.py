@@ -17,16 +17,27 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import Xlib
 from Xlib import X, display, error
 from Xlib.protocol import request, rq, structs
 from Xlib.support import connect
 
-from forkenv import DriverError
+from forkenv import DriverError, RequirementError
 
 COOKIE_KIND = b"MIT-MAGIC-COOKIE-1"
 _EXTENSIONS = ("DAMAGE", "MIT-SHM", "XFIXES", "XTEST")
 _REPLY_TIMEOUT_S = 30
 _connecting = threading.Lock()
+
+
+def require_python_xlib() -> None:
+    """pyautogui depends on an old fork, which installs itself over the same folder."""
+    if Xlib.__version__ < (0, 33):
+        raise RequirementError(
+            "python3-xlib, which pyautogui and OSWorld's SDK install, has overwritten python-xlib."
+            " Keep them in another virtual environment, and mend this one:"
+            " pip uninstall python3-xlib && pip install --force-reinstall python-xlib"
+        )
 
 
 def _request(name: str, minor: int, *fields: Any, reply: tuple[Any, ...] | None = None) -> Any:
@@ -58,8 +69,6 @@ _FetchRegion = _request(
 
 
 class Connection:
-    """`on_event` maps an event type to what is called when `drain` meets one."""
-
     def __init__(self, name: str, socket_path: Path | None = None, cookie: bytes = b"") -> None:
         with _connecting, _redirected(socket_path, cookie):
             try:
@@ -70,11 +79,13 @@ class Connection:
         self._readable = select.poll()
         self._readable.register(self._wire.socket, select.POLLIN)
         self.root = self.display.screen().root
-        self.on_event: dict[int, Callable[[Any], None]] = {}
+        self._listeners: dict[int, list[Callable[[Any], None]]] = {}
         self._extensions = {name: self.display.query_extension(name) for name in _EXTENSIONS}
         lacks = [f"the {name} extension" for name, found in self._extensions.items() if not found]
-        lacks += ["24-bit colour"] * (self.display.screen().root_depth != 24)
-        lacks += ["a local socket"] * (self._wire.socket.family != socket.AF_UNIX)
+        if self.display.screen().root_depth != 24:
+            lacks.append("24-bit colour")
+        if self._wire.socket.family != socket.AF_UNIX:
+            lacks.append("a local socket")
         if lacks:
             self.close()
             raise DriverError(f'the X display "{name}" lacks {" and ".join(lacks)}')
@@ -87,18 +98,19 @@ class Connection:
         """Return once the server has handled all that was sent."""
         self._await(request.GetInputFocus(self._wire, defer=True))
 
-    def modifiers(self) -> int:
+    def keyboard_state(self) -> int:
+        """The mask of modifiers, buttons and layout that an event would carry now."""
         return int(self._await(request.QueryPointer(self._wire, defer=True, window=self.root)).mask)
+
+    def listen(self, event_type: int, listener: Callable[[Any], None]) -> None:
+        """Have `drain` call `listener` with each event of that type."""
+        self._listeners.setdefault(event_type, []).append(listener)
 
     def drain(self) -> None:
         for _ in range(self.display.pending_events()):
             event = self.display.next_event()
-            if handle := self.on_event.get(event.type):
-                handle(event)
-
-    def wait(self, timeout: float) -> bool:
-        """Whether the server sent anything within `timeout` seconds."""
-        return bool(self._wire.event_queue or self._readable.poll(max(0, timeout) * 1000))
+            for listener in self._listeners.get(event.type, ()):
+                listener(event)
 
     def share(self, descriptor: int) -> int:
         """Attach memory by descriptor, which unlike a System V id crosses IPC namespaces."""

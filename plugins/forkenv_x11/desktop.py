@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import re
 import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import attrs
-from Xlib import X, Xatom, error
+from Xlib import error
 
-from forkenv import Between, DriverError, Frame, Input, Move
-from forkenv.kit import Regex, Size
+from forkenv import Between, DriverError, Frame, Input, Move, Settling
+from forkenv.kit import ProcessWatch, Regex, Settler, Size
+from forkenv_x11.hand import Hand
 from forkenv_x11.input import Devices
 from forkenv_x11.keymap import Keymap
-from forkenv_x11.sandbox import Mount
+from forkenv_x11.sandbox import Mount, home_in_a_machine, is_in_a_machine
 from forkenv_x11.screen import Screen
 from forkenv_x11.session import Session
+from forkenv_x11.windows import TopWindow, Windows
 
-_BARRIER_TIMEOUT_S = 30
+SETTLE_TIMEOUT_S = 10.0
+_INPUT_READ_TIMEOUT_S = 10
+_START_REST_S = 0.1
+_WINDOW_POLL_S = 0.05
+_log = logging.getLogger(__name__)
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -37,11 +44,14 @@ class DesktopOptions:
     network: bool = False
     mounts: tuple[Mount, ...] = ()
     quiet_ms: Annotated[float, Between(1, 10_000)] = 40.0
+    """How long the desktop must be seen at rest each time that it is settled."""
+    timer_ms: Annotated[float, Between(0, 60_000)] = 300.0
+    """How long it must have rested since the last input or change: its programs' longest timer."""
     start_timeout_s: Annotated[float, Between(0.1, 3600)] = 30.0
 
     @property
     def is_sandboxed(self) -> bool:
-        return self.sandbox and not self.display
+        return self.sandbox and not self.display and not is_in_a_machine()
 
 
 class Desktop:
@@ -55,6 +65,8 @@ class Desktop:
     ) -> None:
         self._options, self._vnc = options, vnc
         self._cleanup = contextlib.ExitStack()
+        if is_in_a_machine() and not options.display:
+            home = self._cleanup.enter_context(home_in_a_machine(options.mounts))
         self.session = Session(
             display=options.display,
             sandboxed=options.is_sandboxed,
@@ -70,10 +82,19 @@ class Desktop:
         options = self._options
         self._x = self.session.connect(options.display, options.size, options.start_timeout_s)
         self._cleanup.callback(self._x.close)
+        self.windows = Windows(self._x)
         self.screen = Screen(self._x)
         self._cleanup.callback(self.screen.close)
-        self._keymap = Keymap(self._x, not options.display, lambda: self.settle(_BARRIER_TIMEOUT_S))
+        # A screen of its own, so that taking frames and settling do not use up each other's damage.
+        watched = Screen(self._x)
+        self._cleanup.callback(watched.close)
+        work = ProcessWatch(self.session.pids)
+        self._settler = Settler(
+            watched.painted, work, options.quiet_ms / 1000, options.timer_ms / 1000
+        )
+        self._keymap = Keymap(self._x, not options.display, self.await_input_read)
         self._devices = Devices(self._x, self._keymap)
+        self._hand = Hand(self._devices.send, self._settler)
         if options.display:
             self._cleanup.callback(self._leave_as_found)
         if self._vnc:
@@ -84,33 +105,29 @@ class Desktop:
         with self.explained():
             self._launch(time.monotonic() + self._options.start_timeout_s)
 
-    def send(self, action: Input) -> None:
+    def send(self, action: Input, hurried: bool = False) -> None:
         with self.explained():
-            self._devices.send(action)
+            self._hand.perform(action, hurried)
+
+    def await_input_read(self) -> None:
+        """Wait until programs have dealt with the input so far, but not for their timers."""
+        with self.explained():
+            self._x.sync()
+            if not self._settler.await_rest(self._options.quiet_ms / 1000, _INPUT_READ_TIMEOUT_S):
+                _log.warning("The desktop does not rest, and may not have read all its input.")
 
     def frame(self) -> Frame:
         with self.explained():
             return self.screen.frame()
 
-    def settle(self, timeout: float) -> bool:
-        """Wait until nothing was drawn for `quiet_ms` and no program has work left.
-
-        A program that is starved of the processor draws nothing either, hence the second test.
-        """
-        last_drawn = time.monotonic()
-        deadline, was_idle = last_drawn + timeout, False
+    def top_windows(self) -> list[TopWindow]:
         with self.explained():
-            while time.monotonic() < deadline:
-                if not self.screen.stays_unchanged(self._options.quiet_ms / 2000):
-                    last_drawn, was_idle = time.monotonic(), False
-                elif self.session.call("is_busy"):
-                    was_idle = False
-                elif was_idle:
-                    return True
-                else:
-                    was_idle = True
-        # Something computes without end; the picture counts if it has long stood still.
-        return time.monotonic() - last_drawn > timeout / 2
+            return self.windows.on_top()
+
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        self._hand.end_step()
+        with self.explained():
+            return Settling(*self._settler.settle(timeout, patient))
 
     def close(self) -> None:
         self._cleanup.close()
@@ -128,55 +145,41 @@ class Desktop:
 
         def check_programs() -> None:
             for pid, command in programs.items():
-                status, output = self.session.call("status", pid)
+                status, output = self.session.status(pid)
                 if status:
                     raise DriverError(f"launch: {command!r} ended with status {status}: {output}")
 
         # One at a time, so that the windows always stack in the same order.
         for command in self._options.launch:
-            programs[self.session.call("launch", ["/bin/bash", "-c", command])] = command
-            self.settle(self._options.start_timeout_s / 3 / len(self._options.launch))
+            each_s = self._options.start_timeout_s / 3 / len(self._options.launch)
+            programs[self.session.launch(command)] = command
+            self._settler.await_rest(_START_REST_S, each_s)
             check_programs()
         for pattern in self._options.wait_for:
-            while not any(re.search(pattern, title) for title in self._titles(self._x.root)):
+            while not any(re.search(pattern, title) for title in self.windows.titles()):
                 check_programs()
                 if time.monotonic() > deadline:
-                    titles = list(self._titles(self._x.root))
+                    titles = self.windows.titles()
                     raise DriverError(
                         f"wait_for: no window matches {pattern!r}; there are {titles}"
                     )
-                self.screen.stays_unchanged(0.1)
-        if not self._options.display:
+                time.sleep(_WINDOW_POLL_S)
+        if not self._options.display and not self.windows.have_a_manager():
             self._point_at_newest_window()
 
     def _point_at_newest_window(self) -> None:
         """Without a window manager, keys go to the window under the pointer."""
-        if self._x.root.get_attributes().all_event_masks & X.SubstructureRedirectMask:
-            return
-        for window in self._visible(self._x.root)[-1:]:
-            box, (width, height) = window.get_geometry(), self.screen.size
-            x = (max(box.x, 0) + min(box.x + box.width, width)) // 2
-            y = (max(box.y, 0) + min(box.y + box.height, height)) // 2
-            self._devices.send(Input((Move(x, y),)))
-
-    def _titles(self, parent: Any) -> Iterator[str]:
-        names = self._x.display.get_atom("_NET_WM_NAME"), Xatom.WM_NAME
-        with contextlib.suppress(error.BadWindow):  # It closed while we looked.
-            for window in self._visible(parent):
-                found = filter(
-                    None, (window.get_full_property(n, X.AnyPropertyType) for n in names)
-                )
-                yield from (bytes(title.value).decode(errors="replace") for title in found)
-                yield from self._titles(window)
-
-    def _visible(self, parent: Any) -> list[Any]:
-        children = parent.query_tree().children
-        return [child for child in children if child.get_attributes().map_state == X.IsViewable]
+        if windows := self.windows.on_top():
+            (left, top, width, height), (right, bottom) = windows[0].box, self.screen.size
+            x = (max(left, 0) + min(left + width, right)) // 2
+            y = (max(top, 0) + min(top + height, bottom)) // 2
+            self.send(Input((Move(x, y),)))
 
     def _leave_as_found(self) -> None:
         with contextlib.suppress(error.ConnectionClosedError):
             self._x.recover()
             self._devices.release_all()
-            self.screen.stays_unchanged(self._options.quiet_ms / 1000)
+            self._x.sync()
+            time.sleep(self._options.quiet_ms / 1000)  # For programs to read the last keys.
             self._keymap.give_back()
             self._x.sync()

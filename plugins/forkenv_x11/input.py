@@ -10,7 +10,10 @@ from forkenv_x11.keymap import Keymap, keysym_of
 
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
 _WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 4, 5, 6, 7
-_SHIFT, _CAPS_LOCK = keysym_of("shift"), keysym_of("capslock")
+_CAPS_LOCK = keysym_of("capslock")
+_SHORTCUT_KEYS = {"ctrl", "alt", "meta"}
+# The bits of the keyboard's state in which XKB gives the number of the current layout.
+_LAYOUT_MASK = 0x6000
 # python-xlib joins its queue in quadratic time, so a long text is passed on in pieces.
 _FLUSH_EVERY = 512
 
@@ -20,8 +23,8 @@ class Devices:
         self._connection, self._keymap = connection, keymap
         self._keycodes: set[int] = set()
         self._buttons: set[int] = set()
-        self._shifted_for: set[int] = set()
-        """The held keys for which we pressed Shift ourselves."""
+        self._held_keys: dict[str, list[int]] = {}
+        """For each key that is down, its keycode, after that of Shift if it needed that."""
         self._sent = 0
 
     def send(self, action: Input) -> None:
@@ -34,8 +37,11 @@ class Devices:
                 case Scroll(dx, dy):
                     self._wheel(_WHEEL_DOWN if dy > 0 else _WHEEL_UP, abs(dy))
                     self._wheel(_WHEEL_RIGHT if dx > 0 else _WHEEL_LEFT, abs(dx))
-                case Key(key, down):
-                    self._named_key(keysym_of(key), down)
+                case Key(key, down=True):
+                    self._press(key)
+                case Key(key, down=False):
+                    for keycode in reversed(self._held_keys.pop(key, [])):
+                        self._key(keycode, False)
                 case Text(text):
                     self._type(text)
         self._connection.sync()
@@ -45,47 +51,57 @@ class Devices:
             self._key(keycode, False)
         for button in list(self._buttons):
             self._button(button, False)
-        self._shifted_for.clear()
+        self._held_keys.clear()
 
-    def _named_key(self, keysym: int, down: bool) -> None:
-        list(self._keymap.in_batches([keysym], self._keycodes if down else ()))
-        (keycode, shifted), (shift, _) = self._keymap.slot(keysym), self._keymap.slot(_SHIFT)
-        if down and shifted and shift not in self._keycodes:
-            self._shifted_for.add(keycode)
-            self._key(shift, True)
-        self._key(keycode, down)
-        if not down and keycode in self._shifted_for:
-            self._shifted_for.remove(keycode)
-            self._key(shift, False)
+    def _press(self, key: str) -> None:
+        if key in self._held_keys:
+            return
+        # Programs find a shortcut by its key's place in the first layout, whichever is current.
+        by_place = len(key) > 1 or not _SHORTCUT_KEYS.isdisjoint(self._held_keys)
+        on_first_layout = by_place or not self._connection.keyboard_state() & _LAYOUT_MASK
+        (slot,) = self._keymap.slots([keysym_of(key)], self._keycodes, on_first_layout)
+        keycodes, shift = [slot.keycode], self._keymap.shift_keycode()
+        if slot.shifted and shift not in self._keycodes:
+            keycodes.insert(0, shift)
+        self._held_keys[key] = keycodes
+        for keycode in keycodes:
+            self._key(keycode, True)
 
     def _type(self, text: str) -> None:
-        locked = self._connection.modifiers() & X.LockMask
-        keysyms = [_CAPS_LOCK] * bool(locked)
-        keysyms = keysyms + [keysym_of(character) for character in text] + keysyms
-        for batch in self._keymap.in_batches(keysyms, self._keycodes):
-            shift, _ = self._keymap.slot(_SHIFT)
-            was_shifted = shift in self._keycodes
-            for keycode, shifted in map(self._keymap.slot, batch):
-                self._hold(shift, shifted)
-                self._key(keycode, True)
-                self._key(keycode, False)
-            self._hold(shift, was_shifted)
+        state = self._connection.keyboard_state()
+        keysyms = [keysym_of(character) for character in text]
+        if state & X.LockMask:
+            keysyms = [_CAPS_LOCK, *keysyms, _CAPS_LOCK]
+        held = set(self._keycodes)
+        for slot in self._keymap.slots(keysyms, held, not state & _LAYOUT_MASK):
+            self._set_shift(slot.shifted)
+            self._key(slot.keycode, True)
+            self._key(slot.keycode, False)
+        self._set_shift(self._keymap.shift_keycode() in held)
 
-    def _hold(self, keycode: int, down: bool) -> None:
-        if down != (keycode in self._keycodes):
-            self._key(keycode, down)
+    def _set_shift(self, down: bool) -> None:
+        shift = self._keymap.shift_keycode()
+        if down != (shift in self._keycodes):
+            self._key(shift, down)
 
     def _key(self, keycode: int, down: bool) -> None:
-        (self._keycodes.add if down else self._keycodes.discard)(keycode)
+        if down:
+            self._keycodes.add(keycode)
+        else:
+            self._keycodes.discard(keycode)
         self._fake(X.KeyPress if down else X.KeyRelease, keycode)
 
     def _button(self, button: int, down: bool) -> None:
-        (self._buttons.add if down else self._buttons.discard)(button)
+        if down:
+            self._buttons.add(button)
+        else:
+            self._buttons.discard(button)
         self._fake(X.ButtonPress if down else X.ButtonRelease, button)
 
     def _wheel(self, button: int, notches: int) -> None:
-        for down in (True, False) * notches:
-            self._button(button, down)
+        for _ in range(notches):
+            self._button(button, True)
+            self._button(button, False)
 
     def _fake(self, kind: int, detail: int, **position: int) -> None:
         self._connection.display.xtest_fake_input(kind, detail, **position)

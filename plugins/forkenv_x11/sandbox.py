@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -27,6 +28,7 @@ _SYSTEM = (
     "/sys",
     "/var/cache/fontconfig",
     "/var/lib/dpkg",
+    "/var/lib/libreoffice",
 )
 _ACCOUNTS = {"passwd": f"user:x:1000:1000::{HOME}:/bin/bash\n", "group": "user:x:1000:\n"}
 
@@ -54,6 +56,29 @@ def sandbox_command(folder: Path, home: Path, network: bool, mounts: Sequence[Mo
     for mount in mounts:
         command += ["--ro-bind", str(mount.source), os.path.join(HOME, mount.target)]
     return [*command, "--chdir", HOME, "--"]
+
+
+def is_in_a_machine() -> bool:
+    """Whether we are in a sandbox already, such as gVisor, which then stands in for ours."""
+    return os.environ.get("FORKENV_MACHINE", "local") != "local"
+
+
+@contextlib.contextmanager
+def home_in_a_machine(mounts: Sequence[Mount]) -> Iterator[Path]:
+    """The usual home, with the mounts linked in. One that started empty is left empty."""
+    home = Path(HOME)
+    home.mkdir(parents=True, exist_ok=True)
+    was_empty = not any(home.iterdir())
+    with contextlib.ExitStack() as afterwards:
+        if was_empty:
+            afterwards.callback(shutil.rmtree, home, ignore_errors=True)
+        for mount in mounts:  # The machine shows their sources read-only.
+            link = home / mount.target
+            if link != mount.source:
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(mount.source)
+                afterwards.callback(link.unlink, missing_ok=True)
+        yield home
 
 
 @functools.cache

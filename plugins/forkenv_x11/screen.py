@@ -5,19 +5,20 @@ from __future__ import annotations
 import itertools
 import mmap
 import os
-import time
 from typing import Any
 
 from Xlib import X
 from Xlib.ext import damage
 
 from forkenv import Frame
-from forkenv.kit import FrameBuffer, Region
+from forkenv.kit import FrameBuffer, Painted, Region
 from forkenv_x11.connection import Connection
 
 BYTES_A_PIXEL = 4
 # Past this many rectangles, one copy of the box around them is cheaper than a request for each.
 _MOST_RECTANGLES = 32
+# A patch is copied three times on its way into a frame, and a whole screen only once.
+_LARGEST_PATCHED_SHARE = 0.4
 
 
 class Screen:
@@ -33,8 +34,8 @@ class Screen:
         self._buffer: FrameBuffer | None = None
         connection.root.change_attributes(event_mask=X.StructureNotifyMask)
         self._announced = True
-        connection.on_event[connection.damage_event] = self._on_damage
-        connection.on_event[X.ConfigureNotify] = self._resize
+        connection.listen(connection.damage_event, self._on_damage)
+        connection.listen(X.ConfigureNotify, self._resize)
         self._resize(connection.root.get_geometry())
 
     def frame(self) -> Frame:
@@ -56,39 +57,35 @@ class Screen:
         views = (self._memory[start:end] for start, end in itertools.pairwise(offsets))
         return list(zip(regions, views, strict=True))
 
-    def stays_unchanged(self, seconds: float) -> bool:
-        """Wait that long, but return False as soon as anything is drawn."""
-        deadline = time.monotonic() + seconds
-        while not self._collect():
-            if not self._connection.wait(deadline - time.monotonic()):
-                return True
-        return False
+    def painted(self) -> Painted:
+        parts = self.changes()
+        return Painted(self.size, parts, BYTES_A_PIXEL)
 
     def close(self) -> None:
         del self._memory  # Now, and not when the garbage collector finds the cycle that holds us.
 
     def _on_damage(self, event: Any) -> None:
-        self._announced = True
+        if event.damage == self._damage:
+            self._announced = True
 
-    def _collect(self) -> bool:
+    def _collect(self) -> None:
         # Damage is announced only when it stops being empty, so the events must go first: drained
         # after the subtraction, they could swallow the next announcement.
         self._connection.drain()
         if not self._announced:
-            return False
+            return
         self._announced = False
         self._connection.display.damage_subtract(self._damage, parts=self._region)
         fresh = self._connection.rectangles(self._region)
         width, height = self.size
         if any(x + w > width or y + h > height for x, y, w, h in fresh):
             self._resize(self._connection.root.get_geometry())
-            return True
+            return
         stale = self._stale = list(dict.fromkeys(self._stale + fresh))
-        if len(stale) > _MOST_RECTANGLES or sum(w * h for _, _, w, h in stale) > width * height:
-            left, top = min(r[0] for r in stale), min(r[1] for r in stale)
-            right, bottom = max(r[0] + r[2] for r in stale), max(r[1] + r[3] for r in stale)
-            self._stale = [(left, top, right - left, bottom - top)]
-        return bool(fresh)
+        if len(stale) > _MOST_RECTANGLES:
+            self._stale = [_box_around(stale)]
+        if sum(w * h for _, _, w, h in self._stale) > width * height * _LARGEST_PATCHED_SHARE:
+            self._stale = [(0, 0, width, height)]
 
     def _resize(self, geometry: Any) -> None:
         if self._segment is not None:
@@ -102,3 +99,9 @@ class Screen:
             self._segment = self._connection.share(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _box_around(regions: list[Region]) -> Region:
+    left, top = min(x for x, _, _, _ in regions), min(y for _, y, _, _ in regions)
+    right, bottom = max(x + w for x, _, w, _ in regions), max(y + h for _, y, _, h in regions)
+    return left, top, right - left, bottom - top

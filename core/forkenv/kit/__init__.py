@@ -55,7 +55,8 @@ if TYPE_CHECKING:
         result_of,
         unpack,
     )
-    from forkenv.plumbing.shell_jobs import ShellJob
+    from forkenv.plumbing.settling import Painted, ProcessWatch, Settled, Settler, Work
+    from forkenv.plumbing.shell_jobs import ShellJob, read_file, write_file
     from forkenv.plumbing.structuring import Invalid, Regex, structure, unstructure
     from forkenv.plumbing.text import jsonable, table
     from forkenv.plumbing.time_limit import time_limit
@@ -112,7 +113,8 @@ _HOMES = {
         "result_of",
         "unpack",
     ),
-    "plumbing.shell_jobs": ("ShellJob",),
+    "plumbing.settling": ("Painted", "ProcessWatch", "Settled", "Settler", "Work"),
+    "plumbing.shell_jobs": ("ShellJob", "read_file", "write_file"),
     "plumbing.structuring": ("Invalid", "Regex", "structure", "unstructure"),
     "plumbing.text": ("jsonable", "table"),
     "plumbing.time_limit": ("time_limit",),
@@ -131,16 +133,21 @@ __all__ = [
     "LocalShell",
     "LoopThread",
     "NoReply",
+    "Painted",
     "Peer",
+    "ProcessWatch",
     "Reference",
     "Regex",
     "Region",
     "RemoteError",
     "RpcError",
     "Scratch",
+    "Settled",
+    "Settler",
     "ShellJob",
     "Size",
     "TaskFormat",
+    "Work",
     "action_text",
     "add_agent_arguments",
     "add_episode_arguments",
@@ -170,6 +177,7 @@ __all__ = [
     "positive",
     "python_environment",
     "random_action",
+    "read_file",
     "request",
     "result_of",
     "result_text",
@@ -181,6 +189,7 @@ __all__ = [
     "tree_digests",
     "unpack",
     "unstructure",
+    "write_file",
     "write_whole",
 ]
 

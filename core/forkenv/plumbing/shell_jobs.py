@@ -12,27 +12,31 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from typing import IO
+from collections.abc import Callable, Mapping
+from typing import IO, Any
 
 # Not /tmp where there is a choice, since set-up commands like to empty it.
 _SPOOL = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 class ShellJob:
-    """Bash text that is running. It leads a session of its own."""
+    """Bash text that is running. It leads a session of its own.
+
+    `start` takes the arguments of `subprocess.Popen`. It is for a caller that reaps its children.
+    """
 
     def __init__(
         self,
         command: str,
         cwd: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
+        start: Callable[..., subprocess.Popen[Any]] = subprocess.Popen,
     ) -> None:
         # Files and not pipes: a program left running in the background would keep a pipe open.
         self._stdout = tempfile.TemporaryFile(dir=_SPOOL)  # noqa: SIM115
         self._stderr = tempfile.TemporaryFile(dir=_SPOOL)  # noqa: SIM115
         try:
-            self.process = subprocess.Popen(
+            self.process = start(
                 ["bash", "-c", command],
                 cwd=cwd,
                 env=env,

@@ -1,35 +1,39 @@
-"""Waiting for a quiet desktop, inside the guest: each `/screenshot` would leak a connection."""
+"""Waiting for a quiet desktop, inside the guest: each `/screenshot` would leak a connection.
 
-import contextlib
-import glob
+The source of the kit's settler is sent along with this program.
+"""
+
 import os
 import time
 
 from PIL import ImageGrab
 
+from forkenv.kit import Painted, ProcessWatch, Settled, Settler
 
-def main(quiet_s: float, timeout: float) -> bool:
-    """Whether the screen stood still, with no program at work, before `timeout`."""
-    picture = ImageGrab.grab().tobytes()
-    last_drawn = time.monotonic()
-    deadline, was_idle = last_drawn + timeout, False
-    while time.monotonic() < deadline:
-        time.sleep(quiet_s / 2)
-        is_idle = not _is_busy()
-        before, picture = picture, ImageGrab.grab().tobytes()
-        if picture != before:
-            last_drawn, is_idle = time.monotonic(), False
-        if is_idle and was_idle:
-            return True
-        was_idle = is_idle
-    # Something computes without end; the picture counts if it has long stood still.
-    return time.monotonic() - last_drawn > timeout / 2
+_GRAB_EVERY_S = 0.1
+_RGB_BYTES = 3
 
 
-def _is_busy() -> bool:
-    for path in glob.glob("/proc/[0-9]*/stat"):
-        with contextlib.suppress(OSError), open(path, "rb") as file:  # It may have just ended.
-            before_name, _, after_name = file.read().rpartition(b") ")
-            if after_name[:1] in (b"R", b"D") and int(before_name.split()[0]) != os.getpid():
-                return True
-    return False
+class _Screen:
+    """There is no XDamage here, so the whole screen is compared, and less often."""
+
+    def __init__(self, work: ProcessWatch) -> None:
+        self._work = work
+        self._size, self._grabbed_at = (0, 0), 0.0
+
+    def painted(self) -> Painted:
+        if time.monotonic() - self._grabbed_at < _GRAB_EVERY_S:
+            return Painted(self._size, [], _RGB_BYTES)
+        picture = ImageGrab.grab().convert("RGB")
+        self._size, self._grabbed_at = picture.size, time.monotonic()
+        self._work()  # What the X server has just done for us is not the desktop's work.
+        return Painted(self._size, [((0, 0, *self._size), picture.tobytes())], _RGB_BYTES)
+
+
+def main(quiet_s: float, timeout: float, patient: bool) -> Settled:
+    work = ProcessWatch(_other_processes)
+    return Settler(_Screen(work).painted, work, quiet_s).settle(timeout, patient)
+
+
+def _other_processes() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} - {os.getpid()}

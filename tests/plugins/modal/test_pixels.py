@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forkenv_modal import wire
-from forkenv_modal.pixels import Receiver, Sender
+from forkenv.kit import pack, unpack
+from forkenv_modal.pixels import Receiver, Sender, Update
 
 WIDTH, HEIGHT = 200, 150
 patches = st.tuples(*(st.integers(0, n - 1) for n in (WIDTH, HEIGHT, WIDTH, HEIGHT, 1 << 24)))
@@ -12,8 +12,8 @@ patches = st.tuples(*(st.integers(0, n - 1) for n in (WIDTH, HEIGHT, WIDTH, HEIG
 def carry(sender, receiver, screen):
     """As if a program had repainted the whole screen."""
     size = screen.shape[::-1]
-    reply = sender.reply(None, size, [((0, 0, *size), memoryview(screen.tobytes()))])
-    receiver.apply(wire.Reply(*wire.unpack(wire.pack(reply))))
+    reply = sender.update(size, [((0, 0, *size), memoryview(screen.tobytes()))])
+    receiver.apply(Update(*unpack(pack(reply))))
     as_rgb = screen.view(np.uint8).reshape(*screen.shape, 4)[..., 2::-1]
     assert np.array_equal(receiver.frame().image(), as_rgb)
     return reply.regions

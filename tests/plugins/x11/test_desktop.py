@@ -244,7 +244,11 @@ def test_fifty_cycles_leak_nothing():
     need("Xvfb", "bwrap")
     me, overrides = (
         psutil.Process(),
-        {"environment": {"options": {"launch": [], "size": [64, 64], "quiet_ms": 2}}},
+        {
+            "environment": {
+                "options": {"launch": [], "size": [64, 64], "quiet_ms": 2, "timer_ms": 0}
+            }
+        },
     )
 
     def footprint():

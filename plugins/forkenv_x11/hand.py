@@ -1,0 +1,173 @@
+"""Giving input the motion and the pauses of a hand, which applications depend on.
+
+This module needs no X library. The `qemu` driver uses it too.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from forkenv import Button, Input, Key, Move, Scroll, Text
+from forkenv.kit import Settler, glide
+
+Event = Move | Button | Scroll | Key | Text
+
+_FRAME_S = 1 / 60
+# Long enough for a program that reads the keyboard's state 20 times a second.
+_HOLD_S = 0.06
+# The most generous toolkits count two presses this close as a double click.
+_DOUBLE_CLICK_S, _DOUBLE_CLICK_PIXELS = 0.55, 10
+# A short text, such as a code whose boxes pass the focus on, is typed a character at a time.
+_SHORT_TEXT, _TYPING_S, _KEYSTROKE_S = 12, 0.125, 0.025
+# A long path is followed exactly, but with no more pauses than this.
+_MOST_DRAG_PAUSES = 30
+
+
+@attrs.frozen
+class _Pause:
+    """Wait for `seconds`, and then for up to `catch_up_s` while programs are still at work."""
+
+    seconds: float
+    catch_up_s: float = 0.1
+
+
+@attrs.frozen
+class Press:
+    button: str
+    place: Move | None
+
+
+@attrs.frozen
+class Grip:
+    """What a hand knows of the pointer. A VM's checkpoint keeps it."""
+
+    place: Move | None = None
+    held: tuple[str, ...] = ()
+    has_dragged: bool = False
+    last_press: Press | None = None
+
+
+class Hand:
+    """Passes an action to `send` in parts, with pauses between them."""
+
+    def __init__(
+        self, send: Callable[[Input], None], settler: Settler, grip: Grip | None = None
+    ) -> None:
+        self._send, self._settler = send, settler
+        grip = grip or Grip()
+        self._place, self._held, self._has_dragged = grip.place, set(grip.held), grip.has_dragged
+        self._last_press, self._pressed_at = grip.last_press, time.monotonic()
+        self._has_pressed_in_this_step = False
+
+    def grip(self) -> Grip:
+        return Grip(self._place, tuple(sorted(self._held)), self._has_dragged, self._last_press)
+
+    def perform(self, action: Input, hurried: bool) -> None:
+        """With `hurried`, only a drag takes time: without it, a drag would drop nothing."""
+        self._settler.note_input()
+        batch: list[Event] = []
+        for part in self._paced(action, hurried):
+            if isinstance(part, _Pause):
+                self._deliver(batch)
+                batch = []
+                time.sleep(part.seconds)
+                self._settler.await_idle(part.catch_up_s)
+            else:
+                batch.append(part)
+        self._deliver(batch)
+
+    def end_step(self) -> None:
+        """Clicks within a step may make a double click. One after this call starts afresh."""
+        self._has_pressed_in_this_step = False
+
+    def _deliver(self, batch: list[Event]) -> None:
+        if batch:
+            self._send(Input(tuple(batch)))
+        # Timed once it has arrived, which on a busy machine can be much later than we asked.
+        for event in batch:
+            if isinstance(event, Button) and event.down:
+                self._last_press = Press(event.button, self._place)
+                self._pressed_at, self._has_pressed_in_this_step = time.monotonic(), True
+
+    def _paced(self, action: Input, hurried: bool) -> Iterator[Event | _Pause]:
+        # The clicks of a double click must stay close together, however busy the machine is.
+        is_multiple = any(isinstance(event, Button) and event.count > 1 for event in action.events)
+        holds = not (hurried or is_multiple)
+        path: list[Move] = []
+        follows_a_press = False
+        for event in action.events:
+            if isinstance(event, Move):
+                path.append(event)
+                continue
+            yield from self._moves(path)
+            path = []
+            match event:
+                case Button(down=True) if not hurried and event.count == 1:
+                    yield from self._apart_from_earlier_press(event)
+                case Button(down=False) if self._has_dragged:
+                    yield _Pause(_HOLD_S, catch_up_s=1.0)  # For the target to accept the drop.
+                case Button(down=False) | Key(down=False) if holds and follows_a_press:
+                    yield _Pause(_HOLD_S)
+            if isinstance(event, Button):
+                self._note_button(event)
+            if isinstance(event, Text) and not hurried:
+                yield from _typed(event.text)
+            else:
+                yield event
+            follows_a_press = isinstance(event, Button | Key) and event.down
+        yield from self._moves(path)
+
+    def _note_button(self, event: Button) -> None:
+        if event.down:
+            self._held.add(event.button)
+        else:
+            self._held.discard(event.button)
+            self._has_dragged = False
+
+    def _moves(self, path: list[Move]) -> Iterator[Event | _Pause]:
+        if not path:
+            return
+        if not self._held or self._place is None:
+            self._place = path[-1]
+            yield from path
+            return
+        # Toolkits start a drag after some motion, and find its target in the motion after that.
+        self._has_dragged = True
+        moves = path
+        if len(path) <= _MOST_DRAG_PAUSES:
+            legs = itertools.pairwise([self._place, *path])
+            moves = [Move(*point) for a, b in legs for point in glide((a.x, a.y), (b.x, b.y))]
+        moves_a_pause = math.ceil(len(moves) / _MOST_DRAG_PAUSES)
+        for index, move in enumerate(moves):
+            if index % moves_a_pause == 0:
+                yield _Pause(_FRAME_S, catch_up_s=0.25)
+            self._place = move
+            yield move
+
+    def _apart_from_earlier_press(self, event: Button) -> Iterator[_Pause]:
+        last = None if self._has_pressed_in_this_step else self._last_press
+        if last and last.button == event.button and _are_close(last.place, self._place):
+            left_s = self._pressed_at + _DOUBLE_CLICK_S - time.monotonic()
+            if left_s > 0:
+                yield _Pause(left_s, catch_up_s=0)
+
+
+def _typed(text: str) -> Iterator[Event | _Pause]:
+    if not 1 < len(text) <= _SHORT_TEXT:
+        yield Text(text)
+        return
+    yield Text(text[0])
+    for character in text[1:]:
+        yield _Pause(min(_KEYSTROKE_S, _TYPING_S / (len(text) - 1)))
+        yield Text(character)
+
+
+def _are_close(one: Move | None, other: Move | None) -> bool:
+    if one is None or other is None:
+        return True
+    return max(abs(one.x - other.x), abs(one.y - other.y)) <= _DOUBLE_CLICK_PIXELS

@@ -1,0 +1,84 @@
+"""Settling and gestures, on programs that use GTK, Qt and LibreOffice's own toolkit."""
+
+import pytest
+
+from forkenv import load_run
+from support import need
+from support.desktops import APPLICATIONS, LOADS, ROUNDS, application, machine_that_is, solve
+
+pytestmark = pytest.mark.slow
+CLICK_THE_PAD = {"type": "click", "x": 500, "y": 50}
+
+
+@pytest.mark.timeout(120 * (ROUNDS + 5))
+@pytest.mark.parametrize("load", LOADS)
+@pytest.mark.parametrize("name", ["editor", "calc", "qt"])
+def test_a_correct_solution_passes_every_time(name, load):
+    with machine_that_is(load), application(name) as env:
+        outcomes = [solve(env) for _ in range(ROUNDS)]
+    assert outcomes == [(True, {"quiet"})] * ROUNDS
+
+
+@pytest.fixture
+def board(desktop):
+    environment = {"restore": "replay", "state_commands": {"seen": "cat seen"}}
+    task = {"setup": [{"copy": str(APPLICATIONS / "gtk_board.py"), "to": "board.py"}]}
+    return desktop(task, environment, launch=["/usr/bin/python3 board.py"], wait_for=["Board"])
+
+
+def seen(env):
+    return env.world.read_file("seen").decode().splitlines()
+
+
+def test_gtk_takes_a_drag_a_polled_key_and_a_code(board):
+    board.step({"type": "drag", "path": [[100, 50], [300, 50]]})  # Even on the fast path.
+    board.step([], settle=True)
+    board.step({"type": "key", "keys": "f5"}, settle=True)
+    board.step({"type": "click", "x": 100, "y": 150}, settle=True)
+    board.step({"type": "type", "text": "472"}, settle=True)
+    assert seen(board) == ["dropped card", "polled F5", "digit 4", "digit 7", "digit 2"]
+
+
+def test_clicks_in_two_steps_are_no_double_click_nor_is_their_replay(board):
+    for action in (CLICK_THE_PAD, CLICK_THE_PAD, CLICK_THE_PAD | {"count": 2}):
+        board.step(action, settle=True)
+    assert seen(board) == [*["button-press"] * 4, "2button-press"]
+    with load_run(board.run_dir).resume(3)[0] as resumed:
+        assert (resumed.proof.level, seen(resumed)) == ("verified", seen(board))
+
+
+@pytest.mark.parametrize("layouts", ["us,ru", "de,gr"])
+def test_text_and_shortcuts_arrive_on_a_second_layout(desktop, layouts):
+    need("setxkbmap")
+    task = {"setup": [{"run": f"setxkbmap {layouts} -option grp:alt_shift_toggle"}]}
+    env = desktop(task, launch=["xterm -u8 -e 'cat > typed; touch ended'"])
+    line = "Zebra /q? <щука> λ^"
+    actions = [{"type": "type", "text": line}, {"type": "key", "keys": "y"}]
+    switch = {"type": "key", "keys": "alt+shift"}
+    env.step([*actions, switch, *actions, switch, *actions, switch], settle=True)
+    env.step([{"type": "key", "keys": "enter"}, {"type": "key", "keys": "ctrl+d"}], settle=True)
+    assert env.world.execute("cat typed ended").stdout == f"{line}y" * 3 + "\n"
+    assert env.world.execute("ls ended").returncode == 0
+
+
+def test_a_caret_that_blinks_fast_holds_nothing_up(desktop):
+    env = desktop(launch=["xterm -bc -bcn 100 -bcf 100"])
+    assert env.step({"type": "type", "text": "a"}, settle=True)[3]["settling"] == "quiet"
+
+
+def test_giving_up_is_not_called_settled(desktop):
+    env = desktop(environment={"settle_timeout_s": 2}, launch=["xterm"])
+    endless = {"type": "type", "text": "while :; do echo $RANDOM; sleep 0.05; done\n"}
+    actions = [endless, {"type": "key", "keys": "shift"}, {"type": "key", "keys": "ctrl+c"}]
+    words = [env.step(action, settle=True)[3]["settling"] for action in actions]
+    assert words[0] == "timed out"
+    assert words[1] in ("assumed", "timed out")
+    env.step([], settle=True)
+    settled = [step.settled for step in load_run(env.run_dir).steps]
+    assert (settled[1:3], settled[-1]) == ([False, False], True)
+
+
+def test_a_verifier_waits_for_longer_than_a_step_does(desktop):
+    env = desktop({"verify": [{"type": "file", "path": "late"}]}, launch=["xterm"])
+    env.step({"type": "type", "text": "sleep 0.8; touch late\n"}, settle=True)
+    assert env.finish().passed
