@@ -9,7 +9,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from forkenv import RequirementError
-from forkenv.kit import add_episode_arguments, open_episode, result_text
+from forkenv.kit import add_episode_arguments, open_episode, positive, result_text
 from forkenv_mcp.server import build_server
 from forkenv_mcp.session import Session
 
@@ -18,6 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_episode_arguments(parser)
     parser.add_argument(
         "--allow-restore", action="store_true", help="offer checkpoint and restore as tools"
+    )
+    parser.add_argument(
+        "--most-characters",
+        type=positive(int),
+        default=20_000,
+        metavar="N",
+        help="of an observation's text in one reply; the client can ask for the rest",
     )
 
 
@@ -30,11 +37,15 @@ async def _serve(arguments: argparse.Namespace) -> int:
     with env:
         if arguments.allow_restore and env.inspect_only:
             raise RequirementError(f"--allow-restore cannot work: {env.inspect_only}")
-        server = build_server(Session(env, seed), arguments.allow_restore)
+        server = build_server(
+            Session(env, seed, arguments.most_characters), arguments.allow_restore
+        )
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
         if env.seed is None:
             return 0
         result = env.result or env.finish()
     print(f"{result_text(result)}\nrun: {env.run_dir}", file=sys.stderr)
-    return 3 if result.error else 1 if result.passed is False else 0
+    if result.error:
+        return 3
+    return 1 if result.passed is False else 0

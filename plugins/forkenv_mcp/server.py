@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import base64
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import anyio
 import attrs
 from mcp import types
 from mcp.server.lowlevel import Server
 
-from forkenv import ForkenvError, Frame, InputError
+from forkenv import Between, ForkenvError, Frame, InputError
 from forkenv.actions import Done
-from forkenv.kit import Invalid, json_schema, structure, suggest
+from forkenv.kit import Invalid, structure, suggest, tool_schema
 from forkenv_mcp.session import Session
 
 
 @attrs.frozen
 class Observe:
-    """Read the task's instruction and look at the environment. This costs no step."""
+    """Read the task's instruction and look at the environment. This costs no step.
+
+    With `part`, it reads instead the text of that name which the last reply left out.
+    """
+
+    part: str | None = None
+    start: Annotated[int, Between(0)] = 0
+    find: str | None = None
 
 
 @attrs.frozen
@@ -43,8 +50,9 @@ class Restore:
 
 def build_server(session: Session, allow_restore: bool) -> Server[Any]:
     arguments: dict[str, type] = {"observe": Observe, "act": Act, "finish": Done}
-    arguments |= {"checkpoint": Save, "restore": Restore} if allow_restore else {}
-    schemas = {name: json_schema(cls) for name, cls in arguments.items()}
+    if allow_restore:
+        arguments |= {"checkpoint": Save, "restore": Restore}
+    schemas = {name: tool_schema(cls) for name, cls in arguments.items()}
     actions = [_tagged(name, cls) for name, cls in session.env.action_types.items()]
     schemas["act"]["properties"]["actions"]["items"] = {"anyOf": actions}
     tools = [
@@ -79,7 +87,7 @@ def build_server(session: Session, allow_restore: bool) -> Server[Any]:
 
 
 def _tagged(name: str, cls: type) -> dict[str, Any]:
-    schema = json_schema(cls)
+    schema = tool_schema(cls)
     properties = {"type": {"type": "string", "enum": [name]}, **schema["properties"]}
     return schema | {"properties": properties, "required": ["type", *schema["required"]]}
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 from PIL.Image import Image
 
 from forkenv import Checkpoint, Env, InputError, Observation
-from forkenv.kit import jsonable, observation_image, observation_text, suggest
+from forkenv.kit import Pages, ReadMore, jsonable, observation_pictures, suggest
 
 Reply = list[str | Image]
 
@@ -20,13 +21,23 @@ class Session:
 
     env: Env
     seed: int
+    most_characters: int
     _steps: int = 0
     """All that were taken, on every branch: a restore refunds none."""
     _checkpoints: dict[str, Checkpoint] = attrs.field(factory=dict)
+    _pages: Pages | None = None
+    """The latest reply's text in full, to which a position given to the client refers."""
 
-    def observe(self) -> Reply:
+    def observe(self, part: str | None, start: int, find: str | None) -> Reply:
         self._require_running()
-        return self._reply(self.env.capture_observation(), instruction=self.env.instruction)
+        if part is None:
+            if start or find:
+                raise InputError("start and find need a part, such as the name above a text")
+            return self._reply(self.env.capture_observation(), instruction=self.env.instruction)
+        if self._pages is None:
+            self._reply(self.env.capture_observation())
+        assert self._pages
+        return [self._pages.read(ReadMore(part, start, find))]
 
     def act(self, actions: list[dict[str, Any]]) -> Reply:
         self._require_running()
@@ -34,7 +45,7 @@ class Session:
         self._steps += 1
         if self._steps == self.env.task.max_steps:
             self.env.finish()
-        return self._reply(observation, results=info["action_results"])
+        return self._reply(observation, info["action_results"])
 
     def finish(self, success: bool, answer: str | None) -> Reply:
         self.act([{"type": "done", "success": success, "answer": answer}])
@@ -61,12 +72,24 @@ class Session:
         if self.env.done:
             raise InputError("the episode is over, and that is final")
 
-    def _reply(self, observation: Observation, **facts: Any) -> Reply:
+    def _reply(
+        self,
+        observation: Observation,
+        results: Sequence[Mapping[str, Any]] | None = None,
+        **facts: Any,
+    ) -> Reply:
+        pages = self._pages = Pages.of(observation, results or (), self.most_characters, "observe")
+        if results is not None:
+            facts["results"] = pages.results_text() if "results" in pages.cut_parts() else results
         limit = self.env.task.max_steps
-        facts |= {"done": self.env.done, "steps_left": limit and limit - self._steps}
-        parts = (
-            json.dumps(jsonable(facts)),
-            observation_text(observation),
-            observation_image(observation),
-        )
-        return [part for part in parts if part]
+        facts["done"] = self.env.done
+        facts["steps_left"] = None if limit is None else limit - self._steps
+        reply: Reply = [json.dumps(jsonable(facts))]
+        if text := pages.observation_text():
+            reply.append(text)
+        pictures = observation_pictures(observation)
+        for name, picture in pictures.items():
+            if len(pictures) > 1:
+                reply.append(f"{name}:")
+            reply.append(picture)
+        return reply

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
         overrides_from,
         positive,
     )
-    from forkenv.cli.output import action_text, result_text
+    from forkenv.cli.output import action_text, only_ours_on_stdout, result_text
     from forkenv.contract.frame import FrameBuffer
     from forkenv.contract.task_format import Layer, TaskFormat
     from forkenv.contract.values import Region, Size
     from forkenv.kit.debian import ImageBuild
     from forkenv.kit.local_shell import LocalShell
+    from forkenv.kit.paging import Pages, ReadMore, observation_pictures, tool_schema
     from forkenv.kit.presenting import observation_image, observation_text
     from forkenv.plumbing.cache import Cache
     from forkenv.plumbing.dotted_paths import get_path, set_path
@@ -74,12 +75,13 @@ _HOMES = {
         "overrides_from",
         "positive",
     ),
-    "cli.output": ("action_text", "result_text"),
+    "cli.output": ("action_text", "only_ours_on_stdout", "result_text"),
     "contract.frame": ("FrameBuffer",),
     "contract.task_format": ("Layer", "TaskFormat"),
     "contract.values": ("Region", "Size"),
     "kit.debian": ("ImageBuild",),
     "kit.local_shell": ("LocalShell",),
+    "kit.paging": ("Pages", "ReadMore", "observation_pictures", "tool_schema"),
     "kit.presenting": ("observation_image", "observation_text"),
     "plumbing.cache": ("Cache",),
     "plumbing.dotted_paths": ("get_path", "set_path"),
@@ -133,9 +135,11 @@ __all__ = [
     "LocalShell",
     "LoopThread",
     "NoReply",
+    "Pages",
     "Painted",
     "Peer",
     "ProcessWatch",
+    "ReadMore",
     "Reference",
     "Regex",
     "Region",
@@ -169,7 +173,9 @@ __all__ = [
     "load_plugin",
     "load_source",
     "observation_image",
+    "observation_pictures",
     "observation_text",
+    "only_ours_on_stdout",
     "open_episode",
     "overrides_from",
     "pack",
@@ -186,6 +192,7 @@ __all__ = [
     "suggest",
     "table",
     "time_limit",
+    "tool_schema",
     "tree_digests",
     "unpack",
     "unstructure",

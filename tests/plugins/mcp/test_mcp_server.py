@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from forkenv import load_run
-from support import EXAMPLES, command
+from support import EXAMPLES, command, write
 
 pytestmark = pytest.mark.slow
 MARKET = EXAMPLES / "memory/market.toml"
@@ -58,3 +58,20 @@ def test_a_screen_is_an_image_and_leaving_ends_the_episode():
 def test_restore_is_refused_where_it_cannot_work():
     ran = command("forkenv", "mcp", MARKET, "--allow-restore", "--set", 'environment.restore="off"')
     assert (ran.returncode, "--allow-restore cannot work" in ran.stderr) == (2, True)
+
+
+def test_a_huge_observation_is_bounded_and_the_rest_can_be_reached(tmp_path):
+    rows = "\n".join(f"row {n}" for n in range(40_000))
+    manifest = MARKET.read_text().replace('text = "Coins:', f'text = """{rows}"""\n# "')
+    calls = [
+        ("observe", {}),
+        ("observe", {"part": "text", "find": "row 39999"}),
+        ("observe", {"part": "text", "start": len(rows) - 9}),
+        ("observe", {"part": "html"}),
+    ]
+    tools, (first, found, end, wrong) = talk(write(tmp_path / "huge.toml", manifest), calls)
+    assert sum(len(part.text) for part in first.content) < 21_000
+    assert 'are left out. Call observe with part="text"' in first.content[1].text
+    assert "row 39998\nrow 39999" in found.content[0].text
+    assert (end.content[0].text, wrong.is_error) == ("row 39999", True)
+    assert "maxLength" not in json.dumps([tool.input_schema for tool in tools.values()])
