@@ -24,6 +24,7 @@ from forkenv.engine.evaluation import evaluate
 from forkenv.engine.rebuild import Demand
 from forkenv.engine.screens import Screens
 from forkenv.engine.world import LiveWorld
+from forkenv.manifest.conditions import conditions_of
 from forkenv.manifest.formats import read_document
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import preflight
@@ -193,7 +194,7 @@ class Env:
         if not isinstance(n, numbers.Integral) or n < 1:
             raise InputError(f"fork needs at least 1 copy, not {n!r}")
         with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
-            forks = [Env(self._plan, self.fast_io, self._recording, self._sinks) for _ in range(n)]
+            forks = [self._sibling() for _ in range(n)]
             for fork in forks:
                 on_failure.enter_context(fork)
 
@@ -231,6 +232,12 @@ class Env:
     def manifest(self) -> dict[str, Any]:
         """The merged manifest, with secrets as references."""
         return editable(self._plan.document.data)
+
+    @property
+    def conditions(self) -> dict[str, dict[str, str]]:
+        """Every condition of the manifest, each with its level of each factor, if it has any."""
+        found = conditions_of(self._plan.document, self._plan.manifest)
+        return {name: condition.levels for name, condition in found.items()}
 
     @property
     def files(self) -> dict[Path, str]:
@@ -298,6 +305,10 @@ class Env:
         if self._episode and self._episode.writer:
             return self._episode.writer.run_dir
         return self._recording.folders.out if self._recording else None
+
+    def _sibling(self) -> Env:
+        """An environment like this one, not yet started, whose runs go beside this one's."""
+        return Env(self._plan, self.fast_io, self._recording, self._sinks)
 
     @property
     def _is_inherited(self) -> bool:

@@ -51,5 +51,6 @@ class Manifest:
     task: Task = Task()
     interventions: tuple[Table, ...] = ()
     conditions: dict[str, tuple[Table, ...]] = attrs.field(factory=dict)
+    factors: dict[str, dict[str, tuple[Table, ...]]] = attrs.field(factory=dict)
     agent: Table = attrs.field(factory=dict)
     sinks: tuple[Table, ...] = ()

@@ -14,6 +14,7 @@ from forkenv.contract.intervention import Intervention, Schedule, Scheduled
 from forkenv.contract.sink import Sink
 from forkenv.contract.task import Table
 from forkenv.contract.verifier import Verifier
+from forkenv.manifest.conditions import CONTROL, conditions_of
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
@@ -26,7 +27,6 @@ from forkenv.plumbing.errors import BrokenPlugin, InputError, RequirementError, 
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Keys
 
-CONTROL = "control"
 _STAGES = ("observation", "view", "action", "response")
 
 
@@ -153,7 +153,10 @@ def _own_plugins(document: Document, manifest: Manifest) -> Iterator[Reference]:
 
 def _intervention_groups(manifest: Manifest) -> dict[Keys, tuple[Table, ...]]:
     groups: dict[Keys, tuple[Table, ...]] = {("interventions",): manifest.interventions}
-    return groups | {("conditions", name): tables for name, tables in manifest.conditions.items()}
+    groups |= {("conditions", name): tables for name, tables in manifest.conditions.items()}
+    for factor, levels in manifest.factors.items():
+        groups |= {("factors", factor, level): tables for level, tables in levels.items()}
+    return groups
 
 
 def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
@@ -201,8 +204,9 @@ def _interventions(
 ) -> tuple[tuple[Scheduled, ...], bool]:
     """Those of this condition, in order; and whether one of any condition edits responses."""
     document = offer.document
-    if condition not in (CONTROL, *manifest.conditions):
-        hint = suggest(condition, [CONTROL, *manifest.conditions])
+    conditions = conditions_of(document, manifest)
+    if condition not in conditions:
+        hint = suggest(condition, conditions)
         with document.blaming("conditions"):
             raise InputError(f'there is no condition "{condition}". {hint}')
     active: dict[str, Scheduled] = {}
@@ -221,9 +225,10 @@ def _interventions(
                         f" {', '.join(_STAGES)}"
                     )
             stages.add(intervention.on)
-            if group not in (("interventions",), ("conditions", condition)):
+            if group not in (("interventions",), *conditions[condition].groups):
                 continue
-            name = schedule.name or f"{kind} ({group[-1]} #{index + 1})"
+            place = "=".join(map(str, group[1:] or group))
+            name = schedule.name or f"{kind} ({place} #{index + 1})"
             from_response = ["navigation_response"] if intervention.on == "response" else []
             offer.require([*intervention.requires(), *from_response], *keys)
             with document.blaming(*keys):

@@ -48,6 +48,7 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
     intervention = {"$ref": "#/$defs/intervention"}
     top["interventions"]["items"] = intervention
     top["conditions"]["additionalProperties"]["items"] = intervention
+    top["factors"]["additionalProperties"]["additionalProperties"]["items"] = intervention
     top["sinks"]["items"] = _by_type(plugins("sinks"), _Nothing)
     top["agent"] = _by_type(plugins("agents"), _Nothing) | {"required": []}
     return {
