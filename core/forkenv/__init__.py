@@ -34,7 +34,9 @@ if TYPE_CHECKING:
     from forkenv.contract.verifier import Absent, Ending, Verifier
     from forkenv.contract.world import World
     from forkenv.engine.agents import load_agent, play
+    from forkenv.engine.async_env import AsyncEnv
     from forkenv.engine.checkpoint import Checkpoint
+    from forkenv.engine.continuations import Continuation, play_from
     from forkenv.engine.env import Env, GymAnythingEnv, from_config
     from forkenv.engine.run import Run, load_run
     from forkenv.manifest.formats import list_tasks
@@ -91,7 +93,9 @@ _HOMES = {
     "contract.verifier": ("Absent", "Ending", "Verifier"),
     "contract.world": ("World",),
     "engine.agents": ("load_agent", "play"),
+    "engine.async_env": ("AsyncEnv",),
     "engine.checkpoint": ("Checkpoint",),
+    "engine.continuations": ("Continuation", "play_from"),
     "engine.env": ("Env", "GymAnythingEnv", "from_config"),
     "engine.run": ("Run", "load_run"),
     "manifest.formats": ("list_tasks",),
@@ -127,6 +131,7 @@ __all__ = [
     "Agent",
     "AgentError",
     "AgentFlag",
+    "AsyncEnv",
     "Beginning",
     "Between",
     "Briefing",
@@ -135,6 +140,7 @@ __all__ = [
     "Checkpoint",
     "CommandResult",
     "Contents",
+    "Continuation",
     "Covered",
     "Decision",
     "DriverError",
@@ -194,6 +200,7 @@ __all__ = [
     "load_agent",
     "load_run",
     "play",
+    "play_from",
     "spawn",
 ]
 

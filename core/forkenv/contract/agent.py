@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import attrs
@@ -83,16 +83,19 @@ class Decision:
 
 
 class Agent(abc.ABC):
-    """An attrs class under `forkenv.agents`, whose init fields are the keys of `[agent]`."""
+    """An attrs class under `forkenv.agents`, whose init fields are the keys of `[agent]`.
 
-    def start(self, briefing: Briefing) -> None:  # noqa: B027
+    Any of its methods may be `async def`.
+    """
+
+    def start(self, briefing: Briefing) -> Awaitable[None] | None:  # noqa: B027
         """Called before the first turn of each episode."""
 
     @abc.abstractmethod
     def act(self, observation: Observation, info: Mapping[str, Any]) -> Any:
         """Return an action, a list of them or a `Decision`; or None to finish."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> Awaitable[None] | None:  # noqa: B027
         """Called when the episode ends, however it does."""
 
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
 from forkenv.contract.agent import Agent, Briefing, Decision, Turn
 from forkenv.contract.result import Result
 from forkenv.contract.values import Observation
+from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.env import Env
 from forkenv.manifest.tables import configure
 from forkenv.plumbing.errors import AgentError, ForkenvError, describe, expect_argument
 from forkenv.plumbing.plugins import load_plugin
 from forkenv.plumbing.reference import Reference, call_by_name
-
-T = TypeVar("T")
 
 
 @attrs.define
@@ -68,18 +68,31 @@ def play(
     """Let an agent play from the current step to the ending, settling after each step.
 
     An environment that has not started is reset with the task's seed. `seed` is for the agent's own
-    randomness, and is by default the episode's.
+    randomness, and is by default the episode's. The agent's methods may be `async def`.
     """
     expect_argument(env, Env, "play takes an environment")
+    take_turns(env, agent, history, seed, Awaiter())
+    return env.finish()
+
+
+def take_turns(
+    env: Env,
+    agent: Agent | Callable[..., Any] | str | None,
+    history: Sequence[Turn],
+    seed: int | None,
+    awaiter: Awaiter,
+    until_step: int | None = None,
+) -> bool:
+    """The loop of `play`. Returns whether it stopped at `until_step` with the agent not done."""
     if agent is None or isinstance(agent, str):
         agent = load_agent(env, agent)
     player = agent if isinstance(agent, Agent) else _Function(agent)
     name = getattr(getattr(player, "function", type(player)), "__name__", "agent")
     name = name.lower().removesuffix("agent") or name
 
-    def ask(method: Callable[..., T], *arguments: Any) -> T:
+    def ask(method: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return method(*arguments)
+            return awaiter.result(method(*arguments))
         except ForkenvError as error:
             env._note_failure(error)
             raise
@@ -93,19 +106,27 @@ def play(
     briefing = Briefing(
         instruction=env.instruction,
         action_types=env.action_types,
-        validate=env.validate,
+        validate=awaiter.on_this_thread(env.validate),
         seed=env.seed if seed is None else seed,
         step=env.step_count,
         max_steps=env.task.max_steps,
         history=history,
         solution=env.task.actions,
     )
-    try:
-        ask(player.start, briefing)
-        while not env.done and (choice := ask(player.act, observation, info)) is not None:
-            decision = choice if isinstance(choice, Decision) else Decision(choice)
-            notes = {"agent": name, **decision.notes}
-            observation, _, _, info = env.step(decision.actions, settle=True, notes=notes)
-    finally:
-        player.close()
-    return env.finish()
+    with contextlib.closing(awaiter):
+        try:
+            ask(player.start, briefing)
+            while not env.done:
+                if env.step_count == until_step:
+                    return True
+                awaiter.check()
+                choice = ask(player.act, observation, info)
+                awaiter.check()
+                if choice is None:
+                    break
+                decision = choice if isinstance(choice, Decision) else Decision(choice)
+                notes = {"agent": name, **decision.notes}
+                observation, _, _, info = env.step(decision.actions, settle=True, notes=notes)
+            return False
+        finally:
+            awaiter.result(player.close(), is_cleanup=True)
