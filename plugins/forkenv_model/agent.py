@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import attrs
-from pydantic_ai import (
-    ModelMessage,
-    ModelMessagesTypeAdapter,
-    ModelRequest,
-    ModelResponse,
-    ToolCallPart,
-    ToolDefinition,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from pydantic_ai import ModelMessage, ModelResponse, ToolDefinition
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import ComputerTool
 
 from forkenv import Agent, AgentError, Between, Briefing, Decision, Observation
-from forkenv.kit import json_schema
-from forkenv_model import computer
-from forkenv_model.computer import Computer
-from forkenv_model.conversation import Conversation, Exchange
-from forkenv_model.provider import Connection, find_model
+from forkenv.actions import Click
+from forkenv.kit import Pages, ReadMore, structure, tool_schema
+from forkenv_model import computer, replies, text_actions
+from forkenv_model.conversation import READ_MORE, Conversation, Exchange, without_thinking
+from forkenv_model.display import Display, Limits
+from forkenv_model.provider import Connection, ContextFull, ToolsUnsupported, find_model
+
+log = logging.getLogger(__name__)
 
 PROMPT = (
-    "You carry out a task in an environment by calling tools. After each turn you see the"
-    " environment again. Nobody can answer questions. Call done when the task is complete, with"
+    "You carry out a task in an environment, by taking actions. After each turn you see the"
+    " environment again. Nobody can answer questions. Use done when the task is complete, with"
     " the answer if one is asked for, or with success false if it cannot be done."
 )
+_MOST_READS_A_TURN = 20
 
 
 @attrs.define(eq=False)
@@ -41,122 +37,191 @@ class ModelAgent(Agent):
     base_url: str | None = None
     prompt: str = PROMPT
     settings: dict[str, Any] = attrs.field(factory=dict)
-    screenshots: Annotated[int, Between(1)] = 3
+    screenshots: Annotated[int, Between(1)] = 10
     computer_tool: bool = True
     longest_side: Annotated[int, Between(64)] = 1280
     flagged: Literal["refuse", "stop"] = "refuse"
     retries: Annotated[int, Between(0)] = 6
     corrections: Annotated[int, Between(0)] = 3
     steps: Annotated[int, Between(1)] = 100
+    actions_as: Literal["auto", "tools", "text"] = "auto"
+    pictures: bool = True
+    screenshots_kept: Annotated[int, Between(1)] = 3
+    most_pixels: Annotated[int, Between(4096)] | None = None
+    most_characters: Annotated[int, Between(500)] = 20_000
     _model: Model = attrs.field(init=False)
     _connection: Connection | None = attrs.field(init=False, default=None)
     _briefing: Briefing = attrs.field(init=False)
     _conversation: Conversation = attrs.field(init=False)
+    _actions_as: Literal["auto", "tools", "text"] = attrs.field(init=False)
+    """"auto" lasts until the model calls a tool, or the server refuses tools."""
+    _types: dict[str, type] = attrs.field(init=False)
+    """The driver's actions and, once something has been left out, `read_more`."""
 
     def __attrs_post_init__(self) -> None:
         self._model = find_model(self.model, self.base_url)
 
     def start(self, briefing: Briefing) -> None:
-        self._briefing, self._connection = (
-            briefing,
-            Connection(self._model, self.settings, self.retries),
-        )
-        exchanges = [Exchange.of(turn) for turn in briefing.history] or [Exchange([], [])]
+        self._briefing = briefing
+        self._types = dict(sorted(briefing.action_types.items()))
+        self._connection = Connection(self._model, self.settings, self.retries)
         self._conversation = Conversation(
-            self.prompt, briefing.instruction, self.screenshots, None, exchanges
+            prompt=self.prompt,
+            instruction=briefing.instruction,
+            limits=self._limits(),
+            most_characters=self.most_characters,
+            sends_pictures=self.pictures,
+            has_pointer=self._types.get("click") is Click,
+            binds_thinking=bool(self._model.profile.get("anthropic_binds_thinking_blocks")),
         )
+        for exchange in [Exchange.of(turn) for turn in briefing.history] or [Exchange([], [])]:
+            self._conversation.add(exchange)
+        self._conversation.drop_bound_thinking()
+        self._actions_as = self.actions_as
+        if self.actions_as == "text":
+            self._use_text()
+        elif self._conversation.has_tool_calls() and self._took_over_from_itself():
+            self._actions_as = "tools"
 
     def act(self, observation: Observation, info: Mapping[str, Any]) -> Decision | None:
-        assert self._connection
         if self._briefing.max_steps is None and info["step"] - self._briefing.step >= self.steps:
             return None
-        latest = self._conversation.exchanges[-1]
-        latest.observe, latest.results = (
-            lambda: observation,
-            info.get("action_results", latest.results),
-        )
-        tools, context = self._tools(observation), self._conversation.messages()
+        conversation = self._conversation
+        pages = conversation.see(observation, info.get("action_results"))
+        if pages.cut_parts() and READ_MORE not in self._types:
+            self._offer_reading()
+        if conversation.whole_observations > self.screenshots:
+            conversation.forget(keep=min(self.screenshots_kept, self.screenshots))
         said: list[ModelMessage] = []
-        for _ in range(self.corrections + 1):
-            said.append(response := self._connection.ask([*context, *said], tools))
-            try:
-                actions = self._actions(response)
-                self._briefing.validate(actions)
-            except ValueError as error:
-                said.append(_correction(response, mistake := str(error)))
-            else:
-                self._conversation.exchanges.append(Exchange(said, actions))
-                return Decision(actions, self._notes(said))
-        raise AgentError(f"the model gave no usable action in {len(said) // 2} tries: {mistake}")
+        try:
+            actions = self._turn(said, observation, pages)
+        except AgentError as error:
+            raise AgentError(str(error), notes=replies.notes_of(self.model, said)) from None
+        conversation.add(Exchange(said, actions))
+        return Decision(actions, replies.notes_of(self.model, said))
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
 
-    def _tools(self, observation: Observation) -> ModelRequestParameters:
+    def _turn(
+        self, said: list[ModelMessage], observation: Observation, pages: Pages
+    ) -> list[dict[str, Any]]:
+        """Ask until the model gives valid actions. All that is said is added to `said`."""
+        mistakes = reads = 0
+        while True:
+            response = self._ask(said, observation)
+            said.append(response)
+            try:
+                actions = self._actions(response, self._conversation.display(observation))
+                if not any(map(self._is_read, actions)):
+                    self._briefing.validate(actions)
+                    return actions
+                reads += len(actions)
+                if reads > _MOST_READS_A_TURN:
+                    raise ValueError("you have read as much as one turn allows. Act now")
+                said.append(replies.passages(response, self._read(actions, pages)))
+            except ValueError as mistake:
+                mistakes += 1
+                if mistakes > self.corrections:
+                    problem = f"the model gave no usable action in {mistakes} tries: {mistake}"
+                    raise AgentError(problem.partition("\n")[0]) from None
+                said.append(replies.correction(response, str(mistake)))
+
+    def _ask(self, said: list[ModelMessage], observation: Observation) -> ModelResponse:
         assert self._connection
-        types = self._briefing.action_types
-        native = self.computer_tool and self._connection.has_computer_tool
-        native = native and "screen" in observation and computer.COVERED.issubset(types)
-        tools = []
-        for name in sorted(types.keys() - (computer.COVERED if native else set())):
-            schema = json_schema(types[name])
-            about = schema.pop("description", None)
-            tools.append(
-                ToolDefinition(name=name, description=about, parameters_json_schema=schema)
-            )
-        if not native:
-            return ModelRequestParameters(function_tools=tools)
-        size = tuple(observation["screen"]["resolution"])
-        screen = self._conversation.computer = self._conversation.computer or Computer(
-            size, self.longest_side
+        conversation = self._conversation
+        while True:
+            try:
+                messages = [*conversation.messages(), *said]
+                return self._connection.ask(messages, self._tools(observation))
+            except ToolsUnsupported:
+                if self._actions_as != "auto":
+                    raise
+                log.warning("the server takes no tools, so %s will write its actions", self.model)
+                self._use_text()
+            except ContextFull:
+                if conversation.whole_observations == 1:
+                    raise
+                log.warning("the context of %s is full; older observations go", self.model)
+                conversation.forget(keep=1)
+                if conversation.binds_thinking:
+                    said[:] = map(without_thinking, said)
+
+    def _tools(self, observation: Observation) -> ModelRequestParameters:
+        if self._actions_as == "text":
+            return ModelRequestParameters()
+        display = self._conversation.display(observation)
+        native = (
+            self.computer_tool
+            and ComputerTool in self._model.profile.get("supported_native_tools", ())
+            and "screen" in observation
+            and computer.COVERED.issubset(self._types)
         )
-        screen.screen_size = size
+        if not (native and display):
+            tools = [_tool(name, cls) for name, cls in self._types.items()]
+            return ModelRequestParameters(function_tools=tools)
+        others = [_tool(n, cls) for n, cls in self._types.items() if n not in computer.COVERED]
         return ModelRequestParameters(
-            function_tools=[computer.DEFINITION, *tools],
-            native_tools=[ComputerTool(display_size=screen.display_size)],
+            function_tools=[computer.DEFINITION, *others],
+            native_tools=[ComputerTool(display_size=display.shown_size)],
         )
 
-    def _actions(self, response: ModelResponse) -> list[dict[str, Any]]:
+    def _actions(self, response: ModelResponse, display: Display | None) -> list[dict[str, Any]]:
         """Raises `ValueError`, with words for the model, if they cannot be played."""
-        calls = [part for part in response.parts if isinstance(part, ToolCallPart)]
-        if not calls and (not response.text or response.finish_reason == "length"):
-            raise ValueError("the reply was empty or cut short, and called no tool")
-        actions = [] if calls else [{"type": "done", "answer": response.text}]
-        for call in calls:
+        replies.check_is_whole(response)
+        if response.tool_calls:
+            if self._actions_as == "auto":
+                self._actions_as = "tools"
+            self._check_approval(response)
+            return replies.called_actions(response.tool_calls, display, self._conversation.pointer)
+        if self._actions_as == "tools":
+            return [{"type": "done", "answer": response.text}]
+        written = text_actions.find_actions(response.text or "")
+        if not written:
+            raise ValueError(f"the reply holds no action.\n{text_actions.guide(self._types)}")
+        return [display.to_screen(action) if display else action for action in written]
+
+    def _check_approval(self, response: ModelResponse) -> None:
+        for call in response.tool_calls:
             if (reason := computer.approval_needed(call)) is not None:
                 needs = f"the provider wants a person to approve this: {reason}"
-                raise (AgentError if self.flagged == "stop" else ValueError)(needs)
-            arguments, screen = (
-                call.args_as_dict(raise_if_invalid=True),
-                self._conversation.computer,
-            )
-            if call.tool_name == computer.DEFINITION.name and screen:
-                asked = computer.ARGUMENTS.validate_python(arguments)["actions"]
-                actions += [ours for action in asked for ours in screen.translate(action)]
-            else:
-                actions.append(arguments | {"type": call.tool_name})
-        return actions
+                if self.flagged == "stop":
+                    raise AgentError(needs)
+                raise ValueError(needs)
 
-    def _notes(self, said: list[ModelMessage]) -> dict[str, Any]:
-        responses = [message for message in said if isinstance(message, ModelResponse)]
-        messages = ModelMessagesTypeAdapter.dump_python(said, mode="json")
-        for message in messages:
-            message.pop("provider_url", None)  # It may hold a password.
-        counts = ("input_tokens", "output_tokens", "cache_read_tokens")
-        return {
-            "model": self.model,
-            "text": "\n\n".join(filter(None, (response.text for response in responses))),
-            "thinking": "\n\n".join(filter(None, (response.thinking for response in responses))),
-            "usage": {name: sum(getattr(r.usage, name) for r in responses) for name in counts},
-            "requests": len(responses),
-            "messages": messages,
-        }
+    def _is_read(self, action: Mapping[str, Any]) -> bool:
+        return action.get("type") == READ_MORE and self._types.get(READ_MORE) is ReadMore
+
+    def _read(self, requests: list[dict[str, Any]], pages: Pages) -> list[str]:
+        if not all(map(self._is_read, requests)):
+            raise ValueError(f"use {READ_MORE} in a reply of its own, and act in the next")
+        fields = [{key: v for key, v in one.items() if key != "type"} for one in requests]
+        return [pages.read(structure(one, ReadMore)) for one in fields]
+
+    def _offer_reading(self) -> None:
+        self._types[READ_MORE] = ReadMore
+        if self._actions_as == "text":
+            self._use_text()
+        self._conversation.drop_bound_thinking()
+
+    def _use_text(self) -> None:
+        self._actions_as = "text"
+        self._conversation.prompt = f"{self.prompt}\n\n{text_actions.guide(self._types)}"
+        self._conversation.drop_tool_calls()
+
+    def _took_over_from_itself(self) -> bool:
+        return any(turn.notes.get("model") == self.model for turn in self._briefing.history)
+
+    def _limits(self) -> Limits:
+        if self.most_pixels:
+            return Limits(long_side=self.longest_side, area=self.most_pixels)
+        limits = Limits.of_model(self._model.system, self._model.model_name)
+        return attrs.evolve(limits, long_side=min(limits.long_side, self.longest_side))
 
 
-def _correction(response: ModelResponse, mistake: str) -> ModelRequest:
-    words = f"Nothing was done: {mistake}"
-    calls = [part for part in response.parts if isinstance(part, ToolCallPart)]
-    retries = [ToolReturnPart(c.tool_name, words, c.tool_call_id, outcome="retried") for c in calls]
-    return ModelRequest(retries) if retries else ModelRequest([UserPromptPart(words)])
+def _tool(name: str, cls: type) -> ToolDefinition:
+    schema = tool_schema(cls)
+    about = schema.pop("description", None)
+    return ToolDefinition(name=name, description=about, parameters_json_schema=schema)

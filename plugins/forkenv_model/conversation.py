@@ -1,12 +1,14 @@
-"""The messages for the next request, built anew each time from the turns so far.
+"""The messages for the next request, made from the turns so far.
 
-So old screenshots can be left out, and another agent's recorded turns read like our own.
+A request repeats the one before it and adds to the end, because providers cache by prefix. Only
+`forget` changes what was already sent, and it is called for many turns at once.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -19,18 +21,26 @@ from pydantic_ai import (
     ModelRequestPart,
     ModelResponse,
     SystemPromptPart,
+    ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 from pydantic_ai.computer_use import ComputerCallPart, ComputerReturnPart
 
 from forkenv import Frame, Observation, Turn
-from forkenv.kit import jsonable, observation_image, observation_text
-from forkenv_model.computer import Computer
+from forkenv.kit import Pages, Size, jsonable, observation_pictures
+from forkenv_model import computer
+from forkenv_model.display import Display, Limits, pointer_after
 
+READ_MORE = "read_more"
+ANSWERS_A_READ = {"forkenv": READ_MORE}
+"""The metadata of a request that holds what the model asked to read."""
 # An old observation's text stays if it is this short. A page's HTML would crowd out the rest.
 _SHORT = 2000
+_FORGOTTEN = "[This is no longer shown.]"
+_MARKS = "The screen, with each element's id marked on it:"
 
 
 @attrs.define
@@ -41,83 +51,197 @@ class Exchange:
     actions: list[dict[str, Any]]
     results: Sequence[Mapping[str, Any]] = ()
     observe: Callable[[], Observation] = dict
+    pointer: Size | None = None
+    """Where the step left the pointer."""
+    forgotten: bool = False
+    told: list[ModelRequestPart] | None = None
+    """The results and the observation as they are sent, kept so that they are sent alike again."""
 
     @classmethod
     def of(cls, turn: Turn) -> Exchange:
         messages = ModelMessagesTypeAdapter.validate_python(turn.notes.get("messages", []))
         return cls(messages, turn.actions, turn.results, lambda: turn.observation)
 
-    def forget_picture(self) -> None:
-        text = observation_text(self.observe())
-        short = {"earlier": text} if 0 < len(text) <= _SHORT else {}
-        self.observe = lambda: short
 
-
-@attrs.define
+@attrs.define(kw_only=True)
 class Conversation:
     prompt: str
     instruction: str
-    screenshots: int
-    computer: Computer | None
-    exchanges: list[Exchange] = attrs.field(factory=list)
-    _forgotten: int = 0
+    limits: Limits
+    most_characters: int
+    sends_pictures: bool
+    has_pointer: bool
+    """Whether `click`, `move` and their kin are the core's, which count in screen pixels."""
+    binds_thinking: bool
+    """Whether the provider rejects a thinking block once anything before it has changed."""
+    _exchanges: list[Exchange] = attrs.field(init=False, factory=list)
+
+    @property
+    def pointer(self) -> Size | None:
+        return self._exchanges[-1].pointer if self._exchanges else None
+
+    @property
+    def whole_observations(self) -> int:
+        return sum(not exchange.forgotten for exchange in self._exchanges)
+
+    def add(self, exchange: Exchange) -> None:
+        if self.has_pointer:
+            exchange.pointer = pointer_after(exchange.actions, self.pointer)
+        self._exchanges.append(exchange)
+
+    def see(self, observation: Observation, results: Sequence[Mapping[str, Any]] | None) -> Pages:
+        """Take in what came of the latest step, and return its text."""
+        latest = self._exchanges[-1]
+        latest.observe = lambda: observation
+        if results is not None:
+            latest.results = results
+        return self._pages(observation, latest.results, self.most_characters)
+
+    def display(self, observation: Observation) -> Display | None:
+        screen = observation.get("screen") or observation.get("marked_screen")
+        if not (screen and self.sends_pictures and self.has_pointer):
+            return None
+        width, height = screen["resolution"]
+        return Display((width, height), self.limits.fit((width, height)))
+
+    def forget(self, keep: int) -> None:
+        """Leave pictures and long texts out of all but the latest `keep` observations."""
+        for exchange, following in zip(self._exchanges[:-keep], self._exchanges[1:], strict=False):
+            if not exchange.forgotten:
+                exchange.forgotten = True
+                # What the model read of an observation is in its next turn.
+                following.messages = [_without_reads(message) for message in following.messages]
+                exchange.told = self._outcome(exchange)
+                exchange.observe = dict  # Frees its pictures.
+        self.drop_bound_thinking()
+
+    def drop_bound_thinking(self) -> None:
+        """Call this after any change to the tools, the prompt or a message that was sent."""
+        if self.binds_thinking:
+            for exchange in self._exchanges:
+                exchange.messages = [without_thinking(message) for message in exchange.messages]
+
+    def has_tool_calls(self) -> bool:
+        return any(_calls(message) for one in self._exchanges for message in one.messages)
+
+    def drop_tool_calls(self) -> None:
+        """Retell the turns that called tools in words, for a model that knows no tools."""
+        for exchange in self._exchanges:
+            if any(map(_calls, exchange.messages)):
+                exchange.messages, exchange.told = [], None
 
     def messages(self) -> list[ModelMessage]:
-        while self._forgotten < len(self.exchanges) - self.screenshots:
-            self.exchanges[self._forgotten].forget_picture()
-            self._forgotten += 1
         start: list[ModelRequestPart] = [SystemPromptPart(self.prompt)]
         start.append(UserPromptPart(f"Task: {self.instruction}"))
-        messages: list[ModelMessage] = [ModelRequest(start)]
-        for exchange in self.exchanges:
-            messages += exchange.messages
-            if not isinstance(last := messages[-1], ModelRequest):
-                messages.append(last := ModelRequest([]))
-            last.parts = [*last.parts, *self._outcome(exchange)]
+        request = ModelRequest(start)
+        messages: list[ModelMessage] = [request]
+        for exchange in self._exchanges:
+            if exchange.messages:
+                request = ModelRequest([])
+                messages += [*exchange.messages, request]
+            if exchange.told is None:
+                exchange.told = self._outcome(exchange)
+            request.parts = _joined(request.parts, exchange.told)
         return messages
 
-    def _outcome(self, exchange: Exchange) -> Iterator[ToolReturnPart | UserPromptPart]:
+    def _outcome(self, exchange: Exchange) -> list[ModelRequestPart]:
+        """A reply to each call of the step, and then the observation."""
         observation = exchange.observe()
-        screen = observation_image(observation)
-        shown = (
-            [self._binary(self.computer.shrunk(screen) if self.computer else screen)]
-            if screen
-            else []
-        )
-        refused = [str(result["error"]) for result in exchange.results if not result["ok"]]
-        summary = json.dumps(
-            jsonable([{k: v for k, v in r.items() if v is not None} for r in exchange.results])
-        )
-        last = exchange.messages[-1] if exchange.messages else None
-        calls = (
-            [part for part in last.parts if isinstance(part, ToolCallPart)]
-            if isinstance(last, ModelResponse)
-            else []
-        )
-        with_screen = [call for call in calls if isinstance(call, ComputerCallPart)][-1:]
-        for call in calls:
-            if not isinstance(call, ComputerCallPart):
-                yield ToolReturnPart(call.tool_name, summary, call.tool_call_id)
-                continue
-            asked = call.actions or []
-            found = [
-                a
-                for action in asked
-                if self.computer and screen
-                for a in self.computer.answers(action, screen)
-            ]
-            content = [summary, *map(self._binary, found), *(shown if call in with_screen else [])]
-            outcome: Any = {"performed": len(asked), "actions_changed": bool(refused)}
-            yield ComputerReturnPart(call.tool_name, content, call.tool_call_id, metadata=outcome)
-        did = json.dumps(jsonable(exchange.actions))
-        others = f"Another agent did {did}, with the results {summary}."
-        words = [others] * bool(exchange.actions and not last) + [observation_text(observation)]
-        if content := [*filter(None, words), *([] if with_screen else shown)]:
-            yield UserPromptPart(content)
+        limit = _SHORT if exchange.forgotten else self.most_characters
+        pages = self._pages(observation, exchange.results, limit)
+        results, text = pages.results_text(), pages.observation_text()
+        pictures = observation_pictures(observation) if self.sends_pictures else {}
+        if exchange.forgotten:
+            pictures = {}
+            if pages.cut_parts():
+                refused = [result["error"] for result in exchange.results if not result["ok"]]
+                results, text = json.dumps({"errors": refused})[:_SHORT], _FORGOTTEN
+        display = self.display(observation)
 
-    def _binary(self, item: str | Image.Image) -> str | BinaryImage:
-        return (
-            item
-            if isinstance(item, str)
-            else BinaryImage(Frame.of(item).png(), media_type="image/png")
-        )
+        parts: list[ModelRequestPart] = []
+        calls = _calls(exchange.messages[-1]) if exchange.messages else []
+        computer_calls = [call for call in calls if isinstance(call, ComputerCallPart)]
+        for call in calls:
+            said = results if call is calls[0] or len(results) <= _SHORT else "See above."
+            if not isinstance(call, ComputerCallPart):
+                parts.append(ToolReturnPart(call.tool_name, said, call.tool_call_id))
+                continue
+            content: list[str | BinaryImage] = [said]
+            if display and "screen" in pictures:
+                content += self._answers(call, pictures["screen"], display, exchange.pointer)
+                if call is computer_calls[-1]:
+                    content.append(self._binary(pictures.pop("screen")))
+            outcome: Any = {
+                "performed": len(call.actions or []),
+                "actions_changed": not all(result["ok"] for result in exchange.results),
+            }
+            parts.append(
+                ComputerReturnPart(call.tool_name, content, call.tool_call_id, metadata=outcome)
+            )
+
+        words: list[UserContent] = []
+        if exchange.actions and not exchange.messages:
+            did = [display.to_shown(one) if display else one for one in exchange.actions]
+            did_text = json.dumps(jsonable(did))
+            words.append(f"Another agent did {did_text}, with the results {results}.")
+        elif exchange.messages and not calls:
+            words.append(f"Results: {results}")
+        if text:
+            words.append(text)
+        for name, picture in pictures.items():
+            if name == "marked_screen":
+                words.append(_MARKS)
+            words.append(self._binary(picture))
+        if words:
+            parts.append(UserPromptPart(words))
+        return parts
+
+    def _answers(
+        self, call: ComputerCallPart, screen: Image.Image, display: Display, pointer: Size | None
+    ) -> list[str | BinaryImage]:
+        found = (computer.answer(one, screen, display, pointer) for one in call.actions or [])
+        return [item if isinstance(item, str) else self._binary(item) for item in found if item]
+
+    def _binary(self, picture: Image.Image) -> BinaryImage:
+        return BinaryImage(Frame.of(self.limits.shrink(picture)).png(), media_type="image/png")
+
+    def _pages(
+        self, observation: Observation, results: Sequence[Mapping[str, Any]], limit: int
+    ) -> Pages:
+        told = [{key: v for key, v in result.items() if v is not None} for result in results]
+        return Pages.of(observation, told, limit, READ_MORE)
+
+
+def without_thinking(message: ModelMessage) -> ModelMessage:
+    if not isinstance(message, ModelResponse):
+        return message
+    parts = [part for part in message.parts if not isinstance(part, ThinkingPart)]
+    return dataclasses.replace(message, parts=parts)
+
+
+def _calls(message: ModelMessage) -> list[ToolCallPart]:
+    return [part for part in message.parts if isinstance(part, ToolCallPart)]
+
+
+def _without_reads(message: ModelMessage) -> ModelMessage:
+    if not isinstance(message, ModelRequest) or message.metadata != ANSWERS_A_READ:
+        return message
+    parts: Any = message.parts
+    return ModelRequest([dataclasses.replace(part, content=_FORGOTTEN) for part in parts])
+
+
+def _joined(
+    first: Sequence[ModelRequestPart], second: Sequence[ModelRequestPart]
+) -> list[ModelRequestPart]:
+    """Two user messages in a row become one, since many chat templates demand turn and turn."""
+    if not (first and second):
+        return [*first, *second]
+    last, following = first[-1], second[0]
+    if not (isinstance(last, UserPromptPart) and isinstance(following, UserPromptPart)):
+        return [*first, *second]
+    both = UserPromptPart([*_contents(last), *_contents(following)])
+    return [*first[:-1], both, *second[1:]]
+
+
+def _contents(part: UserPromptPart) -> Sequence[UserContent]:
+    return [part.content] if isinstance(part.content, str) else part.content

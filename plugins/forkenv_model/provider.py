@@ -3,25 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
-import random
 import re
-import time
 from collections.abc import Sequence
 from typing import Any
 
+import tenacity
 from pydantic_ai import ModelMessage, ModelResponse
 from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UserError
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelContextWindowExceededError,
+    ModelHTTPError,
+    ModelQuotaExceededError,
+    ModelRequestRejectedError,
+    UnexpectedModelBehavior,
+    UserError,
+)
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
-from pydantic_ai.native_tools import ComputerTool
 from pydantic_ai.providers import infer_provider, infer_provider_class
 
 from forkenv import AgentError, RequirementError
 from forkenv.kit import LoopThread
 
+log = logging.getLogger(__name__)
+
 _PASSING = {408, 409, 429, 500, 502, 503, 504, 529}
 _LONGEST_WAIT_S = 60
+# Local servers have no codes for these, and llama.cpp gives them the status of an outage.
+_NO_PICTURES = re.compile("image input is not supported|not a multimodal model")
+_TOO_LONG = re.compile("exceed_context_size_error")
+_NO_TOOLS = re.compile("does not support tools|tools param requires|--enable-auto-tool-choice")
 
 
 def find_model(name: str, base_url: str | None) -> Model:
@@ -42,43 +55,95 @@ def find_model(name: str, base_url: str | None) -> Model:
         raise RequirementError(f'model "{name}": {error}') from error
 
 
+class RequestFailed(AgentError):
+    """The provider gave no reply."""
+
+
+class ContextFull(RequestFailed):
+    """The request is longer than the model can read."""
+
+
+class ToolsUnsupported(RequestFailed):
+    """The server takes no tools for this model."""
+
+
 class Connection:
     """Has a loop of its own, so that it works inside a notebook's."""
 
-    def __init__(self, model: Model, settings: Any, retries: int) -> None:
-        # Left alone, Anthropic's limit is the model's whole output, far more than a turn needs.
-        usual = {"max_tokens": 16_384} if model.system == "anthropic" else {}
-        self._model, self._settings, self._retries = model, usual | settings, retries
+    def __init__(self, model: Model, settings: dict[str, Any], retries: int) -> None:
+        # The providers' clients would retry by themselves, and multiply our retries by theirs.
+        usual: dict[str, Any] = {"max_retries": 0, "cache": True}
+        if model.system == "anthropic":  # Its default is the model's whole output.
+            usual["max_tokens"] = 16_384
+        self._model = model
+        self._settings: Any = usual | settings
+        self._retries = retries
         self._thread = LoopThread("forkenv-model")
         self._open = contextlib.AsyncExitStack()
         self._thread.run(self._open.enter_async_context(model))
 
-    @property
-    def has_computer_tool(self) -> bool:
-        return ComputerTool in self._model.profile.get("supported_native_tools", ())
-
     def ask(self, messages: Sequence[ModelMessage], tools: ModelRequestParameters) -> ModelResponse:
-        attempt = 0
-        while True:
-            request = model_request(
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=tenacity.stop_after_attempt(1 + self._retries),
+            wait=_wait,
+            before_sleep=_log_retry,
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask_once, messages, tools)
+        except (ModelAPIError, UnexpectedModelBehavior) as error:
+            raise _failure(error, retrying.statistics["attempt_number"] - 1) from None
+
+    def _ask_once(
+        self, messages: Sequence[ModelMessage], tools: ModelRequestParameters
+    ) -> ModelResponse:
+        return self._thread.run(
+            model_request(
                 self._model, messages, model_settings=self._settings, model_request_parameters=tools
             )
-            try:
-                return self._thread.run(request)
-            except ModelAPIError as error:
-                lasting = isinstance(error, ModelHTTPError) and error.status_code not in _PASSING
-                if lasting or attempt == self._retries:
-                    said = f"the model failed after {attempt} retries: {_without_keys(str(error))}"
-                    raise AgentError(said) from None
-                asked = getattr(error, "retry_after", None)
-                time.sleep(min(asked or 2**attempt * random.uniform(0.5, 1), _LONGEST_WAIT_S))
-                attempt += 1
+        )
 
     def close(self) -> None:
         try:
             self._thread.run(self._open.aclose())
         finally:
             self._thread.close()
+
+
+def _may_pass(error: BaseException) -> bool:
+    if not isinstance(error, ModelAPIError):
+        return False
+    if isinstance(error, ModelQuotaExceededError | ModelRequestRejectedError):
+        return False
+    if _NO_PICTURES.search(str(error)) or _NO_TOOLS.search(str(error)):
+        return False
+    return not isinstance(error, ModelHTTPError) or error.status_code in _PASSING
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """As long as the provider asks, or else about twice as long as the last time."""
+    assert state.outcome
+    asked = getattr(state.outcome.exception(), "retry_after", None)
+    seconds = tenacity.wait_exponential_jitter()(state) if asked is None else asked
+    return min(seconds, _LONGEST_WAIT_S)
+
+
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    assert state.outcome
+    said = _without_keys(str(state.outcome.exception()))
+    log.warning("asking the model again in %.1f s: %s", state.upcoming_sleep, said)
+
+
+def _failure(error: Exception, retries: int) -> RequestFailed:
+    said = f"the model failed after {retries} retries: {_without_keys(str(error))}"
+    if isinstance(error, ModelContextWindowExceededError) or _TOO_LONG.search(said):
+        return ContextFull(f"{said}. Give the server a longer context, or lower most_characters.")
+    if _NO_TOOLS.search(said):
+        return ToolsUnsupported(f'{said}. Set the agent\'s option actions_as = "text".')
+    if _NO_PICTURES.search(said):
+        return RequestFailed(f"{said}. For a model that reads only text, set pictures = false.")
+    return RequestFailed(said)
 
 
 def _without_keys(text: str) -> str:

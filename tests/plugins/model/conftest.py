@@ -16,7 +16,7 @@ class Handler(BaseHTTPRequestHandler):
         status, content = reply if isinstance(reply, tuple) else (200, reply)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
-        self.send_header("Retry-After", "0.01")
+        self.send_header("Retry-After", "0")
         self.end_headers()
         self.wfile.write(json.dumps(content).encode())
 

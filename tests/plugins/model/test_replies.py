@@ -1,0 +1,112 @@
+"""Replies that must not be played, failures, and models that cannot call tools."""
+
+import json
+
+import pytest
+
+from forkenv import AgentError, load_run
+from support.model_replies import BUY, MARKET, NOTES, chat, claude, played
+
+pytestmark = pytest.mark.slow
+CLAUDE = "anthropic:claude-sonnet-4-6"
+APPLE = '{"type": "buy", "item": "apple"}'
+
+
+def the_run(tmp_path):
+    (folder,) = (tmp_path / "runs").iterdir()
+    return load_run(folder)
+
+
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        ("openai:local", chat(BUY, text="I cannot help.", finish="content_filter")),
+        ("openai:local", chat(refusal="I cannot help.")),
+        (CLAUDE, claude(*BUY) | {"stop_reason": "refusal"}),
+    ],
+)
+def test_a_refusal_is_an_error_and_nothing_in_it_is_played(server, tmp_path, model, reply):
+    server.replies += [reply]
+    with pytest.raises(AgentError, match="the provider refused"):
+        played(server, MARKET, model)
+    result = the_run(tmp_path).result
+    assert (result.reason, result.steps, result.success) == ("error", 0, None)
+    assert result.notes["requests"] == 1
+
+
+def test_a_call_in_a_reply_that_was_cut_off_is_not_played(server):
+    server.replies += [
+        claude("computer", {"action": "left_click", "coordinate": [5, 5]})
+        | {"stop_reason": "max_tokens"},
+        claude("computer", {"action": "left_click"}),
+        claude("computer", {"action": "left_click", "coordinate": [200, 96]}),
+    ]
+    run = played(server, NOTES, CLAUDE, max_steps=1)
+    assert [(action["x"], action["y"]) for action in run.steps[1].asked] == [(200, 96)]
+    assert "cut short" in json.dumps(server.requests[1]["messages"][-1])
+    assert "give the click a position" in json.dumps(server.requests[2]["messages"][-1])
+
+
+def test_a_rejected_turn_does_not_move_the_pointer(server):
+    server.replies += [
+        claude("computer", {"action": "mouse_move", "coordinate": [200, 96]}),
+        claude("computer", {"action": "mouse_move", "coordinate": [9000, 9000]}),
+        claude("computer", {"action": "left_click"}),
+    ]
+    (click,) = played(server, NOTES, CLAUDE, max_steps=2).steps[2].asked
+    assert (click["type"], click["x"], click["y"]) == ("click", 200, 96)
+
+
+def test_a_turn_that_fails_keeps_its_replies_and_token_use(server, tmp_path):
+    server.replies += [chat(("sell", {}), text="Selling."), (400, {"error": {"message": "no"}})]
+    with pytest.raises(AgentError, match="400"):
+        played(server, MARKET)
+    notes = the_run(tmp_path).result.notes
+    assert (notes["text"], notes["usage"]["input_tokens"]) == ("Selling.", 100)
+    assert "sell" in json.dumps(notes["messages"])
+
+
+@pytest.mark.parametrize(
+    ("model", "status", "error", "requests"),
+    [
+        ("openai:local", 429, {"message": "slow down"}, 4),
+        (CLAUDE, 529, {"type": "overloaded_error", "message": "busy"}, 4),
+        ("openai:local", 429, {"code": "insufficient_quota", "message": "pay"}, 1),
+        ("openai:local", 500, {"message": "image input is not supported"}, 1),
+    ],
+)
+def test_three_retries_are_four_requests_and_none_for_what_lasts(
+    server, model, status, error, requests
+):
+    server.replies += [(status, {"error": error})] * 20
+    with pytest.raises(AgentError, match=f"after {requests - 1} retries"):
+        played(server, MARKET, model, retries=3)
+    assert len(server.requests) == requests
+
+
+def test_a_model_that_only_talks_is_shown_how_to_write_actions(server):
+    server.replies += [
+        chat(text="Sure! I will buy some apples."),
+        chat(text=f"Here {{goes}}:\n```json\n[{APPLE}, {APPLE}]\n```"),
+        chat(text=f'{APPLE} {{"type": "pay"'),
+        chat(text='<tool_call>{"name": "buy", "arguments": {"item": "apple"}}</tool_call>'),
+        chat(text="Now I pay."),
+        chat(text='{"actions": [{"type": "pay"}, {"type": "done"}]}'),
+    ]
+    run = played(server, MARKET)
+    assert (run.result.passed, run.result.steps) == (True, 3)
+    assert '"item": "apple" or "pear"' in server.requests[1]["messages"][-1]["content"]
+    assert "not valid JSON" in server.requests[3]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("chosen", [True, False])
+def test_text_actions_need_no_tools_and_alternate_the_roles(server, chosen):
+    if not chosen:
+        server.replies += [(400, {"error": {"message": "smollm does not support tools"}})]
+    server.replies += [chat(text=APPLE)] * 2
+    run = played(server, MARKET, max_steps=2, actions_as="text" if chosen else "auto")
+    request = server.requests[-1]
+    assert (run.steps[2].state["basket"], "tools" in request) == (["apple"] * 2, False)
+    roles = [message["role"] for message in request["messages"]]
+    assert roles == ["system", "user", "assistant", "user"]
+    assert '{"type": "pay"}' in request["messages"][0]["content"]
