@@ -2,8 +2,10 @@
 
 import gymnasium
 
+from forkenv_gymnasium import shared_memory
 from forkenv_gymnasium.env import GymnasiumEnv
 
 gymnasium.register("forkenv/Task-v0", "forkenv_gymnasium:GymnasiumEnv")
+shared_memory.register()
 
 __all__ = ["GymnasiumEnv"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ import gymnasium
 from gymnasium import spaces
 
 from forkenv import InputError, InvalidAction, Observation, from_config
-from forkenv_gymnasium.spaces import Actions, as_arrays, space_of
+from forkenv_gymnasium.spaces import Actions, Source, as_arrays, space_of
 
 
 class GymnasiumEnv(gymnasium.Env[dict[str, Any], Any]):
@@ -35,23 +36,27 @@ class GymnasiumEnv(gymnasium.Env[dict[str, Any], Any]):
     ) -> None:
         self.render_mode, self._actions, self._settle = render_mode, actions, settle
         config = {"record": "out" in config} | config
-        self.forkenv = from_config(manifest, task_id, fast_io=True, **config)
+        make_env = functools.partial(
+            from_config,
+            os.path.abspath(os.path.expanduser(manifest)),
+            task_id,
+            fast_io=True,
+            **config,
+        )
+        self.forkenv = make_env()
         try:
-            self._latest = self.forkenv.reset(self.forkenv.task.seed)
+            first = self.forkenv.reset(self.forkenv.task.seed)
             self.forkenv.validate(list(actions or ()))
-            if not {"screen", "camera"} & self._latest.keys():
+            if not {"screen", "camera"} & first.keys():
                 self.metadata = self.metadata | {"render_modes": []}  # type: ignore[misc]
             if render_mode not in (None, *self.metadata["render_modes"]):
                 raise InputError(f"this task cannot render as {render_mode!r}")
         except InputError:
             self.forkenv.close()
             raise
-        self.observation_space = space_of(as_arrays(self._latest))
-        self.action_space = (
-            spaces.Discrete(len(actions))
-            if actions
-            else Actions(self.forkenv, lambda: self._latest)
-        )
+        self._source = Source(make_env, self.forkenv, first)
+        self.observation_space = space_of(as_arrays(first))
+        self.action_space = spaces.Discrete(len(actions)) if actions else Actions(self._source)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -71,12 +76,12 @@ class GymnasiumEnv(gymnasium.Env[dict[str, Any], Any]):
         return self._keep(observation), reward, done and not truncated, truncated, info
 
     def render(self) -> Any:
-        arrays = as_arrays(self._latest) if self.render_mode else {}
+        arrays = as_arrays(self._source.latest) if self.render_mode else {}
         return arrays.get("screen", arrays.get("camera"))
 
     def close(self) -> None:
         self.forkenv.close()
 
     def _keep(self, observation: Observation) -> dict[str, Any]:
-        self._latest = observation
+        self._source.latest = observation
         return as_arrays(observation)

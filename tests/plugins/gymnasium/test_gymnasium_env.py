@@ -1,6 +1,9 @@
+import contextlib
+import pickle
+
 import gymnasium
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from forkenv import InvalidAction
 from forkenv_gymnasium import GymnasiumEnv
@@ -40,3 +43,43 @@ def test_a_list_of_actions_is_a_discrete_space_and_limits_truncate():
         with pytest.raises(InvalidAction):
             env.step(-1)
         assert [env.step(1)[1:4] for _ in range(5)][-1] == (0, False, True)
+
+
+def test_the_spaces_pickle_and_work_without_their_world():
+    with GymnasiumEnv(MARKET) as env:
+        actions, observations = pickle.loads(
+            pickle.dumps((env.action_space, env.observation_space))
+        )
+        assert (actions, observations) == (env.action_space, env.observation_space)
+        assert all(actions.sample() in env.action_space for _ in range(20))
+    assert {"type": "buy", "item": "pear"} in actions
+    for wrong in ({"type": "buy", "item": "plum"}, {"type": "sell"}, {"type": []}, 3):
+        assert wrong not in actions
+
+
+@pytest.mark.parametrize(
+    ("manifest", "context", "shared_memory"),
+    [
+        (MARKET, "fork", True),
+        (MARKET, "fork", False),
+        (EXAMPLES / "memory/signup.toml", "spawn", True),
+    ],
+)
+def test_the_async_vector_environment_gives_what_the_sync_one_does(
+    manifest, context, shared_memory
+):
+    def vector(mode, **options):
+        made = gymnasium.make_vec("forkenv/Task-v0", 2, mode, options, manifest=manifest)
+        return contextlib.closing(made)
+
+    with (
+        vector("async", context=context, shared_memory=shared_memory) as parallel,
+        vector("sync") as in_turn,
+    ):
+        assert data_equivalence(parallel.reset(seed=3), in_turn.reset(seed=3))
+        parallel.action_space.seed(0)
+        for _ in range(15):
+            actions = parallel.action_space.sample()
+            found = parallel.step(actions)
+            assert data_equivalence(found[:4], in_turn.step(actions)[:4])
+            assert found[0] in parallel.observation_space

@@ -1,0 +1,61 @@
+"""Text and plain values in the shared memory through which `AsyncVectorEnv` passes observations."""
+
+from __future__ import annotations
+
+import multiprocessing
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+from gymnasium.vector import utils
+
+from forkenv import InputError
+from forkenv_gymnasium.spaces import AnyOf
+
+_SLOT_BYTES = 4 << 20
+
+
+class _Slots(Sequence[Any]):
+    """Each environment's latest value. Gymnasium makes this view once, and copies it every step."""
+
+    def __init__(self, slots: list[Any]) -> None:
+        self._slots = slots
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return tuple(self)[index]
+        # Our own worker wrote it. Unpickling stops at the value's end, before the slot's.
+        return pickle.loads(memoryview(self._slots[index]))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> tuple[Any, ...]:
+        return tuple(self)
+
+
+def register() -> None:
+    utils.create_shared_memory.register(AnyOf, _create)
+    utils.read_from_shared_memory.register(AnyOf, _read)
+    utils.write_to_shared_memory.register(AnyOf, _write)
+
+
+def _create(space: AnyOf, n: int = 1, ctx: Any = multiprocessing) -> Any:
+    slots = [ctx.RawArray("B", _SLOT_BYTES) for _ in range(n)]
+    for index in range(n):
+        _write(space, index, None, slots)
+    return slots
+
+
+def _read(space: AnyOf, shared_memory: Any, n: int = 1) -> Any:
+    return _Slots(shared_memory)
+
+
+def _write(space: AnyOf, index: int, value: Any, shared_memory: Any) -> None:
+    data = pickle.dumps(value)
+    if len(data) > _SLOT_BYTES:
+        raise InputError(
+            f"an observation of {len(data)} bytes does not fit in its {_SLOT_BYTES} of shared"
+            " memory. Make the vector environment with shared_memory=False."
+        )
+    memoryview(shared_memory[index]).cast("B")[: len(data)] = data
