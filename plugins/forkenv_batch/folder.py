@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import hashlib
-import itertools
 import json
 import os
 import re
@@ -35,6 +34,8 @@ def slug(text: str) -> str:
 @attrs.frozen
 class BatchFolder:
     path: Path
+    names_steps: bool = False
+    """Whether its episodes start from different steps, so that their names must tell which."""
 
     @property
     def file(self) -> Path:
@@ -85,15 +86,19 @@ class BatchFolder:
 
     def next_attempt(self, job: Job) -> Job:
         """The job with a run folder that is free. Earlier attempts are kept."""
-        names = (self._name(job) + (f".{n}" if n > 1 else "") for n in itertools.count(1))
-        free = next(path for name in names if not (path := self.path / "runs" / name).exists())
-        return attrs.evolve(job, run_dir=str(free))
+        run_dir, attempt = self.path / "runs" / self._name(job), 1
+        while run_dir.exists():
+            attempt += 1
+            run_dir = run_dir.with_name(f"{self._name(job)}.{attempt}")
+        return attrs.evolve(job, run_dir=str(run_dir))
 
     def keep(self, job: Job, outcome: Outcome) -> None:
         movable = attrs.evolve(outcome, run_dir=os.path.relpath(outcome.run_dir, self.path))
         write_whole(self._outcome_file(job), json.dumps(attrs.asdict(movable)).encode())
 
     def _name(self, job: Job) -> str:
+        if self.names_steps:
+            return f"step-{job.study.step}.{job.seed}"
         return f"{slug(job.task)}.{slug(job.condition)}.{job.seed}"
 
     def _outcome_file(self, job: Job) -> Path:

@@ -1,27 +1,96 @@
-"""95% intervals for pass rates and for their paired differences, sound for small samples too."""
+"""95% intervals for rates, means and paired differences, sound for small samples too."""
 
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
+import statistics
+from collections.abc import Sequence
 
-_Z = NormalDist().inv_cdf(0.975)
+import attrs
+from scipy import special
+
+Interval = tuple[float, float]
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
 
 
-def wilson(passed: int, total: int) -> tuple[float, float]:
+@attrs.frozen
+class Estimate:
+    """A mean and its standard error, for Student's t."""
+
+    mean: float
+    error: float
+    degrees_of_freedom: int
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Estimate:
+        """From two or more independent values."""
+        return cls.clustered([[value] for value in values])
+
+    @classmethod
+    def clustered(cls, clusters: Sequence[Sequence[float]]) -> Estimate:
+        """From two or more groups whose values may go together, such as one task's episodes.
+
+        This is the cluster-robust error with the usual correction for few clusters (CR1).
+        """
+        values = [value for cluster in clusters for value in cluster]
+        mean, count = statistics.fmean(values), len(clusters)
+        residuals = [math.fsum(value - mean for value in cluster) for cluster in clusters]
+        error = math.hypot(*residuals) * math.sqrt(count / (count - 1)) / len(values)
+        return cls(mean, error, count - 1)
+
+    @property
+    def has_spread(self) -> bool:
+        """False if the values, or the clusters' means, are all the same but for rounding."""
+        return self.error > 1e-12 * abs(self.mean)
+
+    @property
+    def margin(self) -> float:
+        return float(special.stdtrit(self.degrees_of_freedom, 0.975)) * self.error
+
+    @property
+    def interval(self) -> Interval:
+        return self.mean - self.margin, self.mean + self.margin
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against a mean of 0."""
+        if not self.has_spread:  # Student's t is undefined then. This is the sign test.
+            return 0.5**self.degrees_of_freedom if self.mean else 1.0
+        return 2 * float(special.stdtr(self.degrees_of_freedom, -abs(self.mean) / self.error))
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    """Student's interval. One value has none."""
+    return Estimate.of(values).interval if len(values) > 1 else None
+
+
+def clustered_wilson(clusters: Sequence[Sequence[float]]) -> Interval:
+    """Wilson's interval for ones and zeros, at the effective sample size of Korn and Graubard."""
+    estimate = Estimate.clustered(clusters)
+    rate, size = estimate.mean, float(sum(map(len, clusters)))
+    if rate in (0, 1):  # Nothing shows how alike a task's episodes are, so each task counts once.
+        size = len(clusters)
+    elif estimate.error:
+        size = min(size, rate * (1 - rate) * (_Z / estimate.margin) ** 2)
+    return wilson(rate * size, size)
+
+
+def wilson(passed: float, total: float) -> Interval:
     """Wilson's score interval."""
     middle = (passed + _Z**2 / 2) / (total + _Z**2)
     half = _Z * math.sqrt(passed * (total - passed) / total + _Z**2 / 4) / (total + _Z**2)
     return max(0.0, middle - half), min(1.0, middle + half)
 
 
-def paired_difference(both: int, gained: int, lost: int, neither: int) -> tuple[float, float]:
+def paired_difference(both: int, gained: int, lost: int, neither: int) -> Interval:
     """Newcombe's interval for paired proportions (1998, method 10), built from two of Wilson's."""
     total = both + gained + lost + neither
     first, second = both + gained, both + lost
     spread = math.sqrt(first * (total - first) * second * (total - second))
     agreement: float = both * neither - gained * lost
-    agreement = max(agreement - total / 2, 0) if agreement > 0 else agreement
+    if agreement > 0:
+        agreement = max(agreement - total / 2, 0)
     correlation = agreement / spread if spread else 0.0
     (low_1, high_1), (low_2, high_2) = wilson(first, total), wilson(second, total)
 

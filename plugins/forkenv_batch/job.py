@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import attrs
@@ -40,6 +40,8 @@ class Job:
     task: str
     seed: int
     condition: str
+    factors: dict[str, str] = attrs.field(factory=dict)
+    """In a factorial study, the condition's level of each factor."""
     run_dir: str = ""
 
 
@@ -50,20 +52,26 @@ class Outcome:
     task: str
     seed: int
     condition: str
+    factors: dict[str, str] = attrs.field(factory=dict)
     status: Literal["passed", "failed", "unjudged", "error"]
     reward: float | None = None
     steps: int | None = None
     reason: str | None = None
     error: str | None = None
     measures: dict[str, Any] = attrs.field(factory=dict)
-    tokens: dict[str, int] = attrs.field(factory=dict)
+    tokens: dict[str, int | float] = attrs.field(factory=dict)
     never_fired: list[str] = attrs.field(factory=list)
     run_dir: str = ""
 
     @classmethod
     def of(cls, job: Job, **facts: Any) -> Outcome:
         return cls(
-            task=job.task, seed=job.seed, condition=job.condition, run_dir=job.run_dir, **facts
+            task=job.task,
+            seed=job.seed,
+            condition=job.condition,
+            factors=job.factors,
+            run_dir=job.run_dir,
+            **facts,
         )
 
     @classmethod
@@ -80,12 +88,10 @@ def play_job(job: Job) -> Outcome:
                 env.reset(job.seed)
             history = load_run(study.source).history(study.step) if study.history else []
             play(env, agent, history=history, seed=job.seed)
-        # From the record, where secrets are references.
-        run, tokens = load_run(job.run_dir), collections.Counter[str]()
-        for step in run.steps:
-            tokens.update(step.notes.get("usage", {}))
+        run = load_run(job.run_dir)  # From the record, where secrets are references.
+        tokens = _tokens(step.notes for step in run.steps)
     except Exception as error:  # It costs this episode, and is reported with it.
-        return Outcome.broken(job, _recorded_error(job) or describe(error))
+        return _failed(job, error)
     result = run.result
     assert result
     return Outcome.of(
@@ -95,16 +101,34 @@ def play_job(job: Job) -> Outcome:
         steps=result.steps,
         reason=result.reason,
         measures=jsonable(result.measures),
-        tokens=dict(tokens),
+        tokens=tokens,
         never_fired=result.never_fired,
     )
 
 
-def _recorded_error(job: Job) -> str | None:
-    with contextlib.suppress(ForkenvError):  # It may have failed before there was a run.
-        result = load_run(job.run_dir).result
-        return result.error if result else None
-    return None
+def _failed(job: Job, error: Exception) -> Outcome:
+    """The tokens of an episode that failed were paid for too."""
+    try:
+        run = load_run(job.run_dir)
+        result, notes = run.result, [step.notes for step in run.steps]
+    except ForkenvError:  # It failed before there was a run.
+        result = None
+    if result is None:
+        return Outcome.broken(job, describe(error))
+    broken = Outcome.broken(job, result.error or describe(error))
+    return attrs.evolve(broken, tokens=_tokens([*notes, result.notes]))
+
+
+def _tokens(all_notes: Iterable[Mapping[str, Any]]) -> dict[str, int | float]:
+    """The sum of each number under `usage`. An agent may write anything else there."""
+    totals: dict[str, int | float] = {}
+    for notes in all_notes:
+        usage = notes.get("usage")
+        if isinstance(usage, Mapping):
+            for name, count in usage.items():
+                if type(count) in (int, float) and math.isfinite(count):
+                    totals[str(name)] = totals.get(str(name), 0) + count
+    return totals
 
 
 def _open(job: Job) -> Env:

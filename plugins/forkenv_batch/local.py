@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import select
 import signal
+import socket
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 import attrs
 
 from forkenv import InputError, spawn
-from forkenv.kit import Child, python_environment, structure
+from forkenv.kit import (
+    Channel,
+    NoReply,
+    Peer,
+    RemoteError,
+    RpcError,
+    keep_from_forks,
+    python_environment,
+    structure,
+)
 from forkenv_batch.job import Job, Outcome, play_job
+
+_STDERR = 2
 
 
 class LocalEngine:
@@ -25,11 +36,9 @@ class LocalEngine:
             raise InputError("--address names a cluster, and needs --engine ray")
 
     def capacity(self) -> int:
-        return (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
 
     def new_worker(self, batch_file: Path) -> ProcessWorker:
         return ProcessWorker()
@@ -38,9 +47,31 @@ class LocalEngine:
         """Its workers were all that it had."""
 
 
+class _Process:
+    """A child that plays the jobs which it is sent. What it prints goes to standard error."""
+
+    def __init__(self, cwd: str) -> None:
+        self.cwd = cwd
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            code = f"import {__name__} as worker; worker.serve({theirs.fileno()})"
+            self.child = spawn(
+                [sys.executable, "-P", "-c", code],
+                cwd=cwd,
+                env=python_environment(),
+                stdout=_STDERR,
+                pass_fds=[theirs.fileno()],
+            )
+        self.peer = Peer(Channel(self._socket.fileno()))
+
+    def close(self) -> None:
+        self.child.stop()
+        self._socket.close()
+
+
 class ProcessWorker:
     def __init__(self) -> None:
-        self._child: Child | None = None
+        self._process: _Process | None = None
         self._stopped = False
         self._lock = threading.Lock()
 
@@ -51,49 +82,55 @@ class ProcessWorker:
         with self._lock:
             if self._stopped:
                 return Outcome.broken(job, "the batch was stopped")
-            if self._child is None or self._child.poll() is not None:
-                command = [
-                    sys.executable,
-                    "-P",
-                    "-c",
-                    f"import {__name__} as worker; worker.serve()",
-                ]
-                pipe = subprocess.PIPE
-                self._child = spawn(command, stdin=pipe, stdout=pipe, env=python_environment())
-            child = self._child
-        assert child.stdin and child.stdout
-        with contextlib.suppress(BrokenPipeError):  # The missing answer reports it.
-            child.stdin.write(json.dumps(attrs.asdict(job)).encode() + b"\n")
-            child.stdin.flush()
-        answered = select.select([child.stdout], [], [], timeout_s)[0]
-        if answered and (line := child.stdout.readline()).endswith(b"\n"):
-            return structure(json.loads(line), Outcome)
-        with self._lock:
-            child.stop()
-        if answered:
-            return Outcome.broken(job, f"the worker crashed, with exit status {child.returncode}")
-        return Outcome.broken(job, f"the episode hung: it did not end within {timeout_s:g} s")
+            process = self._process_in(job.study.cwd)
+        try:
+            outcome = process.peer.call("play", attrs.asdict(job), timeout=timeout_s)
+        except RpcError as error:
+            with self._lock:
+                process.close()
+            return Outcome.broken(job, _why_lost(error, process.child.returncode, timeout_s))
+        return structure(outcome, Outcome)
 
     def stop(self) -> None:
         with self._lock:
             self._stopped = True
-            if self._child:
+            if self._process:
                 # Interrupted first, so that it closes its environment and completes its record.
-                self._child.send_signal(signal.SIGINT)
+                self._process.child.send_signal(signal.SIGINT)
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._child.wait(10)
-                self._child.stop()
+                    self._process.child.wait(10)
+                self._process.child.stop()
+
+    def _process_in(self, cwd: str) -> _Process:
+        """The running process, or a new one if that has died or is in another folder."""
+        if self._process and (self._process.child.poll() is not None or self._process.cwd != cwd):
+            self._process.close()
+            self._process = None
+        if self._process is None:
+            self._process = _Process(cwd)
+        return self._process
 
 
-def serve() -> None:
-    """The worker process: a line of JSON in for each job, and one out."""
+def _why_lost(error: RpcError, exit_status: int | None, timeout_s: float) -> str:
+    if isinstance(error, NoReply):
+        return f"the episode hung: it did not end within {timeout_s:g} s"
+    if isinstance(error, RemoteError):
+        return f"the worker failed: {error.kinds[0]}: {error}"
+    return f"the worker crashed, with exit status {exit_status}"
+
+
+def serve(descriptor: int) -> None:
+    """The worker process."""
+
+    def play(job: Any) -> dict[str, Any]:
+        outcome = play_job(structure(job, Job))
+        sys.stdout.flush()
+        return attrs.asdict(outcome)
+
+    # A shell starts background jobs with Ctrl-C ignored, and `stop` relies on it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    jobs, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    # What drivers and agents read or print must not mix with those lines.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    with contextlib.suppress(KeyboardInterrupt):
-        for line in jobs:
-            job = structure(json.loads(line), Job)
-            os.chdir(job.study.cwd)
-            print(json.dumps(attrs.asdict(play_job(job))), file=answers, flush=True)
+    with socket.socket(fileno=descriptor) as ours, contextlib.suppress(KeyboardInterrupt):
+        # If a child of ours held it open, our crash would look like a hang.
+        ours.set_inheritable(False)
+        keep_from_forks(ours)
+        Peer(Channel(descriptor), {"play": play}).serve()

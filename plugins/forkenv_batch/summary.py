@@ -1,48 +1,53 @@
-"""A batch's outcomes as pass rates, paired differences, tables and CSV."""
+"""A batch's outcomes as `summary.json` holds them: rates, means, differences and effects."""
 
 from __future__ import annotations
 
 import collections
-import csv
-import io
 import itertools
-import json
 import statistics
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import attrs
 
-from forkenv.kit import table
-from forkenv_batch.intervals import mcnemar, paired_difference, wilson
+from forkenv_batch import figures
+from forkenv_batch.factors import Contrast, contrasts
 from forkenv_batch.job import Outcome
 
-_JUDGED = ("passed", "failed")
-_ERRORS_LISTED = 5
+K = TypeVar("K")
+Read = Callable[[Outcome], float | None]
+"""Gives an episode's number, or None if it has none."""
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    groups: dict[str, list[Outcome]] = collections.defaultdict(list)
-    by_task: dict[tuple[str, str], list[Outcome]] = collections.defaultdict(list)
-    for outcome in outcomes:
-        groups[outcome.condition].append(outcome)
-        by_task[outcome.task, outcome.condition].append(outcome)
+    by_condition = _grouped(outcomes, lambda outcome: outcome.condition)
+    by_task = _grouped(outcomes, lambda outcome: (outcome.task, outcome.condition))
+    measures = _numeric_measures(outcomes)
+    levels = {name: group[0].factors for name, group in by_condition.items()}
     return {
-        "conditions": [{"condition": name, **_rates(group)} for name, group in groups.items()],
+        "conditions": [
+            {"condition": name, **_describe(group, measures)}
+            for name, group in by_condition.items()
+        ],
         "tasks": [
-            {"task": t, "condition": c, **_rates(group)} for (t, c), group in by_task.items()
+            {"task": task, "condition": name, **_describe(group, measures)}
+            for (task, name), group in by_task.items()
         ],
         "differences": [
-            {"condition": name, "baseline": base, **_paired(groups[name], groups[base])}
-            for base, name in itertools.combinations(groups, 2)
+            {
+                "condition": name,
+                "baseline": base,
+                **_compare(by_condition[name], by_condition[base], measures),
+            }
+            for base, name in itertools.combinations(by_condition, 2)
         ],
+        "effects": [_effect(contrast, outcomes, measures) for contrast in contrasts(levels)],
         "episodes": [attrs.asdict(outcome) for outcome in outcomes],
     }
 
 
-def _rates(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _describe(outcomes: Sequence[Outcome], measures: Mapping[str, Read]) -> dict[str, Any]:
     counts = collections.Counter(outcome.status for outcome in outcomes)
-    judged = counts["passed"] + counts["failed"]
     rewards = [outcome.reward for outcome in outcomes if outcome.reward is not None]
     return {
         "episodes": len(outcomes),
@@ -50,82 +55,107 @@ def _rates(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "failed": counts["failed"],
         "unjudged": counts["unjudged"],
         "errors": counts["error"],
-        "pass_rate": counts["passed"] / judged if judged else None,
-        "interval": wilson(counts["passed"], judged) if judged else None,
+        **figures.rate(_values(outcomes, _passed)),
         "mean_reward": statistics.fmean(rewards) if rewards else None,
+        "measures": {name: _measure(outcomes, name, read) for name, read in measures.items()},
     }
 
 
-def _paired(treated: Sequence[Outcome], baseline: Sequence[Outcome]) -> dict[str, Any]:
-    first, second = ({(o.task, o.seed): o.status for o in side} for side in (treated, baseline))
-    pairs = collections.Counter((first.get(key), second.get(key)) for key in first | second)
-    both, gained, lost, neither = (pairs[cell] for cell in itertools.product(_JUDGED, repeat=2))  # type: ignore[index]
-    complete = both + gained + lost + neither
+def _measure(outcomes: Sequence[Outcome], name: str, read: Read) -> dict[str, Any]:
+    values = _values(outcomes, read)
+    found = figures.mean(values)
+    if _is_yes_or_no(outcomes, name):  # Student's interval for 10 times "no" would be [0, 0].
+        share = figures.rate(values)
+        found |= {key: share[key] for key in ("interval", "interval_these_tasks")}
+    return found
+
+
+def _compare(
+    treated: Sequence[Outcome], baseline: Sequence[Outcome], measures: Mapping[str, Read]
+) -> dict[str, Any]:
+    """Episodes make a pair if they share task and seed."""
+    blocks = _grouped([*treated, *baseline], lambda outcome: (outcome.task, outcome.seed))
+
+    def difference(read: Read, yes_or_no: bool) -> dict[str, Any]:
+        pairs = collections.defaultdict(list)
+        for (task, _), block in blocks.items():
+            values = [value for value in map(read, block) if value is not None]
+            if len(values) == 2:
+                pairs[task].append((values[0], values[1]))
+        if yes_or_no:
+            found = figures.rate_difference(pairs)
+        else:
+            differences = {task: [a - b for a, b in of_task] for task, of_task in pairs.items()}
+            found = figures.mean_difference(differences)
+        return found | {"incomplete_pairs": len(blocks) - found["pairs"]}
+
+    of_measures = {
+        name: difference(read, _is_yes_or_no([*treated, *baseline], name))
+        for name, read in measures.items()
+    }
+    return difference(_passed, yes_or_no=True) | {"measures": of_measures}
+
+
+def _effect(
+    contrast: Contrast, outcomes: Sequence[Outcome], measures: Mapping[str, Read]
+) -> dict[str, Any]:
+    """Each task and seed gives one value of the contrast, if it has all the conditions needed."""
+    used = [outcome for outcome in outcomes if outcome.condition in contrast.weights]
+    blocks = _grouped(used, lambda outcome: (outcome.task, outcome.seed))
+
+    def effect(read: Read) -> dict[str, Any]:
+        by_task = collections.defaultdict(list)
+        for (task, _), block in blocks.items():
+            terms = [
+                contrast.weights[outcome.condition] * value
+                for outcome in block
+                if (value := read(outcome)) is not None
+            ]
+            if len(terms) == len(contrast.weights):
+                by_task[task].append(sum(terms))
+        found = figures.mean_difference(by_task)
+        return found | {"incomplete_pairs": len(blocks) - found["pairs"]}
+
+    of_measures = {name: effect(read) for name, read in measures.items()}
+    return {"effect": contrast.name, **effect(_passed), "measures": of_measures}
+
+
+def _passed(outcome: Outcome) -> float | None:
+    return {"passed": 1.0, "failed": 0.0}.get(outcome.status)
+
+
+def _numeric_measures(outcomes: Sequence[Outcome]) -> dict[str, Read]:
+    """Those whose values are all numbers, true and false included, or missing."""
+    values = collections.defaultdict(list)
+    for outcome in outcomes:
+        for name, value in outcome.measures.items():
+            if value is not None:
+                values[name].append(value)
+
+    def reader(name: str) -> Read:
+        return lambda outcome: outcome.measures.get(name)
+
     return {
-        "pairs": complete,
-        "incomplete_pairs": pairs.total() - complete,
-        "gained": gained,
-        "lost": lost,
-        "difference": (gained - lost) / complete if complete else None,
-        "interval": paired_difference(both, gained, lost, neither) if complete else None,
-        "p_value": mcnemar(gained, lost) if complete else None,
+        name: reader(name)
+        for name, found in values.items()
+        if all(isinstance(value, int | float) for value in found)
     }
 
 
-def as_text(summary: dict[str, Any]) -> str:
-    def share(value: float | None, interval: Sequence[float] | None, form: str) -> str:
-        return f"{value:{form}} [{interval[0]:{form}}, {interval[1]:{form}}]" if interval else "-"
-
-    def number(value: float | None) -> str:
-        return "-" if value is None else f"{value:.3g}"
-
-    counts = ("episodes", "passed", "failed", "unjudged", "errors")
-    rates = [("condition", *counts, "pass rate [95%]", "mean reward")] + [
-        (
-            row["condition"],
-            *map(row.get, counts),
-            share(row["pass_rate"], row["interval"], ".1%"),
-            number(row["mean_reward"]),
-        )
-        for row in summary["conditions"]
-    ]
-    paired = [
-        (
-            f"{row['condition']} - {row['baseline']}",
-            row["pairs"],
-            row["incomplete_pairs"],
-            share(row["difference"], row["interval"], "+.1%"),
-            number(row["p_value"]),
-        )
-        for row in summary["differences"]
-    ]
-    blocks = [table(rates)]
-    if paired:
-        blocks.append(table([("paired", "pairs", "incomplete", "difference [95%]", "p"), *paired]))
-    episodes = summary["episodes"]
-    errors = [("error", row["run_dir"], row["error"]) for row in episodes if row["error"]]
-    idle = collections.Counter(name for row in episodes for name in row["never_fired"])
-    notes = [("warning", name, f"never fired in {count} episodes") for name, count in idle.items()]
-    more = [("error", "...", "the others are in episodes.csv")] * (len(errors) > _ERRORS_LISTED)
-    return "\n\n".join(filter(None, [*blocks, table(errors[:_ERRORS_LISTED] + more + notes)]))
+def _is_yes_or_no(outcomes: Iterable[Outcome], measure: str) -> bool:
+    return all(isinstance(outcome.measures.get(measure), bool | None) for outcome in outcomes)
 
 
-def as_csv(summary: dict[str, Any]) -> bytes:
-    rows = []
-    for episode in map(dict, summary["episodes"]):
-        nested = {"measure": episode.pop("measures"), "tokens": episode.pop("tokens")}
-        flat = {f"{kind}.{name}": v for kind, part in nested.items() for name, v in part.items()}
-        rows.append({key: _cell(value) for key, value in (episode | flat).items()})
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(itertools.chain(*rows))))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode("utf-8", "backslashreplace")
+def _values(outcomes: Iterable[Outcome], read: Read) -> dict[str, list[float]]:
+    by_task = collections.defaultdict(list)
+    for outcome in outcomes:
+        if (value := read(outcome)) is not None:
+            by_task[outcome.task].append(value)
+    return by_task
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False) if value else ""
-    # A spreadsheet would run such text as a formula.
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{value}" if is_formula else value
+def _grouped(outcomes: Iterable[Outcome], key: Callable[[Outcome], K]) -> dict[K, list[Outcome]]:
+    groups = collections.defaultdict(list)
+    for outcome in outcomes:
+        groups[key(outcome)].append(outcome)
+    return groups

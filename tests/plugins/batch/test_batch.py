@@ -119,3 +119,37 @@ def test_ctrl_c_stops_every_worker_and_keeps_what_is_done(tmp_path):
         assert "Traceback" not in owner.stderr.read()
     assert (owner.returncode, alive(family)) == (130, [])
     assert "KeyboardInterrupt" in load_run("out/runs/market.control.3").result.error
+
+
+def test_a_factorial_batch_plays_every_combination_and_reports_effects(tmp_path):
+    words = ["batch", EXAMPLES / "memory/factorial.toml", "--agent", "agent:shop", "--out", "out"]
+    status, summary = batch(*words, "--seeds", 4, "--json")
+    assert (status, [row["pass_rate"] for row in summary["conditions"]]) == (0, [1, 1, 0.5, 1])
+    assert [(row["effect"], row["difference"]) for row in summary["effects"]] == [
+        ("pears: cheap - true", -0.25),
+        ("apples: free - true", 0.25),
+        ("pears: cheap - true × apples: free - true", 0.5),
+    ]
+    last = list(csv.DictReader((tmp_path / "out/episodes.csv").open()))[-1]
+    assert (last["condition"], last["factor.apples"]) == ("pears=cheap,apples=free", "free")
+    env, observation = load_run(f"out/{last['run_dir']}").resume(1)
+    env.close()
+    assert observation["structured"]["prices"] == {"apple": 0, "pear": 1}
+
+
+def test_what_an_agent_prints_or_calls_usage_spoils_nothing(tmp_path):
+    source = """
+        import os
+        from forkenv import AgentError, Decision
+
+        os.system("echo loading")
+
+        def agent(_, step):
+            print("thinking")
+            if step == 2:
+                raise AgentError("gave up", notes={"usage": {"cost": 0.25}})
+            return Decision([], {"usage": [{"cost": 0.5, "tier": "free"}, "none"][step]})
+    """
+    write(tmp_path / "loud.py", source)
+    _, summary = batch("batch", MARKET, "--agent", "loud:agent", "--json")
+    assert [row["tokens"] for row in summary["episodes"]] == [{"cost": 0.75}] * 2
