@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 CONTRIB := $(wildcard contrib_drivers/*/pyproject.toml)
 BENCH ?= *
+# PyTorch and what goes with it take gigabytes, so they are kept outside the checkout.
+MODELS ?= $(HOME)/.cache/forkenv/models-venv
+TORCH ?= torch
 
-.PHONY: demo setup test quick soak lint docs bench
+.PHONY: demo setup test quick soak lint docs bench model-servers train blame-trials
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
 
-setup: .venv/.all
+setup: .venv/.all .venv/openenv/.installed
 	.ci/install-debian-packages
 	.ci/install-runsc
 
@@ -33,6 +36,28 @@ docs: setup
 
 bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done
+
+# The model agent on llama.cpp, whose llama-server must be on the PATH, and on `transformers serve`.
+model-servers: .venv/.all $(MODELS)/.installed
+	MODELS=$(MODELS) $(BIN)/pytest tests/plugins/model/on_real_servers.py
+
+train: $(MODELS)/.installed
+	$(MODELS)/bin/pip install --quiet .
+	$(MODELS)/bin/python examples/training/grpo.py --out runs/grpo-$$(date +%Y%m%d-%H%M%S)
+
+blame-trials: .venv/.all
+	PYTHONPATH=tests $(BIN)/python tests/plugins/batch/blame_trials.py
+
+$(MODELS)/.installed:
+	$(PYTHON) -m venv $(MODELS)
+	$(MODELS)/bin/pip install --quiet '$(TORCH)' 'trl>=1.20' 'transformers[serving]' gguf num2words pillow
+	@touch $@
+
+# OpenEnv's client needs an older mcp than our extra does, so it has an environment of its own.
+.venv/openenv/.installed: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openenv
+	$(BIN)/uv pip install --quiet --python .venv/openenv/bin/python 'openenv>=0.10'
+	@touch $@
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "forkenv needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -1,0 +1,1 @@
+"""`forkenv serve`: the tasks of a manifest as an OpenEnv server, for trainers."""
