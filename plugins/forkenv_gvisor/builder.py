@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
 import os
@@ -9,9 +10,10 @@ import re
 import shlex
 import shutil
 import ssl
+import time
 from pathlib import Path
 
-from forkenv.kit import ImageBuild
+from forkenv.kit import Cache, ImageBuild, link_or_copy
 from forkenv_gvisor.recipe import Recipe
 
 # What the machine's shell, folder digests and most install scripts expect.
@@ -27,10 +29,14 @@ _TRUST = (
     "PIP_CERT",
     "NODE_EXTRA_CA_CERTS",
 )
+# Installed packages are kept for a while, so that a change to the script alone is quick to build.
+_LAYERS_KEPT = 2
+_LAYER_LIFE_S = 86400
+cache = Cache("gvisor")
 _log = logging.getLogger(__name__)
 
 
-def build(recipe: Recipe, target: Path, mirror: str | None) -> dict[str, str]:
+def build(recipe: Recipe, target: Path, mirror: str | None, afresh: bool) -> dict[str, str]:
     """Write the image's file. Returns the environment variables that its base declares."""
     tools = {"mkfs.erofs": "erofs-utils", "unshare": "util-linux"}
     tools |= {"skopeo": "skopeo", "umoci": "umoci"} if recipe.base else {"mmdebstrap": "mmdebstrap"}
@@ -42,8 +48,7 @@ def build(recipe: Recipe, target: Path, mirror: str | None) -> dict[str, str]:
             _log.info("fetching %s", recipe.base)
             variables = _fetch(work, recipe.base)
         else:
-            _log.info("installing Debian %s", ImageBuild.SUITE)
-            work.install_debian("root.tar", [*_DEBIAN, *recipe.packages], _LEFT_OUT, mirror)
+            _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
         _write_script(work, recipe, variables)
         _log.info("running the script, and packing" if recipe.run else "packing")
         # With the user's subordinate ids, so that files keep their owners.
@@ -52,6 +57,23 @@ def build(recipe: Recipe, target: Path, mirror: str | None) -> dict[str, str]:
         unshared = ["unshare", *as_root, "--mount", "--pid", "--fork", "--kill-child"]
         work.run(*unshared, "sh", assemble, target)
     return variables
+
+
+def _install_debian(work: ImageBuild, packages: list[str], mirror: str | None, afresh: bool) -> None:
+    """Put root.tar in the build's folder."""
+    layers = cache.section("layers")
+    layer = layers / hashlib.sha256(repr((packages, mirror)).encode()).hexdigest()[:16]
+    with cache.locked(layer):
+        if not afresh and layer.exists() and time.time() - cache.last_used(layer) < _LAYER_LIFE_S:
+            _log.info("using the packages that an earlier build installed")
+            link_or_copy(layer / "root.tar", work.folder / "root.tar")
+            return
+        _log.info("installing Debian %s", ImageBuild.SUITE)
+        work.install_debian("root.tar", packages, _LEFT_OUT, mirror)
+        with cache.writing(layer, " ".join(packages)) as folder:
+            link_or_copy(work.folder / "root.tar", folder / "root.tar")
+    for old in sorted(cache.entries(layers), key=cache.last_used)[:-_LAYERS_KEPT]:
+        cache.remove(old)
 
 
 def _fetch(work: ImageBuild, base: str) -> dict[str, str]:

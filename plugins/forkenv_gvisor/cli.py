@@ -11,6 +11,7 @@ from pathlib import Path
 from forkenv import InputError
 from forkenv.kit import table
 from forkenv_gvisor import images
+from forkenv_gvisor.builder import cache
 from forkenv_gvisor.recipe import Recipe
 
 
@@ -86,9 +87,9 @@ def _script(given: str) -> str:
 def _list(arguments: argparse.Namespace) -> None:
     rows = [("name", "size", "built", "digest", "from")]
     for image in images.every():
-        size = f"{images.cache.size([image.folder]) / 1e6:.0f} MB"
+        size = f"{cache.size([image.folder]) / 1e6:.0f} MB"
         built = time.strftime("%Y-%m-%d %H:%M", time.localtime(image.file.stat().st_mtime))
-        rows.append((image.name, size, built, image.sha256[:12], images.cache.about(image.folder)))
+        rows.append((image.name, size, built, image.sha256[:12], cache.about(image.folder)))
     print(table(rows))
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import attrs
 
 from forkenv import InputError, RequirementError
-from forkenv.kit import Cache, file_digest, suggest
+from forkenv.kit import file_digest, suggest
 from forkenv_gvisor import builder
+from forkenv_gvisor.builder import cache
 from forkenv_gvisor.recipe import Recipe
 
-cache = Cache("gvisor")
 _FILE, _FACTS = "root.erofs", "image.json"
 _log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def build(
             'building the image "%s": %s. This happens once, and takes minutes.', name, recipe
         )
         with cache.writing(folder, str(recipe)) as target:
-            variables = builder.build(recipe, target / _FILE, mirror)
+            variables = builder.build(recipe, target / _FILE, mirror, afresh=force)
             (target / _FILE).chmod(0o444)
             facts = {
                 "sha256": file_digest(target / _FILE),
@@ -91,5 +91,5 @@ def build(
 def remove(name: str) -> None:
     if not cache.remove(find(name).folder):
         raise InputError(f'the image "{name}" is being built, and stays')
-    for leftover in cache.leftovers():
+    for leftover in [*cache.leftovers(), *cache.entries(cache.section("layers"))]:
         cache.remove(leftover)

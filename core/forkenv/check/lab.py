@@ -30,7 +30,7 @@ from forkenv.plumbing.files import tree_digests
 from forkenv.proof.comparison import Comparison
 from forkenv.proof.snapshot import QUIET, Saved, Snapshot
 
-_A_CLOCK_TICKS_S = 1.1
+A_CLOCK_TICKS_S = 1.1
 
 
 @attrs.frozen
@@ -180,7 +180,7 @@ def _changes_by_itself(world: LiveWorld, found: Snapshot, difference: Comparison
 
     if changed_fields():
         return False  # It may be the looking that changes it.
-    time.sleep(_A_CLOCK_TICKS_S)
+    time.sleep(A_CLOCK_TICKS_S)
     return bool(changed_fields())
 
 

@@ -65,9 +65,11 @@ def rebuild(
 
 
 def await_match(
-    world: LiveWorld, saved: Snapshot, settling: Settling
+    world: LiveWorld, saved: Snapshot, settling: Settling, look_s: float | None = None
 ) -> tuple[Snapshot, Comparison]:
-    """Observe until the world matches `saved` or the settle time-out ends, since carets blink."""
+    """Observe until the world matches `saved`, since carets blink: for `look_s` at most, which is
+    by default the settle time-out.
+    """
     deadline = None
     while True:
         found = world.snapshot(settling)
@@ -77,7 +79,7 @@ def await_match(
             return found, comparison
         if deadline is None:
             settling = world.wait_for_rest(patient=True)
-            deadline = time.monotonic() + world.plan.settle_timeout_s
+            deadline = time.monotonic() + (look_s or world.plan.settle_timeout_s)
         elif time.monotonic() > deadline:
             return found, comparison
         else:

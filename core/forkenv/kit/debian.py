@@ -94,6 +94,7 @@ class ImageBuild:
             "mmdebstrap",
             "--mode=unshare",
             "--variant=essential",
+            "--dpkgopt=force-unsafe-io",  # A build that is cut short is thrown away in any case.
             f"--include={','.join(packages)}",
             *(f"--dpkgopt=path-exclude={pattern}" for pattern in left_out),
             "--dpkgopt=path-include=/usr/share/doc/*/copyright",

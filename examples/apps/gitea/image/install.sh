@@ -6,7 +6,8 @@ import asyncio
 import rattler
 
 async def install():
-    found = await rattler.solve(["conda-forge"], ["gitea 1.25.*"])
+    system = rattler.VirtualPackage.detect()
+    found = await rattler.solve(["conda-forge"], ["gitea 1.25.*"], virtual_packages=system)
     gitea = [record for record in found if record.name.normalized == "gitea"]
     await rattler.install(gitea, "/tmp/conda", cache_dir="/tmp/packages", show_progress=False)
 
