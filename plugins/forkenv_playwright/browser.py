@@ -11,7 +11,7 @@ from typing import Any
 from playwright.async_api import CDPSession, Error
 
 from forkenv import DriverError, EditResponse, Observation
-from forkenv_playwright.chromium import find_chromium, launch, remove_sockets
+from forkenv_playwright.chromium import find_chromium, launch, socket_folders
 from forkenv_playwright.documents import first_line
 from forkenv_playwright.episodes import Episode, Episodes
 from forkenv_playwright.node import Node, start_node
@@ -27,7 +27,8 @@ class RunningBrowser:
     def __init__(self) -> None:
         self.is_alive = False
         self._node: Node | None = None
-        self._temporary: Path
+        self._folders: list[Path] = []
+        """A browser that is killed leaves these behind."""
         self._watch: asyncio.Task[None] | None = None
         self._devtools: CDPSession
         self._responses: ResponseEditing
@@ -40,9 +41,10 @@ class RunningBrowser:
 
     async def start(self, options: Options, site_port: int | None, workdir: Path) -> None:
         path = find_chromium(options.browser, options.headless)
-        self._temporary = workdir / "browser"
-        self._temporary.mkdir(exist_ok=True)
-        self._node = await start_node(self._temporary)
+        temporary = workdir / "browser"
+        temporary.mkdir(exist_ok=True)
+        self._folders = [temporary]
+        self._node = await start_node(temporary)
         try:
             browser = await launch(
                 self._node.playwright,
@@ -54,6 +56,7 @@ class RunningBrowser:
             )
         except Error as error:
             raise DriverError(f"Chromium did not start: {error.message[:1500]}") from None
+        self._folders += socket_folders(temporary)
         self._episodes = Episodes(browser, options)
         browser.on("disconnected", lambda _: self._on_gone())
         self._devtools = devtools = await browser.new_browser_cdp_session()
@@ -92,9 +95,8 @@ class RunningBrowser:
             # Playwright's process closes the browser as it ends.
             with contextlib.suppress(Error, TimeoutError):
                 await asyncio.wait_for(self._node.playwright.stop(), _ANSWER_TIMEOUT_S)
-            # The profile of a browser that was killed is still there.
-            remove_sockets(self._temporary)
-            shutil.rmtree(self._temporary, ignore_errors=True)
+        for folder in self._folders:
+            shutil.rmtree(folder, ignore_errors=True)
 
     async def _answers(self) -> bool:
         with contextlib.suppress(Error, TimeoutError):

@@ -108,8 +108,6 @@ async def launch(
     )
 
 
-def remove_sockets(profiles: Path) -> None:
-    """The full Chromium keeps a socket in a temporary folder, which stays if it is killed."""
-    for link in profiles.glob("*/SingletonSocket*"):
-        if link.is_symlink():
-            shutil.rmtree(link.readlink().parent, ignore_errors=True)
+def socket_folders(profiles: Path) -> list[Path]:
+    """The full Chromium keeps a socket in a temporary folder, and links to it from its profile."""
+    return [link.readlink().parent for link in profiles.glob("*/SingletonSocket*")]

@@ -69,16 +69,18 @@ class Playwright(Options):
         return OWN_ACTIONS | ({"wait": Wait} if self.is_controlled else {})
 
     @hookimpl
-    def traits(self) -> Traits:
+    def traits(self, machine: str = "local") -> Traits:
         usual = ("screen", "accessibility", "structured")
-        outside = None if self.is_closed else "its pages reach servers that it did not start"
+        # In a sandbox, whatever listens on loopback is part of the world.
+        is_closed = self.is_closed or (machine != "local" and not self.names_outside_host)
+        outside = None if is_closed else "its pages reach servers that it did not start"
         # Under the controlled clock an action has waited already. Otherwise the bound must leave
         # room for a long wait, so that a poll is named and not just timed out.
         bound = self.patience_s * (1 if self.is_controlled else LONG_WAIT_FACTOR + 1)
         return Traits(
             modalities=(*usual, "text", "html", "pruned_html", "marked_screen"),
             observe=usual,
-            restore="replay" if self.is_closed else None,
+            restore="replay" if is_closed else None,
             side_effects=outside,
             settle_timeout_s=bound,
             not_covered=NOT_COVERED,
@@ -103,6 +105,7 @@ class Playwright(Options):
         edit_response: EditResponse | None,
         observe: tuple[str, ...] = WITH_IDS,
         run_format: int = 1,
+        volatile: tuple[Volatile, ...] = (),
     ) -> str | None:
         """A subclass that does not pass `run_format` on keeps format 1's ids, state and input."""
         if not self._chromium.is_alive:
@@ -110,7 +113,7 @@ class Playwright(Options):
         if self._app:
             self._run(self._chromium.end_episode())  # Its pages must not reach the new server.
             self._app.restart(seed)
-        start = Start(seed, edit_response is not None, run_format, observe)
+        start = Start(seed, edit_response is not None, run_format, observe, volatile)
         self._run(self._chromium.begin_episode(start, edit_response))
         return None
 

@@ -33,7 +33,7 @@ class EditElement(Intervention):
     on: Literal["response"] = "response"
 
     def __attrs_post_init__(self) -> None:
-        contents = (self.text is not None) + (self.html is not None) + self.remove
+        contents = [self.text is not None, self.html is not None, self.remove].count(True)
         if contents > 1 or not (contents or self.attributes):
             raise ValueError("give one of text, html and remove, or attributes")
 
@@ -44,8 +44,10 @@ class EditElement(Intervention):
         mark = "\ufeff" if source.startswith("\ufeff") else ""
         document = LexborHTMLParser(source.removeprefix(mark))
         before = document.html
+        # An element is listed once for each part of the selector that it matches.
+        matches = {element.mem_id: element for element in document.css(self.selector)}
         # Inner matches first, since editing an outer one frees what it holds.
-        for element in reversed(list({e.mem_id: e for e in document.css(self.selector)}.values())):
+        for element in reversed(matches.values()):
             self._edit(element)
         after = document.html
         return value if after == before else value.with_text(f"{mark}{after}")

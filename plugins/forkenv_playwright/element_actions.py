@@ -15,7 +15,7 @@ from forkenv_playwright.documents import Gone, first_line, noticing_departure
 from forkenv_playwright.elements import Element
 from forkenv_playwright.inputs import Hands
 
-_MOST_TYPED = 200
+_MOST_TYPED = 100
 """Of a longer text, `fill` types only the end and inserts the rest at once."""
 
 

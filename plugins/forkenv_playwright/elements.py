@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from typing import Any
 
@@ -12,6 +13,7 @@ from playwright.async_api import ElementHandle, Frame
 from forkenv.actions import Targeted
 from forkenv_playwright.actions import Refused
 from forkenv_playwright.documents import MARK, Gone, loaded_frames
+from forkenv_playwright.places import Viewport
 from forkenv_playwright.session import Session
 
 _MISSING = "is not on this page; take an id from the latest observation"
@@ -39,6 +41,23 @@ class Element:
         if element := found.as_element():
             return element
         raise Refused(_MISSING)
+
+    async def viewport(self) -> tuple[Viewport, str | None]:
+        """Where its frame lies on the screen, and the start of the ids there, if they have any."""
+        frames = [self.frame]
+        while outer := frames[0].parent_frame:
+            frames.insert(0, outer)
+        settings = self.session.settings
+        viewport = Viewport.whole(frames[0], settings.screen, settings.scale)
+        numbers = []
+        for outer, inner in itertools.pairwise(frames):
+            holder = await inner.frame_element()
+            place = await self.session.documents.call(outer, "framePlace", holder)
+            if not place:
+                return attrs.evolve(viewport, scale=(0, 0)), None  # The frame is not drawn.
+            viewport = viewport.inner(inner, 0, place)
+            numbers.append(place["id"])
+        return viewport, "".join(f"{number}_" for number in numbers) if all(numbers) else None
 
     async def aim(self, must_be_enabled: bool = True) -> tuple[float, float]:
         """A point of the tab at which the pointer reaches it, scrolling only if need be."""

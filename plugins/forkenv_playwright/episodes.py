@@ -52,7 +52,7 @@ class Episodes:
         self._next: asyncio.Task[Episode] | None = None
 
     async def begin(self, start: Start) -> None:
-        # The same seed twice is a search that keeps restoring, and likely to come a third time.
+        # When one start is asked for twice, a search is restoring, and will ask for it again.
         repeats = start == self._start and self._options.loads_without_trace and not start.edited
         self._leave()
         self._start = start
@@ -110,6 +110,7 @@ class Episodes:
         context = await self._browser.new_context(**options.context_options(start))
         # Which responses come from the cache varies, and edits are replayed by counting them.
         session = Session(context, options.settings(start), script, cache=not start.edited)
+        session.volatile = start.volatile
         self.sessions.add(session)
         await context.add_init_script(script)
         await session.tabs.open()

@@ -37,7 +37,9 @@ class Hosts:
         parts = urlsplit(url)
         host = parts.hostname or ""
         with_port = f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
-        patterns = [*self.allowed, *(f"{name}:80" for name in LOOPBACK if self.has_site)]
+        patterns = list(self.allowed)
+        if self.has_site:
+            patterns += [f"{name}:80" for name in LOOPBACK]
         return any(fnmatchcase(name, p) for p in patterns for name in (host, with_port))
 
     def resolve(self, base: str, link: str) -> str:
@@ -59,9 +61,10 @@ class Hosts:
         return f"{urlsplit(url).netloc} is not an allowed host (allow_hosts: {allowed})"
 
     def switches(self, site_port: int | None) -> list[str]:
-        """Chromium's resolver applies both, so they hold for redirects, sockets and workers too."""
-        rules = [f"MAP {name}:80 127.0.0.1:{site_port}" for name in LOOPBACK if site_port]
-        switches = []
+        """Have Chromium's resolver map the site and block other hosts, for every connection."""
+        rules, switches = [], []
+        if site_port:
+            rules += [f"MAP {name}:80 127.0.0.1:{site_port}" for name in LOOPBACK]
         if "*" not in self.allowed:
             # An EXCLUDE beats every MAP, the site's too, so a plain host is mapped to itself.
             rules += [
@@ -73,4 +76,6 @@ class Hosts:
                 "--no-proxy-server",
                 "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
             ]
-        return switches + ([f"--host-resolver-rules={','.join(rules)}"] if rules else [])
+        if rules:
+            switches.append(f"--host-resolver-rules={','.join(rules)}")
+        return switches

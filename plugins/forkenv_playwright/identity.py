@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -34,9 +35,18 @@ class Identity:
     """How many elements have this row as well. It is number `index` of them."""
     index: int = 0
 
+    id: str | None = attrs.field(default=None, eq=False)
+    box: Sequence[int] | None = attrs.field(default=None, eq=False)
+    """These two are for whoever looks at a run: its id in the outline, and its part of the screen
+    before any scrolling. A replay ignores them."""
+
     @classmethod
     async def of(cls, element: Element) -> Identity:
-        return cls(**await element.call("identify", element.session.volatile_selectors))
+        fields = await element.call("identify", element.session.volatile_selectors)
+        viewport, prefix = await element.viewport()
+        number, box = fields.pop("id"), viewport.box(fields.pop("edges"))
+        shown_id = f"{prefix}{number}" if number and prefix is not None else None
+        return cls(**fields, id=shown_id, box=box if all(box[2:]) else None)
 
     def recorded(self) -> dict[str, Any]:
         return attrs.asdict(self, filter=lambda field, value: value != field.default)
@@ -83,7 +93,7 @@ async def _search(session: Session, frame: Frame, meant: Identity) -> list[int]:
 
     listing = await call(frame, "candidates", meant.kind, meant.visible, selectors)
     pages = {_RANDOM_SEGMENT.sub("", steady(path)) for path in (listing["page"], meant.page)}
-    if len(pages) > 1:
+    if len(pages) > 1 and not any(rule.state == "url" for rule in session.volatile):
         return []
     alike = [handle for handle, name in listing["named"] if steady(name) == steady(meant.name)]
     if meant.row is None:

@@ -26,6 +26,8 @@ _DOUBLE_CLICK = 500
 _PER_CHARACTER = 150
 _LONGEST_TYPING = 6000
 """A longer text is typed faster, so that it takes no longer than this."""
+_MOST_HELD = 8
+"""The keys of a text this short may be moves in a game, and each is held for a few frames."""
 _DOUBLE_CLICK_PIXELS = 8
 _KEY_NAMES = {name: name.capitalize() for name in NAMED_KEYS} | {
     "ctrl": "Control",
@@ -115,7 +117,7 @@ class Hands:
     async def type(self, tab: Tab, text: str, keyless: Collection[str] = ()) -> None:
         """Press a key for each character, but for those in `keyless`, which are only inserted."""
         each = min(_PER_CHARACTER, _LONGEST_TYPING // max(len(text), 1))
-        hold = each // 3 if each >= 3 * _FRAME else 0
+        hold = each // 3 if len(text) <= _MOST_HELD else 0
         gap = each - hold if each >= _FRAME else 0
         for index, character in enumerate(text):
             if index:

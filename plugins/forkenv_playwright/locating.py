@@ -19,9 +19,9 @@ _MARGIN = 2
 async def locate(
     episode: Episode, rules: tuple[Volatile, ...], observe: tuple[str, ...]
 ) -> Covered:
-    session, observer = episode.session, episode.observer
-    session.volatile = rules
-    selectors, patterns = session.volatile_selectors, session.volatile_patterns
+    selectors = [rule.selector for rule in rules if rule.selector]
+    patterns = [rule.text for rule in rules if rule.text]
+    observer = episode.observer
     regions: list[Region] = []
     blanked: dict[str, Any] = {}
     with contextlib.suppress(Interrupted):  # A dialog hides the page.

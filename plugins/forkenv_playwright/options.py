@@ -95,7 +95,9 @@ class Options:
     def is_controlled(self) -> bool:
         """A live site is left its real clock, unless the manifest says otherwise."""
         is_live = urlsplit(self.start_url).hostname not in (None, *LOOPBACK)
-        return self.clock == "controlled" if self.clock else not is_live
+        if self.clock is None:
+            return not is_live
+        return self.clock == "controlled"
 
     @property
     def is_closed(self) -> bool:
@@ -103,8 +105,15 @@ class Options:
         return self.has_site and self.start_url.startswith(SITE) and not self.allow_hosts
 
     @property
+    def names_outside_host(self) -> bool:
+        hosts = [host.partition(":")[0] for host in self.allow_hosts or ()]
+        return any(
+            host not in (None, *LOOPBACK) for host in [urlsplit(self.start_url).hostname, *hosts]
+        )
+
+    @property
     def loads_without_trace(self) -> bool:
-        """Whether the first page can be loaded ahead of time with nobody the wiser."""
+        """Whether the first page can be loaded ahead of time without changing anything."""
         return self.is_closed and self.is_controlled and self.headless and not self.server
 
     def settings(self, start: Start) -> Settings:

@@ -45,6 +45,12 @@ class Viewport:
         width, height = math.ceil(right) - x, math.ceil(bottom) - y
         return (x, y, width, height) if right > left and bottom > top else None
 
+    def box(self, edges: Edges) -> list[int]:
+        """A place as [x, y, width, height] in the screen's pixels, even if it is off the screen."""
+        left, top = self._on_screen(edges[0], edges[1])
+        right, bottom = self._on_screen(edges[2], edges[3])
+        return [round(side) for side in (left, top, right - left, bottom - top)]
+
     def _on_screen(self, x: float, y: float) -> tuple[float, float]:
         return self.origin[0] + x * self.scale[0], self.origin[1] + y * self.scale[1]
 

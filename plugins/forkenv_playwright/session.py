@@ -50,7 +50,7 @@ class Session:
         """The addresses that the browser has opened in its PDF viewer."""
         self.used_clipboard = False
         self.volatile: tuple[Volatile, ...] = ()
-        """The manifest's text and selector rules, once `locate` has been given them."""
+        """What may differ between equal worlds, and so does not identify an element."""
         self._page_before: dict[str, Any] = {}
         self._broken: str | None = None
         self._alarm = asyncio.Event()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attrs
 
+from forkenv import Volatile
 from forkenv_playwright.hosts import Hosts
 from forkenv_playwright.saved_login import SavedLogin
 
@@ -41,3 +42,4 @@ class Start:
     edited: bool
     run_format: int
     observe: tuple[str, ...]
+    volatile: tuple[Volatile, ...]

@@ -15,14 +15,15 @@ from forkenv_playwright.session import Interrupted, Session
 from forkenv_playwright.tabs import Tab
 
 NOT_COVERED = (
-    "JavaScript memory that state_script does not give",
-    "the HTTP cache and the bodies of opaque cached responses",
+    "JavaScript memory outside state_script",
+    "the HTTP cache",
+    "opaque cached responses",
     "when cookies expire",
-    "what the clipboard holds besides text",
     "keys that cannot be exported",
-    "earlier entries of the history",
-    "frames, other tabs and databases while a dialog is open",
-    "in runs of format 1, all storage but cookies and what the current tab has open",
+    "clipboard contents other than text",
+    "earlier history entries",
+    "all but the top document while a dialog is open",
+    "storage that the current tab does not have open (in format 1 only)",
 )
 
 

@@ -13,9 +13,7 @@ from playwright.async_api import BrowserContext, CDPSession, Error, Frame, Page
 
 from forkenv_playwright.actions import Refused
 from forkenv_playwright.session_storage import SessionStorage
-from forkenv_playwright.traffic import Traffic
-
-_NEW_TAB = "a new tab"
+from forkenv_playwright.traffic import NEW_TAB, Traffic
 
 
 @attrs.define(eq=False)
@@ -94,13 +92,13 @@ class Tabs:
         """Playwright reports a new tab only once it has a page. The browser does so at once."""
         is_ours = target["type"] == "page" and target.get("browserContextId") == self._context_id
         if is_ours and target["targetId"] not in self._adopted:
-            self._traffic.begin(target["targetId"], _NEW_TAB)
+            self._traffic.begin(target["targetId"], NEW_TAB)
 
     def _on_page(self, page: Page) -> None:
         if self._undecided is not None:
             self._undecided.append(page)
             return
-        self._traffic.begin(page, _NEW_TAB)
+        self._traffic.begin(page, NEW_TAB)
         page.on("close", self._on_close)
         page.on("framedetached", self._traffic.forget)
         page.on("framenavigated", self._on_navigation)

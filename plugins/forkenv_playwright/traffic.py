@@ -30,6 +30,7 @@ _VITAL_TYPES = ("document", "script", "stylesheet")
 # These stay open by design, or the browser does not say when they end.
 _UNWATCHED_TYPES = ("eventsource", "media", "ping")
 _DOWNLOAD = "the start of a download"
+NEW_TAB = "a new tab"
 
 
 @attrs.define
@@ -85,7 +86,9 @@ class Traffic:
     def begin_action(self) -> None:
         self.failed_navigations.clear()
         self._downloads_due = 0
-        self.end(_DOWNLOAD)
+        for thing, one in list(self._open.items()):
+            if isinstance(thing, str) and one.is_overdue:  # It was announced, but never came.
+                self.end(thing)
         self.polls.begin_action(one.kind for one in self._open.values() if one.kind)
 
     def begin(self, thing: Hashable, name: str, patience_s: float | None = None) -> None:
@@ -214,6 +217,10 @@ class Traffic:
         is_top = request.is_navigation_request() and _is_top(request)
         if is_top and request.failure != "net::ERR_ABORTED":
             self.failed_navigations.append((request.url, request.failure or "failed"))
+        elif is_top and _frame_of(request) is None:
+            # A new tab's link gave it no document, and Playwright may never report that tab.
+            tabs = (thing for thing, one in self._open.items() if one.name == NEW_TAB)
+            self.end(next((thing for thing in tabs if isinstance(thing, str)), None))
         self._on_finished(request)
 
 

@@ -19,7 +19,17 @@ function watchNew(name, made) {
 function screenEvent(event) {
   const channel = event.currentTarget;
   const deliver = () => channel.dispatchEvent(new event.constructor(event.type, event));
-  if (event.isTrusted && holdsBack(channel, deliver)) event.stopImmediatePropagation();
+  if (!event.isTrusted) return;
+  // A server drops a socket whose heartbeats go unanswered, so they are never held back.
+  if (questions.get(channel)?.overdue && isHeartbeat(channel, event.data)) answerPush();
+  else if (holdsBack(channel, deliver)) event.stopImmediatePropagation();
+}
+
+const isSocketIo = (channel) => /[?&]EIO=/.test(channel.url ?? "");
+
+function isHeartbeat(channel, message) {
+  if (typeof message !== "string" || message.length > 60) return false;
+  return isSocketIo(channel) ? message === "2" : /\bping\b/i.test(message);
 }
 
 /** The first words of a message, which tell one kind from another in most protocols. */
@@ -82,7 +92,8 @@ for (const [owner, name] of [
 ]) {
   wrap(owner.prototype, name, (call, channel, [message]) => {
     call();
-    if (openChannels.has(channel)) askOn(channel, kindOfMessage(message));
+    const endsUpgrade = message === "5" && isSocketIo(channel); // Nothing answers this.
+    if (openChannels.has(channel) && !endsUpgrade) askOn(channel, kindOfMessage(message));
   });
 }
 for (const [owner, name] of [

@@ -47,7 +47,7 @@ function rowsOf(elements) {
   });
 }
 
-/** The driver's `Identity` describes the result. */
+/** The driver's `Identity` says what these fields mean. */
 function identify(element) {
   const [kind, name, visible] = [kindOf(element), seenName(element), standIns(element).length > 0];
   const identity = { page: location.pathname, kind, name, visible };
@@ -61,7 +61,11 @@ function identify(element) {
 
 // In these three, what the volatile `selectors` name is no part of any name or row.
 
-api.identify = (element, selectors) => omitting(selectors, () => identify(element));
+api.identify = (element, selectors) => ({
+  ...omitting(selectors, () => identify(element)),
+  id: ids.given(element),
+  edges: edgesOf((standIns(element)[0] ?? element).getBoundingClientRect()),
+});
 
 /** This document's path, and the handle and name of each element of a kind. */
 api.candidates = (kind, visible, selectors) => {

@@ -22,7 +22,10 @@ const isEditingHost = (e) => e.isContentEditable && !e.parentElement?.isContentE
 
 function roleOf(element) {
   const declared = element.getAttribute("role")?.match(/[\w-]+/)?.[0];
-  if (declared) return ["none", "presentation"].includes(declared) ? null : declared;
+  if (["none", "presentation"].includes(declared)) {
+    return isEditingHost(element) && !config.format1 ? "textbox" : null;
+  }
+  if (declared) return declared;
   switch (element.localName) {
     case "a":
       return element.hasAttribute("href") ? "link" : null;

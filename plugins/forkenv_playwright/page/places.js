@@ -15,7 +15,7 @@ function framePlace(frame) {
   const [scaleX, scaleY] = [box.width / frame.offsetWidth, box.height / frame.offsetHeight];
   const x = box.left + (frame.clientLeft + parseFloat(style.paddingLeft)) * scaleX;
   const y = box.top + (frame.clientTop + parseFloat(style.paddingTop)) * scaleY;
-  return { x, y, scaleX, scaleY, edges: edgesOf(box) };
+  return { x, y, scaleX, scaleY, edges: edgesOf(box), id: ids.given(frame) };
 }
 
 api.framePlace = framePlace;

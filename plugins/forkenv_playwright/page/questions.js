@@ -75,13 +75,17 @@ function ask(channel, about) {
   });
 }
 
+/** Something has come unasked. What the page sends straight back, such as a pong, is no question. */
+function answerPush() {
+  isAnsweringPush = true;
+  real.postTask(() => (isAnsweringPush = false));
+}
+
 /** Something has come. Returns whether it is held back; then `deliver` is called later. */
 function holdsBack(channel, deliver) {
   const question = questions.get(channel);
   if (!question) {
-    // What the page sends straight back, such as a pong, is no question.
-    isAnsweringPush = true;
-    real.postTask(() => (isAnsweringPush = false));
+    answerPush();
     return false;
   }
   question.heardAt = real.now();

@@ -69,6 +69,11 @@ class Numbering {
     return this.#numbers.get(element);
   }
 
+  /** The element's number, or null if it has none yet. */
+  given(element) {
+    return this.#numbers.get(element) ?? null;
+  }
+
   find(number) {
     const element = this.#elements[number]?.deref();
     return element?.isConnected && element.ownerDocument === document ? element : null;

@@ -1,10 +1,20 @@
 import datetime
 import json
+import random
 import re
 
 import pytest
 
-from forkenv import ManifestError, from_config, list_tasks, load_agent, load_run, play
+from forkenv import (
+    ManifestError,
+    RestoreDiverged,
+    from_config,
+    list_tasks,
+    load_agent,
+    load_run,
+    play,
+)
+from forkenv_playwright.driver import Playwright
 from support import ROOT, command
 from support.browser import EVERYTHING, Visit, need_chromium
 
@@ -156,6 +166,35 @@ def test_a_page_with_timers_resumes_after_random_actions(page, tmp_path):
     with resumed:
         assert (resumed.proof.level, resumed.proof.ignored) == ("verified", ())
         assert resumed.instruction == env.instruction
+
+
+MEDDLING = {
+    "document.querySelector('#password').value = 'xx'": "state.forms.password",
+    "localStorage.note = 1": "state.storage.local.note",
+    "document.cookie = 'note=1'": "state.cookies.note",
+    "caches.open('note')": "state.storage.caches",
+    "WOB_RAW_REWARD_GLOBAL = 1": "state.custom.reward",
+    "document.querySelector('#subbtn').style.color = 'red'": "screen",
+}
+
+
+@pytest.mark.slow
+def test_one_change_behind_the_proofs_back_is_found(monkeypatch):
+    honest = Playwright.run_script
+    overrides = {"environment": {"settle_timeout_s": 0.1}}
+    with from_config(EXAMPLE, None, overrides, record=False) as env:
+        env.reset(0)
+        env.step(env.task.actions[0])
+        point = env.checkpoint()
+        for script, field in random.Random(15).sample(list(MEDDLING.items()), 4):
+
+            def meddle(driver, start, seed, script=script):
+                honest(driver, f"async seed => {{ ({start})(seed); await ({script}) }}", seed)
+
+            monkeypatch.setattr(Playwright, "run_script", meddle)
+            with pytest.raises(RestoreDiverged) as raised:
+                env.restore(point)
+            assert field in raised.value.fields
 
 
 @pytest.mark.slow

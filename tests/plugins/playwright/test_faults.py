@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, from_config, load_run
-from support import CYCLES, EXAMPLES, alive, descendants, eventually, write
+from support import CYCLES, EXAMPLES, alive, descendants, eventually, need, write
 from support.browser import Visit, browser_env, need_chromium
 
 need_chromium()
@@ -57,6 +57,20 @@ def test_a_crash_in_mid_step_is_a_clear_error_and_the_record_opens(web, tmp_path
         assert (run.steps.last, run.result.reason, run.problems()) == (1, "error", [])
         eventually(lambda: not alive(ours))
         assert Visit(env).text == "Go"
+
+
+@pytest.mark.parametrize("browser", ["chromium-headless-shell", "chromium"])
+def test_a_killed_browser_leaves_no_profile(monkeypatch, browser):
+    need(browser)
+    others = set(descendants())
+    with tempfile.TemporaryDirectory() as temporary:
+        monkeypatch.setenv("TMPDIR", temporary)
+        monkeypatch.setattr(tempfile, "tempdir", temporary)
+        overrides = {"environment": {"options": {"browser": browser}}}
+        with from_config(EXAMPLES / "shop", None, overrides, record=False) as env:
+            env.reset(0)
+            kill("browser", set(descendants()) - others)
+        eventually(lambda: not list(Path(temporary).iterdir()))
 
 
 def test_a_dead_application_server_is_an_error():

@@ -1,12 +1,16 @@
 import http.client
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
-from forkenv import DriverError, InputError
+from forkenv import DriverError, InputError, RequirementError
+from forkenv_playwright import chromium
+from forkenv_playwright.driver import Playwright
 from forkenv_playwright.folder_server import FolderServer
 from forkenv_playwright.hosts import Hosts
-from support import need, write
+from support import command, need, write
 from support.browser import Visit, Web, browser_env, need_chromium
 
 need_chromium()
@@ -118,3 +122,32 @@ def test_the_full_chromium_with_a_locale_and_a_start_time(tmp_path):
         assert (page.custom, page.image.size) == ("1.7.2030, 12:00:00", (400, 300))
         env.restore(env.checkpoint())
         assert env.proof.level == "verified"
+
+
+@pytest.mark.parametrize(
+    ("options", "reaches_outside"),
+    [
+        ({}, False),
+        ({"url": "http://localhost:8000", "allow_hosts": ("localhost:8000",)}, False),
+        ({"url": "https://shop.test"}, True),
+        ({"allow_hosts": ("*",)}, True),
+    ],
+)
+def test_in_a_sandbox_only_a_named_outside_host_is_a_side_effect(options, reaches_outside):
+    driver = Playwright(**options)
+    assert bool(driver.traits("gvisor").side_effects) == reaches_outside
+    assert driver.traits("local").side_effects
+
+
+def test_playwrights_headless_shell_is_found_without_its_full_browser(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(
+        chromium, "_playwrights_chromium", chromium._playwrights_chromium.__wrapped__
+    )
+    listing = command("playwright", "install", "--dry-run", "--only-shell", "chromium").stdout
+    home = Path(re.search(r"\S+chromium_headless_shell-\d+", listing)[0])
+    shell = write(home / "chrome-headless-shell-linux64/chrome-headless-shell", "")
+    assert chromium.find_chromium(None, headless=True) == str(shell)
+    with pytest.raises(RequirementError, match="no Chromium was found"):
+        chromium.find_chromium(None, headless=False)
