@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
 from forkenv import DriverError, hookimpl
 from forkenv_memory.rules import Effect, Rule, Store
+
+
+def not_covered(rules: Iterable[Rule]) -> tuple[str, ...]:
+    """The state holds the whole world, but for where its random choices have got to."""
+    if any(effect.choice for rule in rules for effect in rule.effects):
+        return ("which random choices will come next",)
+    return ()
 
 
 @attrs.define(eq=False, kw_only=True)

@@ -10,6 +10,7 @@ import attrs
 from forkenv import ActionResult, Input, Observation, Traits, hookimpl
 from forkenv.actions import Back, ClickElement, Fill, Goto
 from forkenv.kit import Size, suggest
+from forkenv_memory.base import not_covered
 from forkenv_memory.markup import TAGS, page_html, page_text
 from forkenv_memory.painting import paint
 from forkenv_memory.surface import Surface
@@ -46,7 +47,8 @@ class MemoryBrowser(Surface):
         for url, page in self.pages.items():
             check_widgets(page.elements, self.initial)
             targets += [urljoin(url, element.goto) for element in page.elements if element.goto]
-        for missing in set(targets) - self.pages.keys():
+        if unknown := sorted(set(targets) - self.pages.keys()):
+            missing = unknown[0]
             raise ValueError(f'there is no page "{missing}". {suggest(missing, self.pages)}')
 
     @hookimpl
@@ -61,14 +63,17 @@ class MemoryBrowser(Surface):
 
     @hookimpl
     def traits(self) -> Traits:
-        return Traits(modalities=("screen", "text", "html", "accessibility", "structured"))
+        return Traits(
+            modalities=("screen", "text", "html", "accessibility", "structured"),
+            not_covered=not_covered(one for page in self.pages.values() for one in page.elements),
+        )
 
     @hookimpl
     def observe(self) -> Observation:
-        url, layout = self._ui["url"], self._layout()
-        title, elements = self.pages[url].title, layout[:-1]
+        url, elements = self._ui["url"], self._elements()
+        title = self.pages[url].title
         return {
-            "screen": paint(self.viewport, "white", layout),
+            "screen": paint(self.viewport, "white", (*elements, self._address_bar())),
             "html": page_html(title, elements),
             "text": page_text(elements),
             "accessibility": "\n".join(element.outline() for element in elements),
@@ -92,11 +97,8 @@ class MemoryBrowser(Surface):
 
     def _on_element(self, action: ClickElement | Fill) -> ActionResult:
         wanted = action.selector or f"#{action.id}"
-        for target in self._layout()[:-1]:
-            tag = TAGS[target.kind]
-            if wanted in (tag, f"#{target.id}", f"{tag}#{target.id}"):
-                break
-        else:
+        target = next((one for one in self._elements() if _matches(one, wanted)), None)
+        if target is None:
             return ActionResult(ok=False, error=f"no element matches {wanted}; use #id or a tag")
         if isinstance(action, ClickElement):
             return next(self._click(target), ActionResult())
@@ -111,9 +113,13 @@ class MemoryBrowser(Surface):
         return {"url": self.url, "ui": super()._initial_ui()["ui"] | {"history": [], "top": 0}}
 
     def _layout(self) -> tuple[Placed, ...]:
-        """The page's elements in one column, and last the address bar."""
-        url, (page_width, _), hands = self._ui["url"], self.viewport, self._hands
-        elements, y, layout = self.pages[url].elements, _ADDRESS_BAR + _MARGIN - hands["top"], []
+        return (*self._elements(), self._address_bar())
+
+    def _elements(self) -> list[Placed]:
+        """The page's elements, in one column."""
+        elements, hands = self.pages[self._ui["url"]].elements, self._hands
+        page_width, y = self.viewport[0], _ADDRESS_BAR + _MARGIN - hands["top"]
+        layout = []
         for name, element in zip(names_of(elements), elements, strict=True):
             if self._store.holds(element.when, {}):
                 placed = Placed.of(element, name, (0, 0, 1, 1), self._store, hands)
@@ -121,10 +127,12 @@ class MemoryBrowser(Surface):
                 height = ROW_HEIGHT * len(placed.items) or 32
                 layout.append(attrs.evolve(placed, box=(_MARGIN, y, width, height)))
                 y += height + _GAP
-        bar = Placed.of(
-            Widget(kind="window"), "", (0, 0, page_width, _ADDRESS_BAR), self._store, hands
-        )
-        return (*layout, attrs.evolve(bar, text=url))
+        return layout
+
+    def _address_bar(self) -> Placed:
+        box = (0, 0, self.viewport[0], _ADDRESS_BAR)
+        bar = Placed.of(Widget(kind="window"), "", box, self._store, self._hands)
+        return attrs.evolve(bar, text=self._ui["url"])
 
     def _activate(self, placed: Placed) -> ActionResult:
         result = super()._activate(placed)
@@ -147,3 +155,8 @@ class MemoryBrowser(Surface):
     def _show(self, url: str, history: list[str]) -> None:
         self._ui["url"] = url
         self._hands.update(history=history, focus=None, top=0, scrolled={})
+
+
+def _matches(element: Placed, selector: str) -> bool:
+    tag = TAGS[element.kind]
+    return selector in (tag, f"#{element.id}", f"{tag}#{element.id}")

@@ -7,6 +7,7 @@ import attrs
 from forkenv import ActionResult, Input, Observation, Traits, hookimpl
 from forkenv.actions import parse_keys
 from forkenv.kit import Region, Size
+from forkenv_memory.base import not_covered
 from forkenv_memory.painting import paint
 from forkenv_memory.rules import Rule
 from forkenv_memory.surface import Surface
@@ -47,7 +48,11 @@ class MemoryComputer(Surface):
 
     @hookimpl
     def traits(self) -> Traits:
-        return Traits(modalities=("screen", "accessibility"), observe=("screen",))
+        return Traits(
+            modalities=("screen", "accessibility"),
+            observe=("screen",),
+            not_covered=not_covered([*self.widgets, *self.shortcuts.values()]),
+        )
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:

@@ -36,13 +36,16 @@ def _element(widget: Placed) -> str:
         case "field":
             return f'{start} type="text" placeholder="{text}" value="{escape(str(widget.value))}">'
         case "checkbox":
-            return f'<label>{start} type="checkbox"{" checked" * bool(widget.value)}>{text}</label>'
+            checked = " checked" if widget.value else ""
+            return f'<label>{start} type="checkbox"{checked}>{text}</label>'
         case "list":
-            options = (
-                f"<option{' selected' * (item == widget.value)}>{escape(item)}</option>"
-                for item in widget.items
-            )
+            options = (_option(item, item == widget.value) for item in widget.items)
             return f'{start} aria-label="{text}">{"".join(options)}</select>'
         case "link":
             start += f' href="{escape(getattr(widget.widget, "goto", None) or "#")}"'
     return f"{start}>{text}</{tag}>"
+
+
+def _option(item: str, is_selected: bool) -> str:
+    start = "<option selected>" if is_selected else "<option>"
+    return f"{start}{escape(item)}</option>"

@@ -35,6 +35,7 @@ def _draw(pen: ImageDraw.ImageDraw, widget: Placed) -> None:
     right, bottom = widget.box[2] - 1, widget.box[3] - 1
     whole, middle = (0, 0, right, bottom), bottom // 2 + 1
     edge = _ACCENT if widget.focused else _FAINT
+    line_width = 2 if widget.focused else 1
 
     def write(
         x: float, y: float, text: str, ink: str = _INK, at: str = "lm", size: int = 15
@@ -53,12 +54,12 @@ def _draw(pen: ImageDraw.ImageDraw, widget: Placed) -> None:
         case "link":
             write(0, middle, widget.text, _ACCENT)
             length = _font(15).getlength(widget.text)
-            pen.line((0, middle + 8, length, middle + 8), _ACCENT, 1 + widget.focused)
+            pen.line((0, middle + 8, length, middle + 8), _ACCENT, line_width)
         case "button":
             pen.rounded_rectangle(whole, 5, _ACCENT, _INK if widget.focused else _ACCENT, 2)
             write(right / 2, middle, widget.text, "white", "mm")
         case "field":
-            pen.rounded_rectangle(whole, 4, "white", edge, 1 + widget.focused)
+            pen.rounded_rectangle(whole, 4, "white", edge, line_width)
             text = str(widget.value)[-200:]
             overflow = max(0, _font(15).getlength(text) - right + 16)
             write(8 - overflow, middle, text or widget.text, _INK if text else _FAINT)
@@ -69,10 +70,9 @@ def _draw(pen: ImageDraw.ImageDraw, widget: Placed) -> None:
             write(26, middle, widget.text)
         case "list":
             pen.rectangle(whole, "white")
-            for row, item in enumerate(
-                widget.items[widget.first_row :][: bottom // ROW_HEIGHT + 1]
-            ):
+            last_row = widget.first_row + bottom // ROW_HEIGHT
+            for row, item in enumerate(widget.items[widget.first_row : last_row + 1]):
                 if item == str(widget.value):
                     pen.rectangle((0, row * ROW_HEIGHT, right, (row + 1) * ROW_HEIGHT), _TINT)
                 write(8, (row + 0.5) * ROW_HEIGHT, item)
-            pen.rectangle(whole, None, edge, 1 + widget.focused)
+            pen.rectangle(whole, None, edge, line_width)

@@ -71,7 +71,8 @@ class Effect:
     def __attrs_post_init__(self) -> None:
         if sum(getattr(self, change) is not None for change in _CHANGES) != 1:
             raise ValueError(f"give exactly one of {', '.join(_CHANGES)}")
-        if (self.value is None) != bool(self.choice):
+        has_value, has_choice = self.value is not None, bool(self.choice)
+        if has_value == has_choice:
             raise ValueError("give either value or choice")
 
 
@@ -94,10 +95,8 @@ class Store:
     draws: int = 0
 
     def run(self, rule: Rule, parameters: Mapping[str, Any] | None = None) -> ActionResult:
-        trial, parameters = (
-            Store(copy.deepcopy(self.values), self.seed, self.draws),
-            parameters or {},
-        )
+        trial = Store(copy.deepcopy(self.values), self.seed, self.draws)
+        parameters = parameters or {}
         try:
             for condition in rule.requires:
                 if not trial.holds([condition], parameters):

@@ -10,7 +10,7 @@ import attrs
 
 from forkenv import ActionResult, Between, Observation, Traits, hookimpl
 from forkenv.kit import structure
-from forkenv_memory.base import InMemory
+from forkenv_memory.base import InMemory, not_covered
 from forkenv_memory.rules import Rule, as_text
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
@@ -79,7 +79,10 @@ class MemoryStructured(InMemory):
 
     @hookimpl
     def traits(self) -> Traits:
-        return Traits(observe=("structured", "text") if self.text else ("structured",))
+        return Traits(
+            observe=("structured", "text") if self.text else ("structured",),
+            not_covered=not_covered(self.declared.values()),
+        )
 
     @hookimpl
     def actions(self) -> dict[str, type]:

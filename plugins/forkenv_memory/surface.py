@@ -66,17 +66,20 @@ class Surface(InMemory, abc.ABC):
                 hands["pointer"] = [x, y]
             case Button("left", True):
                 target = self._under_pointer()
-                hands["pressed"] = target and target.id
+                hands["pressed"] = target.id if target else None
             case Button("left", False, count):
-                target, pressed, hands["pressed"] = self._under_pointer(), hands["pressed"], None
+                target, pressed = self._under_pointer(), hands["pressed"]
+                hands["pressed"] = None
                 if target is None or target.id == pressed:
                     yield from self._click(target, hands["pointer"][1])
                     hands["selected"] = count > 1
             case Scroll(_, notches):
                 self._scroll(notches)
-            case Key(key, down):
-                hands["held"] = sorted({*hands["held"], key} - (set() if down else {key}))
-                yield from self._press(key) if down else ()
+            case Key(key, True):
+                hands["held"] = sorted({*hands["held"], key})
+                yield from self._press(key)
+            case Key(key, False):
+                hands["held"] = [held for held in hands["held"] if held != key]
             case Text(text):
                 for character in text:
                     if character in _TYPED_KEYS:
@@ -117,7 +120,8 @@ class Surface(InMemory, abc.ABC):
         if result := self._shortcut(chord):
             yield result
         elif chord & {"ctrl", "alt", "meta"}:
-            hands["selected"] = hands["selected"] or chord == {"ctrl", "a"}
+            if chord == {"ctrl", "a"}:
+                hands["selected"] = True
         elif key == "tab":
             self._move_focus(-1 if "shift" in chord else 1)
         elif focused and focused.kind == "field":

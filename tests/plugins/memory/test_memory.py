@@ -1,6 +1,10 @@
+import copy
+import random
+
 import pytest
 
-from forkenv import ManifestError, from_config
+from forkenv import ManifestError, RestoreDiverged, from_config, hookimpl
+from forkenv_memory.base import InMemory
 from support import EXAMPLES, write
 
 
@@ -135,3 +139,53 @@ def test_the_browser_navigates_by_id_by_pointer_and_back():
 def test_a_faulty_world_is_refused(name, options, message):
     with pytest.raises(ManifestError, match=message):
         started(name, environment={"options": options})
+
+
+def leaves(value):
+    """Each place in nested dicts and lists that holds a plain value or an empty list."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(item, dict) or (isinstance(item, list) and item):
+            yield from leaves(item)
+        else:
+            yield value, key
+
+
+def changed(value):
+    match value:
+        case bool():
+            return not value
+        case int() | float():
+            return value + 1
+        case list():
+            return ["x"]
+    return f"{value}x"
+
+
+@pytest.mark.parametrize("name", ["market", "notes", "signup"])
+def test_one_change_behind_the_proofs_back_is_found(name, monkeypatch):
+    dice, honest = random.Random(name), InMemory.restore
+
+    @hookimpl
+    def restore(self, checkpoint):
+        checkpoint = copy.deepcopy(checkpoint)
+        places = leaves([checkpoint["store"]["values"], checkpoint["ui"].get("ui", {})])
+        holder, key = dice.choice(list(places))
+        holder[key] = changed(holder[key])
+        honest(self, checkpoint)
+
+    monkeypatch.setattr(InMemory, "restore", restore)
+    quick = {"environment": {"settle_timeout_s": 0.01}}
+    for steps in range(4):
+        for seed in range(2):
+            with from_config(EXAMPLES / f"memory/{name}.toml", None, quick, record=False) as env:
+                env.reset(seed)
+                env.step(list(env.task.actions[:steps]))
+                with pytest.raises(RestoreDiverged, match=r"state\."):
+                    env.restore(env.checkpoint())
+
+
+def test_a_proof_names_the_random_choices_that_it_cannot_see():
+    roll = {"effects": [{"set": "coins", "choice": [1, 2]}]}
+    env = started("market", environment={"options": {"actions": {"roll": roll}}})
+    env.restore(env.checkpoint())
+    assert env.proof.not_covered == ("which random choices will come next",)
