@@ -1,11 +1,19 @@
 """A step and a warm reset of the `miniwob` driver, beside BrowserGym 0.14.3 and bare DevTools.
 
-Both sides get the same Chromium binary, the same pages from a loopback server, a 332x214 viewport
-drawn at BrowserGym's scale of 1.5, and the same kinds of observation: a decoded screenshot, the
-DOM, an accessibility tree, and the tabs. A step clicks, by its id, an element that does not end the
-episode. Ours is settled and not recorded, since BrowserGym keeps no record. BrowserGym runs with
-its defaults, and again with `pre_observation_delay` and `slow_mo` at zero. It pins an old
-Playwright, so it runs in a process and a virtual environment of its own and times itself.
+Both sides get the same Chromium binary, the same pages from a loopback server, and a 332x214
+viewport drawn at BrowserGym's scale of 1.5. Our browser draws without a frame-rate limit, so
+BrowserGym's is started without one too.
+
+At every step BrowserGym extracts a screenshot as an array, the DOM, an accessibility tree, the box
+and visibility of each element, and the tabs. Our side extracts the nearest that it has: the
+screenshot as an array, the HTML, the pruned HTML, the outline, the marked screenshot (for which it
+finds the box and visibility of each usable element), and the tabs. What still differs: BrowserGym
+takes Chromium's own accessibility tree and a layout snapshot of every node, which are larger.
+
+A step clicks, by its id, an element that does not end the episode. Ours is settled and not
+recorded, since BrowserGym keeps no record. BrowserGym runs with its default waits, and again with
+`pre_observation_delay` and `slow_mo` at zero. It pins an old Playwright, so it runs in a process
+and a virtual environment of its own and times itself.
 
 A warm reset follows an episode, during which our driver has loaded the next page in the background
 (it does from an environment's second reset on). That moves work and does not remove it, so a reset
@@ -35,6 +43,7 @@ PAGES = {
 }
 VIEWPORT, SCALE = (332, 214), 1.5
 STEPS, RESETS = 6, 2
+OBSERVE = ["screen", "marked_screen", "html", "pruned_html", "accessibility", "structured"]
 
 
 def serve_as_peer(chromium, base_url, waits):
@@ -48,8 +57,9 @@ def serve_as_peer(chromium, base_url, waits):
     logging.disable(logging.WARNING)
     # Its chat window is a second browser, which takes no options, and its page asks for web fonts.
     launch, offline = BrowserType.launch, "--host-resolver-rules=MAP * ~NOTFOUND,EXCLUDE 127.0.0.1"
+    switches = [offline, "--disable-frame-rate-limit", "--disable-gpu"]
     BrowserType.launch = lambda self, **options: launch(
-        self, **options | {"executable_path": chromium, "args": [*options.get("args", []), offline]}
+        self, **options | {"executable_path": chromium, "args": options.get("args", []) + switches}
     )
     options = {} if waits == "default" else {"pre_observation_delay": 0, "slow_mo": 0}
     env = target = None
@@ -138,6 +148,7 @@ def bare(chromium):
 
 
 def main():
+    import numpy
     from forkenv_miniwob.pages import html_folder
 
     from forkenv import from_config
@@ -155,8 +166,7 @@ def main():
         open_bare, bare_step = stack.enter_context(bare(chromium))
         for page, role in PAGES.items():
             options = {"page": page, "viewport": list(VIEWPORT), "device_scale_factor": SCALE}
-            observe = ["screen", "html", "accessibility", "structured"]
-            overrides = {"environment": {"options": options, "observe": observe}}
+            overrides = {"environment": {"options": options, "observe": OBSERVE}}
             with from_config(manifest, None, overrides, fast_io=True, record=False) as env:
                 env.reset(1)
                 seen = env.reset(0)
@@ -164,9 +174,9 @@ def main():
                 target = re.search(rf"\[(\w+)\] {role}\b", seen["accessibility"])[1]
 
                 def our_step(env=env, target=target):
-                    _, _, done, info = env.step(
-                        {"type": "click_element", "id": target}, settle=True
-                    )
+                    click = {"type": "click_element", "id": target}
+                    seen, _, done, info = env.step(click, settle=True)
+                    assert numpy.asarray(seen["screen"]["image"]).shape[:2] == (321, 498)
                     assert info["action_result"]["ok"] and not done
 
                 default("open", page), no_waits("open", page)
@@ -174,7 +184,8 @@ def main():
                 for index in range(STEPS + 1):
                     ours, floor = timed(our_step), timed(bare_step)
                     turn = ours, default("step", page), no_waits("step", page), floor
-                    steps += [turn] if index else []  # The first warms every side up.
+                    if index:  # The first warms every side up.
+                        steps.append(turn)
                 for _ in range(RESETS):
                     ours = timed(lambda env=env: env.reset(0))
                     at_once = timed(lambda env=env: env.reset(0))
@@ -197,4 +208,7 @@ def main():
 
 
 if __name__ == "__main__":
-    serve_as_peer(*sys.argv[1:]) if sys.argv[1:] else main()
+    if sys.argv[1:]:
+        serve_as_peer(*sys.argv[1:])
+    else:
+        main()
