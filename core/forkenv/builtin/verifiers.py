@@ -7,6 +7,7 @@ from typing import Any, ClassVar, cast
 
 import attrs
 
+from forkenv.contract.observation import editable
 from forkenv.contract.task import Seconds, Table
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Absent, Ending, Uncompared, Verifier
@@ -110,10 +111,12 @@ class Python(Verifier):
         return not self.function.would_be_given("world")
 
     def preflight(self, has_hook: Callable[[str], bool]) -> None:
-        self.function.check_parameters(["state", "seed", *attrs.fields_dict(Ending), *self.args])
+        offered = ["state", "seed", "parameters", *attrs.fields_dict(Ending), *self.args]
+        self.function.check_parameters(offered)
 
     def read(self, ending: Ending) -> Any:
         offered = attrs.asdict(ending, recurse=False)
         offered |= {"state": ending.world.state(), "seed": ending.world.seed}
+        offered["parameters"] = editable(ending.world.task.parameters)
         with time_limit(self.timeout_s):
             return self.function.call(offered | self.args)

@@ -18,6 +18,7 @@ from forkenv.contract.frame import Frame
 from forkenv.contract.values import Observation, Settling
 from forkenv.engine.rebuild import await_match
 from forkenv.engine.world import LiveWorld
+from forkenv.manifest.filling import with_parameters
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
@@ -51,7 +52,7 @@ class Lab:
         self.request = request
         self.run_dir = Path(request.folder, "run")
         overrides = PLAIN.decode(request.overrides)
-        self.document = read_document(request.manifest, request.task_id, overrides)
+        self.document = with_parameters(read_document(request.manifest, request.task_id, overrides))
         self.manifest = self.document.get((), Manifest)
         self.seed = self.manifest.task.seed
         self.length: int | None = None

@@ -71,6 +71,8 @@ def _about(saved: Run) -> list[tuple[str, object]]:
         ("driver", saved.driver),
         ("seed", saved.seed),
     ]
+    if saved.parameters:
+        rows.append(("parameters", json.dumps(jsonable(saved.parameters), ensure_ascii=False)))
     if saved.condition:
         rows.append(("condition", saved.condition))
     if parent := saved.parent:

@@ -29,6 +29,7 @@ class Moment:
     seed: int
     times_fired: int
     memory: dict[str, Any]
+    parameters: Mapping[str, Any] = attrs.field(factory=dict)
 
 
 class Intervention(abc.ABC):

@@ -54,3 +54,5 @@ class Task:
     verify: tuple[Table, ...] = ()
     measure: tuple[Table, ...] = ()
     metadata: Table = attrs.field(factory=dict)
+    parameters: Table = attrs.field(factory=dict)
+    """Their values in this episode, which are already in the rest of the task."""

@@ -15,6 +15,7 @@ from forkenv.contract.sink import Beginning, Origin, StepRecord
 from forkenv.engine.resume import point_at
 from forkenv.manifest.document import Document
 from forkenv.planning.plan import Plan, world_as_written
+from forkenv.planning.preflight import plan_on_seed
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable, RecordError
 from forkenv.plumbing.files import link_tree
@@ -103,13 +104,16 @@ class Checkpoint:
             raise NotResumable(f"the checkpoint of step {self.step} was released")
         return self._source, self._point
 
-    def _point_for(self, plan: Plan) -> RestorePoint:
+    def _fitted_to(self, plan: Plan) -> tuple[Plan, RestorePoint]:
+        """`plan` with this checkpoint's parameters, and the point to restore under it."""
         source, point = self._held()
+        if source is not plan:
+            plan = plan_on_seed(plan, point.seed, point.parameters)
         if isinstance(source, _Stored):
             _check_fit(source.header, plan)
         elif source is not plan and source.world_key != plan.world_key:
             raise NotResumable(_ANOTHER_MANIFEST)
-        return point
+        return plan, point
 
 
 def _check_fit(header: Header, plan: Plan) -> None:

@@ -65,7 +65,7 @@ def play_from(
     if agent is None or isinstance(agent, str):
         agent = load_agent(env, agent)
     point = checkpoint or env.checkpoint()
-    point._point_for(env._plan)  # A checkpoint that does not fit is the caller's mistake.
+    point._fitted_to(env._plan)  # A checkpoint that does not fit is the caller's mistake.
     until_step = None if steps is None else point.step + steps
     team = _Team(env, point, agent, history, until_step, verify)
     return team.play(range(seed, seed + n), min(n, workers or 2 * max(2, os.cpu_count() or 1)))

@@ -27,7 +27,7 @@ from forkenv.engine.world import LiveWorld
 from forkenv.manifest.conditions import conditions_of
 from forkenv.manifest.formats import read_document
 from forkenv.planning.plan import Plan
-from forkenv.planning.preflight import preflight
+from forkenv.planning.preflight import plan_on_seed, preflight
 from forkenv.plumbing.errors import (
     AgentError,
     ForkenvError,
@@ -105,7 +105,7 @@ class Env:
     def reset(self, seed: int | None = None) -> Observation:
         """Start an episode, in a new run. A seed is drawn and recorded if none is given."""
         seed = int.from_bytes(os.urandom(4)) >> 1 if seed is None else operator.index(seed)
-        episode = self._begin(seed)
+        episode = self._begin(plan_on_seed(self._plan, seed), seed)
         self._guarded(episode.start)
         return self._guarded(self._screens.present, episode.shown)
 
@@ -179,8 +179,8 @@ class Env:
         run's folder is made at its first step, or at once with `write_now`.
         """
         expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
-        point = checkpoint._point_for(self._plan)
-        episode = self._begin(point.seed, point)
+        plan, point = checkpoint._fitted_to(self._plan)
+        episode = self._begin(plan, point.seed, point)
         demand = Demand.of(verify, allow_changed_pixels)
         self._guarded(episode.restore, point, demand, self._keep_difference)
         if write_now:
@@ -226,6 +226,7 @@ class Env:
 
     @property
     def task(self) -> Task:
+        """With this episode's parameters filled in; before the first, with its own seed's."""
         return self._plan.manifest.task
 
     @property
@@ -324,12 +325,13 @@ class Env:
                 " env.checkpoint() and restore that."
             )
 
-    def _begin(self, seed: int, point: RestorePoint | None = None) -> Episode:
+    def _begin(self, plan: Plan, seed: int, point: RestorePoint | None = None) -> Episode:
         self._check_usable()
         self._owner = os.getpid()
         if self._episode:
             self._episode.close()
-        self._world = self._world or LiveWorld(self._plan)
+        self._world = self._world or LiveWorld(plan)
+        self._plan = self._world.plan = plan
         writer = RunWriter(self._plan, self._recording) if self._recording else None
         self._screens.close()
         self._screens = Screens(self.fast_io, writer)

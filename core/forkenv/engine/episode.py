@@ -65,7 +65,7 @@ class Episode:
         self._done: Done | None = None
         self._unannounced: RestorePoint | None = None
         saved = point.interventions if point else {}
-        self._interventions = Interventions(self.plan.interventions, seed, saved)
+        self._interventions = Interventions(self.plan, seed, saved)
         self._interventions.step = self.progress.step
         seen = point.base.responses_seen if point else {}
         self._responses = ResponseEditor(self._interventions, seen)
@@ -192,6 +192,7 @@ class Episode:
         edits = self._interventions.edits_of(snapshot.observation)
         return RestorePoint(
             seed=self.seed,
+            parameters=self.world.task.parameters,
             instruction=self.instruction,
             run_format=self.world.run_format,
             progress=self.progress,

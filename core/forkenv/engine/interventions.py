@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -21,6 +21,7 @@ from forkenv.contract.observation import checked_observation, editable, with_edi
 from forkenv.contract.sink import Edits
 from forkenv.contract.values import PICTURES, TEXTS, Observation, Response
 from forkenv.engine.world import LiveWorld
+from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InterventionError, describe, suggest
 
@@ -28,10 +29,9 @@ _NO_EDITS = Edits()
 
 
 class Interventions:
-    def __init__(
-        self, scheduled: Sequence[Scheduled], seed: int, saved: Mapping[str, InterventionState]
-    ) -> None:
-        self.scheduled = scheduled
+    def __init__(self, plan: Plan, seed: int, saved: Mapping[str, InterventionState]) -> None:
+        self.scheduled = scheduled = plan.interventions
+        self._parameters = plan.manifest.task.parameters
         self.step = 0
         self._seed = seed
         self._states = {item.name: saved.get(item.name, InterventionState()) for item in scheduled}
@@ -129,7 +129,8 @@ class Interventions:
         times = state.now.times_fired
         if not item.schedule.is_due(self.step, times):
             return value
-        moment = Moment(self.step, self._seed, times, PLAIN.decode(state.now.encoded))
+        remembered = PLAIN.decode(state.now.encoded)
+        moment = Moment(self.step, self._seed, times, remembered, editable(self._parameters))
         own = copy(value)
         try:
             returned = item.intervention.apply(own, moment)

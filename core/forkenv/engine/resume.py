@@ -13,6 +13,7 @@ from forkenv.contract.frame import Frame
 from forkenv.contract.sink import Edits, Origin
 from forkenv.contract.values import Observation
 from forkenv.manifest.document import Document
+from forkenv.manifest.filling import with_parameters
 from forkenv.manifest.model import LOCAL
 from forkenv.planning.plan import Plan, input_digest
 from forkenv.planning.preflight import preflight
@@ -45,7 +46,7 @@ def plan_of(
         _check_inputs(header.inputs, now)
     document = Document(PLAIN.decode(header.manifest), {k: now(file) for k, file in header.origins})
     try:
-        plan = preflight(document.with_overrides(overrides), condition)
+        plan = preflight(_as_recorded(document, overrides, header), condition)
     except InputError as error:
         if not document.folder.exists():
             error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
@@ -76,6 +77,7 @@ def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> Restor
     edits_are_known = header.pictures or not (edits.shown or edits.view)
     return RestorePoint(
         seed=header.seed,
+        parameters=codec.decode(header.parameters),
         instruction=codec.decode(header.instruction),
         run_format=header.world_format,
         progress=line.progress,
@@ -90,6 +92,22 @@ def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> Restor
 def _was_local(header: Header) -> bool:
     machine = PLAIN.decode(header.manifest)["environment"].get("machine", LOCAL)
     return machine in (LOCAL, {"type": LOCAL})
+
+
+def _as_recorded(
+    document: Document, overrides: Mapping[str, Any] | None, header: Header
+) -> Document:
+    """The document with the run's own parameters, whatever their sources would give now."""
+    recorded = Codec(document.secrets()).decode(header.parameters)
+    changed = document.with_overrides(overrides)
+    for name in recorded:
+        before, now = (one.data["task"].get("parameters", {}) for one in (document, changed))
+        if before[name] != now.get(name):
+            raise NotResumable(
+                f'the run was played with the parameter "{name}", and a resume keeps its value.'
+                " To change it, start a new run."
+            )
+    return with_parameters(changed, header.seed, recorded)
 
 
 def _check_inputs(inputs: Mapping[str, str], now: Callable[[str], Path]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path, PurePosixPath
 
+from forkenv.contract.observation import editable
 from forkenv.contract.task import SetupStep
 from forkenv.contract.world import World
 from forkenv.manifest.document import Document
@@ -25,9 +26,10 @@ def run_setup(world: World, document: Document) -> None:
 
 def _run(world: World, step: SetupStep) -> None:
     if step.python:
-        # Only to a function that names it: its start state can then be cached for all seeds.
-        seed = {"seed": world.seed} if step.python.takes("seed") else {}
-        step.python.call({"world": world, **seed, **step.args})
+        # Only to a function that names them: another's start state can be cached for all seeds.
+        varying = {"seed": world.seed, "parameters": editable(world.task.parameters)}
+        named = {name: value for name, value in varying.items() if step.python.takes(name)}
+        step.python.call({"world": world, **named, **step.args})
     elif step.copy and step.to:
         _copy(world, step.copy, PurePosixPath(step.to), step.timeout_s)
     elif step.run:

@@ -16,6 +16,7 @@ from forkenv.actions.common import Done, Wait
 from forkenv.actions.space import Action
 from forkenv.contract.events import Input, Move
 from forkenv.contract.observation import checked_observation, editable
+from forkenv.contract.task import Task
 from forkenv.contract.values import (
     ActionResult,
     CommandResult,
@@ -56,7 +57,6 @@ class LiveWorld:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.task = plan.manifest.task
         self.hooks = plan.new_driver()
         if plan.placement:
             from forkenv.engine.hosting.proxy import hosted  # Most programs never need it.
@@ -73,6 +73,10 @@ class LiveWorld:
         self._scratch: Scratch | None = None
         self._restored_from: Saved | None = None
         self._being_written: list[Saved] = []
+
+    @property
+    def task(self) -> Task:
+        return self.plan.manifest.task
 
     @property
     def manifest(self) -> dict[str, Any]:

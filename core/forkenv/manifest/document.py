@@ -23,12 +23,18 @@ OVERRIDES = "overrides"
 _SECRET = re.compile(r"\$(\$?)\{env:(\w+)\}")
 
 
+class Verbatim(str):
+    """Text that is already filled in, and in which nothing more is expanded."""
+
+
 @attrs.frozen
 class Document:
     """`data` is as it was written, with references to secrets unexpanded, and so can be stored."""
 
     data: dict[str, Any] = attrs.field(factory=dict)
     origins: dict[Keys, Path] = attrs.field(factory=dict)
+    filled: dict[str, Any] | None = None
+    """`data` with the parameters of one seed in it. If there is one, `get` reads that."""
 
     @property
     def folder(self) -> Path:
@@ -71,7 +77,7 @@ class Document:
 
     def get(self, keys: Keys, cls: type[T], only: Collection[str] | None = None) -> T:
         """Structure the value at `keys`, or `only` those keys of it, as `cls`."""
-        value: Any = self.data
+        value: Any = self.filled or self.data
         for key in keys:
             value = value.get(key, {}) if isinstance(value, dict) else value[key]
         if only is not None:
@@ -117,7 +123,11 @@ class Document:
             return [self._expanded(item, (*at, index)) for index, item in enumerate(value)]
         if not isinstance(value, str):
             return value
+        text = Located(value if isinstance(value, Verbatim) else self.with_secrets(value, at))
+        text.folders = (self._origin(at).parent, self.folder)
+        return text
 
+    def with_secrets(self, text: str, at: Keys) -> str:
         def expand(match: re.Match[str]) -> str:
             escape, name = match.groups()
             if escape:
@@ -127,9 +137,7 @@ class Document:
             remember(name, os.environ[name])
             return os.environ[name]
 
-        text = Located(_SECRET.sub(expand, value))
-        text.folders = (self._origin(at).parent, self.folder)
-        return text
+        return _SECRET.sub(expand, text)
 
 
 def _storable(value: Any, layer: Layer, depth: int) -> Any:

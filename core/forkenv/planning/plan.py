@@ -17,6 +17,7 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
 from forkenv.planning.judge import Judge
+from forkenv.planning.offer import Offer
 from forkenv.planning.placement import Placement
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
@@ -28,6 +29,7 @@ class Plan:
     document: Document
     manifest: Manifest
     condition: str | None
+    offer: Offer
     new_driver: Callable[[], Driver]
     placement: Placement | None
     """The machine, unless it is the local one."""
@@ -51,7 +53,8 @@ class Plan:
     world_files: tuple[Path, ...]
     """The files and folders outside a run from which its world is made."""
     plugin_files: tuple[Path, ...]
-    """The source of each verifier and intervention that is named as "module:Class"."""
+    """The source of each verifier and intervention that is named as "module:Class", and the files
+    that parameters are drawn from."""
     watch: Callable[[Driver], None] | None = None
     """Is shown each driver that a world is about to use. The checker times its hooks."""
 
@@ -66,17 +69,17 @@ class Plan:
 
     @property
     def files(self) -> dict[Path, str]:
-        """The outside inputs, and the files of the verifiers and interventions."""
+        """The outside inputs, and the files of the verifiers, interventions and parameters."""
         named = files_named_by([self.judge.checks, self.judge.measures, self.interventions])
         paths = *self.world_files, *self.plugin_files, *named
         return {path: input_digest(path) for path in paths if path.exists()}
 
     def setup_key(self, seed: int) -> str:
-        """Equal for set-ups that come out alike. The seed counts if a function is given it."""
+        """Equal for set-ups that come out alike. What a function is given counts, and no more."""
         functions = [step.python for step in self.manifest.task.setup if step.python]
-        if any(function.takes("seed") for function in functions):
-            return sha256(f"{self._setup_digest} {seed}".encode())
-        return self._setup_digest
+        offered = {"seed": seed, "parameters": self.manifest.task.parameters}
+        given = [value for name, value in offered.items() if any(f.takes(name) for f in functions)]
+        return sha256(f"{self._setup_digest} {given}".encode()) if given else self._setup_digest
 
     @functools.cached_property
     def _setup_digest(self) -> str:

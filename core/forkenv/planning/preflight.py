@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -16,6 +17,7 @@ from forkenv.contract.task import Table
 from forkenv.contract.verifier import Verifier
 from forkenv.manifest.conditions import CONTROL, conditions_of
 from forkenv.manifest.document import Document
+from forkenv.manifest.filling import has_parameters, parameter_files, with_parameters
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
 from forkenv.planning.judge import Expectation, Judge, Measure
@@ -36,6 +38,8 @@ class _NoKeys:
 
 
 def preflight(document: Document, condition: str | None = None) -> Plan:
+    """Parameters that are not filled in yet get their values on the task's own seed."""
+    document = document if document.filled else with_parameters(document)
     manifest = document.get((), Manifest)
     environment, task = manifest.environment, manifest.task
     new_driver = driver_factory(document, environment.driver)
@@ -47,9 +51,7 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
     _check_setup(offer, manifest)
     _check_volatile(offer, environment)
     actions = offer.actions(environment.observe)
-    for index, action in enumerate(task.actions):
-        with document.blaming("task", "actions", index):
-            actions.parse(action)
+    _check_solution(document, manifest, actions)
     modalities, observe = offer.observation(environment.observe)
     restore, inspect_only = offer.restoration(environment.restore)
     judge = _judge(offer, manifest)
@@ -64,13 +66,12 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         machine = placement.name if placement else LOCAL
         with document.blaming("environment"):
             offer.driver.call("preflight", restore=restore, machine=machine)
-    machine_files = placement.machine if placement else None
-    source = document.get(("environment", "driver"), Reference) if ":" in offer.name else None
     traits = offer.traits
     return Plan(
         document=document,
         manifest=manifest,
         condition=None if condition == CONTROL else condition,
+        offer=offer,
         new_driver=new_driver,
         placement=placement,
         capabilities=offer.capabilities,
@@ -93,11 +94,47 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
             build_plugin(document, ("sinks", index), "sinks", Sink, _NoKeys)[1]
             for index in range(len(manifest.sinks))
         ),
-        world_files=tuple(
-            files_named_by([source, offer.driver.instance, machine_files, task.setup])
+        world_files=_world_files(offer, placement, manifest),
+        plugin_files=(
+            *files_named_by(list(_own_plugins(document, manifest))),
+            *parameter_files(document),
         ),
-        plugin_files=tuple(files_named_by(list(_own_plugins(document, manifest)))),
     )
+
+
+def plan_on_seed(plan: Plan, seed: int, recorded: Mapping[str, Any] | None = None) -> Plan:
+    """The plan with the parameters of `seed`, or those `recorded`. Its driver stays the same."""
+    if not has_parameters(plan.document):
+        return plan
+    document = with_parameters(plan.document, seed, recorded)
+    manifest = document.get((), Manifest)
+    offer = attrs.evolve(plan.offer, document=document)
+    _check_solution(document, manifest, plan.actions)
+    interventions = plan.interventions
+    if interventions:
+        condition = plan.condition or CONTROL
+        interventions, _ = _interventions(offer, manifest, condition, plan.actions, plan.observe)
+    return attrs.evolve(
+        plan,
+        document=document,
+        manifest=manifest,
+        offer=offer,
+        judge=_judge(offer, manifest),
+        interventions=interventions,
+        world_files=_world_files(offer, plan.placement, manifest),
+    )
+
+
+def _world_files(offer: Offer, placement: Placement | None, manifest: Manifest) -> tuple[Path, ...]:
+    source = offer.document.get(("environment", "driver"), Reference) if ":" in offer.name else None
+    machine = placement.machine if placement else None
+    return tuple(files_named_by([source, offer.driver.instance, machine, manifest.task.setup]))
+
+
+def _check_solution(document: Document, manifest: Manifest, actions: ActionSpace) -> None:
+    for index, action in enumerate(manifest.task.actions):
+        with document.blaming("task", "actions", index):
+            actions.parse(action)
 
 
 def _with_state_probes(offer: Offer, environment: Environment) -> Offer:
@@ -113,7 +150,7 @@ def _check_setup(offer: Offer, manifest: Manifest) -> None:
     for index, step in enumerate(manifest.task.setup):
         if step.python:
             with offer.document.blaming("task", "setup", index, "python"):
-                step.python.check_parameters(["world", "seed", *step.args])
+                step.python.check_parameters(["world", "seed", "parameters", *step.args])
         else:
             offer.require(["shell"], "task", "setup", index)
 

@@ -8,6 +8,7 @@ import attrs
 
 from forkenv.contract.intervention import Schedule
 from forkenv.manifest.model import Manifest
+from forkenv.manifest.parameters import Parameter
 from forkenv.planning.judge import Expectation, Measure
 from forkenv.planning.placement import HostingKeys
 from forkenv.plumbing.errors import PluginError
@@ -44,7 +45,9 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
     schema["required"] = environment["required"] = []
     task["verify"]["items"] = _by_type(verifiers, Expectation)
     task["measure"]["items"] = _by_type(verifiers, Measure)
-    task["actions"]["items"] = {"type": "object"}
+    task["actions"] = {"type": ["array", "string"], "items": {"type": ["object", "string"]}}
+    fixed = {"type": ["string", "number", "boolean"]}
+    task["parameters"]["additionalProperties"] = {"anyOf": [fixed, json_schema(Parameter)]}
     intervention = {"$ref": "#/$defs/intervention"}
     top["interventions"]["items"] = intervention
     top["conditions"]["additionalProperties"]["items"] = intervention

@@ -102,6 +102,7 @@ class RestorePoint:
     """A world, and the episode around it."""
 
     seed: int
+    parameters: Mapping[str, Any]
     instruction: str
     run_format: int
     progress: Progress

@@ -30,7 +30,7 @@ class Parent:
 
 @attrs.frozen(kw_only=True)
 class Header:
-    """`instruction` and `manifest` are in the codec's form."""
+    """`parameters`, `instruction` and `manifest` are in the codec's form."""
 
     format: int = FORMAT
     id: str
@@ -39,6 +39,7 @@ class Header:
     driver: str
     condition: str | None
     seed: int
+    parameters: Any = attrs.field(factory=dict)
     instruction: Any
     fast_io: bool
     pictures: bool

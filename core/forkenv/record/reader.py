@@ -46,6 +46,7 @@ class SavedRun:
         self.id, self.seed, self.condition = header.id, header.seed, header.condition
         self.task_id, self.driver = header.task, header.driver
         self.parent: Parent | None = header.parent
+        self.parameters: dict[str, Any] = PLAIN.decode(header.parameters)
         self.instruction: str = PLAIN.decode(header.instruction)
         # Looked at before the log, so that a run which ends meanwhile does not seem cut short.
         self._had_ended = (path / RESULT).exists()

@@ -157,6 +157,7 @@ class RunWriter(Sink):
             driver=plan.manifest.environment.driver,
             condition=plan.condition,
             seed=beginning.seed,
+            parameters=self._codec.encode(beginning.task.parameters),
             instruction=self._codec.encode(beginning.instruction),
             fast_io=self._recording.fast_io,
             pictures=self._recording.pictures,

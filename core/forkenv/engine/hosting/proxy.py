@@ -280,5 +280,5 @@ def _place_of(cls: type) -> dict[str, str]:
 
 
 def _without_answers(task: Task) -> Any:
-    told = attrs.evolve(task, actions=(), setup=(), verify=(), measure=())
+    told = attrs.evolve(task, actions=(), setup=(), verify=(), measure=(), parameters={})
     return PLAIN.encode(unstructure(told))
