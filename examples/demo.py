@@ -31,9 +31,9 @@ wandered = load_run(right.run_dir)
 env, _ = wandered.resume(step=3, out=OUT / "branches/hand-off")
 with env:
     print(f"3. Handed the random agent's run off at step 3. Proof, {env.proof}.")
-    env.step([{"type": "click", "x": 200, "y": 96}, {"type": "key", "keys": "ctrl+a"}])
-    for action in env.task.actions[1:]:
-        env.step(action)
+    select_draft = [{"type": "click", "x": 200, "y": 96}, {"type": "key", "keys": "ctrl+a"}]
+    for actions in [select_draft, *env.task.actions[1:]]:
+        env.step(actions, notes={"agent": "successor"})
     print(f"   Its successor {outcome(env.finish())}.")
 
 print(f"\nOpen this page to see all four runs:\n{write_page(OUT)}")

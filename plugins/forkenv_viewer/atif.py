@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import json
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import attrs
 
 from forkenv import Run, Step
 from forkenv.kit import jsonable, observation_text, write_whole
+from forkenv_viewer.content import recorded_result
+from forkenv_viewer.frames import PHOTOGRAPHS
 
 _METRICS = {
     "input_tokens": "prompt_tokens",
@@ -23,11 +26,14 @@ _METRICS = {
 def write_atif(run: Run, file: Path) -> None:
     """Pictures are copied into a folder beside `file`, so that the two can travel together."""
     pictures = file.with_name(f"{file.stem}_images")
-    (start, *later), totals = run.steps, collections.Counter[str]()
+    start, *later = run.steps
+    totals = collections.Counter[str]()
+    result, _ = recorded_result(run)
     opening = [{"type": "text", "text": run.instruction}, *_content(start, pictures)]
     steps = [{"source": "user", "message": opening, "extra": _extra(start)}]
     for step in later:
-        steps.append(turn := _turn(step, pictures))
+        turn = _turn(step, pictures)
+        steps.append(turn)
         totals.update({f"total_{name}": count for name, count in turn.get("metrics", {}).items()})
     notes = later[0].notes if later else {}
     trajectory = {
@@ -36,7 +42,7 @@ def write_atif(run: Run, file: Path) -> None:
         "agent": {
             "name": f"forkenv {notes.get('agent', '')}".strip(),
             "version": version("forkenv"),
-            "model_name": notes.get("model"),
+            "model_name": _text(notes, "model"),
         },
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": {"total_steps": len(steps), **totals},
@@ -45,8 +51,9 @@ def write_atif(run: Run, file: Path) -> None:
             "driver": run.driver,
             "seed": run.seed,
             "condition": run.condition,
-            "parent": run.parent and attrs.asdict(run.parent),
-            "result": run.result and attrs.asdict(run.result),
+            "parent": attrs.asdict(run.parent) if run.parent else None,
+            "result": attrs.asdict(result) if result else None,
+            "problems": [problem.replace(f"{run.path}/", "") for problem in run.problems()],
         },
     }
     write_whole(file, json.dumps(jsonable(trajectory), indent=1).encode())
@@ -73,18 +80,30 @@ def _turn(step: Step, pictures: Path) -> dict[str, Any]:
     ]
     turn = {
         "source": "agent",
-        "model_name": notes.get("model"),
-        "message": notes.get("text", ""),
-        "reasoning_content": notes.get("thinking"),
+        "model_name": _text(notes, "model"),
+        "message": _text(notes, "text") or "",
+        "reasoning_content": _text(notes, "thinking"),
         "tool_calls": calls,
         "observation": {"results": [*results, {"content": _content(step, pictures)}]},
-        "metrics": {
-            _METRICS[k]: count for k, count in notes.get("usage", {}).items() if k in _METRICS
-        },
-        "llm_call_count": notes.get("requests"),
+        "metrics": _metrics(notes.get("usage")),
+        "llm_call_count": notes["requests"] if type(notes.get("requests")) is int else None,
         "extra": _extra(step),
     }
     return {key: value for key, value in turn.items() if value or key == "message"}
+
+
+def _text(notes: Mapping[str, Any], key: str) -> str | None:
+    """An agent may record anything under any key, and the format wants text."""
+    value = notes.get(key)
+    return value if isinstance(value, str | None) else json.dumps(jsonable(value))
+
+
+def _metrics(usage: Any) -> dict[str, int]:
+    if not isinstance(usage, Mapping):
+        return {}
+    return {
+        theirs: usage[ours] for ours, theirs in _METRICS.items() if type(usage.get(ours)) is int
+    }
 
 
 def _extra(step: Step) -> dict[str, Any]:
@@ -92,14 +111,21 @@ def _extra(step: Step) -> dict[str, Any]:
         "step": step.number,
         "reward": step.reward,
         "executed": step.executed,
+        "targets": step.targets,
         "fired": step.fired,
+        "edited_responses": [edit.url for edit in step.response_edits],
+        "settling": step.settling,
+        "waited_for": step.waited_for,
     }
 
 
 def _content(step: Step, pictures: Path) -> list[dict[str, Any]]:
     text = observation_text(step.shown)
     parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
-    for source in filter(None, (step.picture(name, shown=True) for name in ("screen", "camera"))):
+    for name in PHOTOGRAPHS:
+        source = step.picture(name, shown=True)
+        if source is None:
+            continue
         pictures.mkdir(mode=0o700, exist_ok=True)
         write_whole(pictures / source.name, source.read_bytes())
         where = {"media_type": "image/png", "path": f"{pictures.name}/{source.name}"}

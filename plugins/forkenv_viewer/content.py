@@ -1,124 +1,136 @@
-"""What the page shows of a run, as JSON values."""
+"""All that the page holds of one run: an entry for its lists, and the content that it opens."""
 
 from __future__ import annotations
 
 import json
-import os
-import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import attrs
 
-from forkenv import Observation, RecordError, Run, Step
-from forkenv.kit import action_text, jsonable
-from forkenv_viewer.marks import marks_of
+from forkenv import ForkenvError, RecordError, Result, Run, load_run
+from forkenv.kit import brief, jsonable
+from forkenv_viewer.frames import Frames, without_blanks
 
-_LONGEST_TEXT = 20_000
-_MOST_CHANGES = 40
-_PICTURES = ("screen", "camera", "depth")
+_COMPARISONS = ("contains", "matches", "at_least", "at_most")
+_VERDICTS = {True: "passed", False: "failed", None: "unjudged"}
 
 
-@attrs.define
+@attrs.frozen
 class RunContent:
-    """Long texts go in one list, by number, since most steps repeat the last one's."""
-
-    run: Run
-    page_folder: Path
-    _texts: dict[str, int] = attrs.field(factory=dict)
-
-    def steps(self) -> dict[str, Any]:
-        steps, problem, before = [], None, None
-        try:
-            for step in self.run.steps:
-                steps.append(self._step(step, before))
-                before = step
-        except RecordError as error:
-            problem = str(error)
-        return {"steps": steps, "texts": list(self._texts), "problem": problem}
-
-    def summary(self) -> dict[str, Any]:
-        run, result = self.run, self.run.result
-        return {
-            "id": run.id,
-            "command": f"forkenv resume {shlex.quote(str(run.path))} --step ",
-            "task": run.task_id,
-            "instruction": run.instruction,
-            "driver": run.driver,
-            "seed": str(run.seed),
-            "condition": run.condition,
-            "parent": run.parent and attrs.asdict(run.parent),
-            "proof": run.header.proof,
-            "first": run.steps.first,
-            "last": run.steps.last,
-            "result": result and jsonable(attrs.asdict(result)),
-        }
-
-    def _step(self, step: Step, before: Step | None) -> dict[str, Any]:
-        asked, executed, notes = step.asked, step.executed, step.notes
-        notes.pop("messages", None)  # The model's own form of "text" and the actions.
-        true = self._seen(step, shown=False)
-        shown = self._seen(step, shown=True) if step.fired else true
-        done = [action_text(action, 2000) for action in executed] or ["nothing"]
-        content = {
-            "n": step.number,
-            "asked": [action_text(action, 2000) for action in asked],
-            "executed": done if executed != asked else None,
-            "marks": marks_of(executed),
-            "refused": [str(result["error"]) for result in step.results if not result["ok"]],
-            "reward": jsonable(step.reward),
-            "fired": step.fired,
-            "unsettled": not step.settled,
-            "notes": jsonable(notes),
-            "true": true,
-            "shown": shown if shown != true else None,
-            "state": None if step.state is None else self._text(step.state),
-            "changes": _changes(before.state, step.state) if before else [],
-            "stuck": self.run.why_not_resumable(step),
-        }
-        return {key: value for key, value in content.items() if value not in (None, [], {})}
-
-    def _seen(self, step: Step, shown: bool) -> dict[str, Any]:
-        try:
-            observation: Observation = step.shown if shown else step.observation
-        except RecordError as error:
-            return {"texts": {}, "problem": str(error)}
-        texts = {k: self._text(v) for k, v in observation.items() if k not in _PICTURES}
-        try:
-            file = step.picture("screen", shown) or step.picture("camera", shown)
-        except RecordError as error:
-            return {"texts": texts, "problem": str(error)}
-        if file:
-            return {"texts": texts, "picture": quote(os.path.relpath(file, self.page_folder))}
-        unrecorded = observation.keys() & {"screen", "camera"}
-        return {"texts": texts} | ({"problem": "Pictures were not recorded."} if unrecorded else {})
-
-    def _text(self, value: Any) -> int:
-        text = (
-            value
-            if isinstance(value, str)
-            else json.dumps(jsonable(value), indent=2, ensure_ascii=False)
-        )
-        if len(text) > _LONGEST_TEXT:
-            text = f"{text[:_LONGEST_TEXT]}\n[cut here; `forkenv show RUN --step N` prints all]"
-        return self._texts.setdefault(text, len(self._texts))
+    entry: dict[str, Any]
+    json: str
 
 
-def _changes(before: Any, after: Any) -> list[tuple[str, str, str]]:
-    old, new = dict(_leaves(jsonable(before), "")), dict(_leaves(jsonable(after), ""))
-    changed = [path for path in old | new if old.get(path) != new.get(path)]
-    rows = [(path, old.get(path, "")[:300], new.get(path, "")[:300]) for path in changed]
-    return rows[:_MOST_CHANGES] + [(f"and {len(rows) - _MOST_CHANGES} more", "", "")] * (
-        len(rows) > _MOST_CHANGES
-    )
+def read_run(folder: Path) -> RunContent:
+    """A run that is damaged still has both, and they say what is wrong."""
+    try:
+        entry, content = _read(load_run(folder))
+    except (ForkenvError, OSError) as error:
+        entry, content = {"status": "damaged", "problems": 1}, {"problems": [str(error)]}
+    content["problems"] = [text.replace(f"{folder}/", "") for text in content["problems"]]
+    return RunContent(without_blanks(entry), json.dumps(content, separators=(",", ":")))
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
-    is_long_list = isinstance(value, list) and len(str(value)) > 60
-    if value and (isinstance(value, Mapping) or is_long_list):
-        for key, item in enumerate(value) if is_long_list else value.items():
-            yield from _leaves(item, f"{path}.{key}" if path else str(key))
-    else:
-        yield path or "state", json.dumps(value, ensure_ascii=False)
+def recorded_result(run: Run) -> tuple[Result | None, bool]:
+    """The result if it can be read, and whether it and the log are whole."""
+    try:
+        result = run.result
+    except RecordError:
+        return None, False
+    try:
+        if result and (run.steps or result.steps):
+            run.step()  # It raises if the log was cut short.
+    except RecordError:
+        return result, False
+    return result, True
+
+
+def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
+    manifest, problems = run.manifest, run.problems()
+    result, is_whole = recorded_result(run)
+    frames = Frames(run, manifest)
+    try:
+        for step in run.steps:
+            frames.add(step)
+    except RecordError:  # It is among the problems.
+        is_whole = False
+    entry = {
+        "id": run.id,
+        "task": run.task_id,
+        "condition": run.condition,
+        "seed": str(run.seed),  # JavaScript would round a long one.
+        "agent": _agent(frames.frames),
+        "status": _status(result) if is_whole else "damaged",
+        "problems": len(problems) or None,
+        "first": run.steps.first,
+        "last": frames.frames[-1]["n"] if frames.frames else None,
+        "parent": attrs.asdict(run.parent) if run.parent else None,
+    }
+    content = {
+        "instruction": run.instruction,
+        "driver": run.driver,
+        "proof": run.header.proof,
+        "problems": problems,
+        "frames": frames.frames,
+        "texts": frames.texts.stored,
+        "declaredAgent": manifest.get("agent", {}).get("type"),
+        "manifestFolder": str(Path(dict(run.header.origins)[()]).parent),
+        "ground": _ground(run, manifest),
+    }
+    if result:
+        entry |= jsonable({"reward": result.reward, "measures": result.measures})
+        entry |= {"cause": result.error, "neverFired": result.never_fired}
+        checks = _explained(result.checks, manifest.get("task", {}).get("verify", []))
+        content["result"] = jsonable(attrs.asdict(result) | {"checks": checks})
+    return entry, content
+
+
+def _status(result: Result | None) -> str:
+    if result is None:
+        return "killed"  # Or it still runs, which the caller finds out.
+    if result.error:
+        return "error"
+    return "closed" if result.reason == "closed" else _VERDICTS[result.passed]
+
+
+def _agent(frames: list[dict[str, Any]]) -> str | None:
+    for frame in frames:
+        notes = frame.get("next", {}).get("notes", {})
+        for name in (notes.get("model"), notes.get("agent")):
+            if name and isinstance(name, str):
+                return name
+    return None
+
+
+def _explained(checks: list[dict[str, Any]], tables: list[Any]) -> list[dict[str, Any]]:
+    """A check that its author did not name is called by what it asks for."""
+    if len(checks) != len(tables):
+        return checks
+    return [
+        check if "name" in table else check | {"name": _question(table, check["passed"])}
+        for check, table in zip(checks, tables, strict=True)
+    ]
+
+
+def _question(table: Mapping[str, Any], passed: bool) -> str:
+    if table == {"type": "driver"}:
+        return "the driver's own verdict"
+    words = [str(table["type"])]
+    for key, value in table.items():
+        if key in ("path", "run", "function"):
+            words.insert(1, str(value))
+        elif key == "equals" and passed:  # The detail gives the value.
+            words.append("is as expected")
+        elif key in _COMPARISONS and passed:  # The detail of a failure gives the comparison.
+            words.append(f"{key.replace('_', ' ')} {brief(value, 60)}")
+    return " ".join(words)
+
+
+def _ground(run: Run, manifest: Mapping[str, Any]) -> Any:
+    """What a robot's map shows beside its path."""
+    if run.driver != "cadenza":
+        return None
+    options = manifest["environment"].get("options", {})
+    return jsonable({key: options.get(key) for key in ("scene", "goal", "xml_path")})

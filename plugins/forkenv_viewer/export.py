@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 from pathlib import Path
 
 from forkenv import InputError, load_run
@@ -11,6 +12,7 @@ from forkenv_viewer.gif import write_gif
 
 _WRITERS = {"atif": ("trajectory.json", write_atif), "gif": ("run.gif", write_gif)}
 _BY_SUFFIX = {".json": "atif", ".gif": "gif"}
+_log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +40,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--format {arguments.format} does not fit the name {out}")
     if named and (out.parent / "run.json").exists() and out.name in ("run.json", "result.json"):
         raise InputError(f"{out} is part of a run, and a run is never overwritten")
-    for kind in [chosen] if (chosen := named or arguments.format) else _WRITERS:
-        name, write = _WRITERS[kind]
+    for problem in saved.problems():
+        _log.warning("%s", problem)
+    chosen = named or arguments.format
+    for kind, (name, write) in _WRITERS.items():
+        if chosen not in (None, kind):
+            continue
         file = out if named else out / name
         file.parent.mkdir(parents=True, exist_ok=True)
         write(saved, file)

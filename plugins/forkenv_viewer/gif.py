@@ -10,8 +10,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from forkenv import Run, Step
-from forkenv.kit import action_text, observation_image, observation_text, result_text, write_whole
-from forkenv_viewer.marks import marks_of
+from forkenv.kit import observation_image, observation_text, result_text, write_whole
+from forkenv_viewer.content import recorded_result
+from forkenv_viewer.marks import action_words, elements_of, marks_of
 
 _WIDEST, _NARROWEST, _CAPTION, _MARK = 960, 480, 34, "#ff2d6f"
 _STEP_MS, _ENDING_MS = 900, 2500
@@ -21,28 +22,42 @@ def write_gif(run: Run, file: Path) -> None:
     width, height = _picture(run.step(run.steps.first)).size
     scale = min(max(width, _NARROWEST), _WIDEST) / width
     size = round(width * scale), round(height * scale)
-    ending = result_text(run.result).partition("\n")[0] if run.result else "unfinished"
-    steps: list[Step | None] = [*run.steps, None]
-    frames = (
-        _frame(step, following, size, ending)
-        for step, following in itertools.pairwise(steps)
-        if step
-    )
-    durations, buffer = [_STEP_MS] * (len(run.steps) - 1) + [_ENDING_MS], io.BytesIO()
+    ending = _ending(run)
+    turns = itertools.zip_longest(run.steps, itertools.islice(run.steps, 1, None))
+    frames = (_frame(step, following, size, ending) for step, following in turns)
+    durations = [_STEP_MS] * (len(run.steps) - 1) + [_ENDING_MS]
+    buffer = io.BytesIO()
     timing = durations if len(durations) > 1 else _ENDING_MS
     next(frames).save(buffer, "GIF", save_all=True, append_images=frames, duration=timing, loop=0)
     write_whole(file, buffer.getvalue())
 
 
-def _frame(step: Step, following: Step | None, size: tuple[int, int], ending: str) -> Image.Image:
-    picture = _picture(step)
+def _ending(run: Run) -> str:
+    result, is_whole = recorded_result(run)
+    if not is_whole:
+        return "the record is damaged"
+    return result_text(result).partition("\n")[0] if result else "killed, or still running"
+
+
+def _mark(picture: Image.Image, step: Step) -> None:
     pen, radius = ImageDraw.Draw(picture), picture.width / 45
-    for path in marks_of(following.executed if following else []):
-        pen.line(path, _MARK, max(2, round(radius / 5)))
-        pen.circle(path[-1], radius, None, _MARK, max(2, round(radius / 5)))
+    thickness = max(2, round(radius / 5))
+    for path in marks_of(step.executed):
+        pen.line(path, _MARK, thickness)
+        pen.circle(path[-1], radius, None, _MARK, thickness)
+    for element in elements_of(step):
+        if element.box:
+            x, y, width, height = element.box
+            pen.rectangle((x, y, x + abs(width), y + abs(height)), None, _MARK, thickness)
+
+
+def _frame(step: Step, following: Step | None, size: tuple[int, int], ending: str) -> Image.Image:
+    picture, words = _picture(step), ending
+    if following:
+        _mark(picture, following)
+        words = "; ".join(map(action_words, following.asked)) or "no action"
     frame = Image.new("RGB", (size[0], size[1] + _CAPTION), "#1a2130")
     frame.paste(ImageOps.pad(picture, size, Image.Resampling.LANCZOS))
-    words = "; ".join(map(action_text, following.asked)) or "no action" if following else ending
     at, font = (10, size[1] + _CAPTION / 2), ImageFont.load_default(15)
     ImageDraw.Draw(frame).text(at, f"{step.number}   {words}"[:200], "white", font, anchor="lm")
     return frame
@@ -51,6 +66,8 @@ def _frame(step: Step, following: Step | None, size: tuple[int, int], ending: st
 def _picture(step: Step) -> Image.Image:
     """The screen or camera; for a world that has neither, its text."""
     shown = step.shown
+    if "screen" not in shown and "marked_screen" in shown:
+        shown["screen"] = shown["marked_screen"]
     if image := observation_image(shown):
         return image
     image = Image.new("RGB", (640, 360), "white")

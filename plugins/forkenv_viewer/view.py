@@ -7,17 +7,46 @@ import base64
 import hashlib
 import json
 import os
-import re
+import shutil
 import string
-import sys
+import sysconfig
 import webbrowser
 from importlib import resources
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from forkenv import ForkenvError, InputError, Run, load_run
-from forkenv.kit import write_whole
-from forkenv_viewer.content import RunContent
+from forkenv import InputError, load_run
+from forkenv.kit import plugin_names, write_whole
+from forkenv_viewer.content import read_run
+from forkenv_viewer.shelf import Shelf
+from forkenv_viewer.studies import Entry, Study
+from forkenv_viewer.survey import ancestors, still_running, survey
+
+# With more, the runs go into a folder beside the page, which loads them on demand.
+MOST_RUNS_IN_THE_PAGE = 20
+# They become one script, and share its scope.
+_SCRIPTS = (
+    "dom",
+    "address",
+    "runs",
+    "differences",
+    "changes",
+    "pictures",
+    "map",
+    "observation",
+    "cards",
+    "resume",
+    "stepper",
+    "run",
+    "compare",
+    "plots",
+    "episodes",
+    "study",
+    "blame",
+    "tree",
+    "main",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,60 +60,96 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    page = write_page(arguments.folder, arguments.out)
+    page = write_page(arguments.folder, arguments.out, workers=os.cpu_count() or 1)
     print(page)
     if arguments.open:
         webbrowser.open(page.as_uri())
     return 0
 
 
-def write_page(folder: str | os.PathLike[str], out: str | os.PathLike[str] | None = None) -> Path:
-    """Write the page, and return its path. It refers to the runs' frames where they lie."""
+def write_page(
+    folder: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, *, workers: int = 1
+) -> Path:
+    """Write the page, and return its path. It refers to the runs' frames where they lie.
+
+    Hundreds of runs are read by up to `workers` processes, which import the main module.
+    """
     root = Path(os.path.abspath(folder))
     page = Path(os.path.abspath(out or root / "view.html"))
-    contents = [RunContent(found, page.parent) for found in _runs_below(root)]
-    summary, batch = root / "summary.json", None
-    if summary.is_file() and not summary.is_symlink() and (root / "batch.json").exists():
-        batch = json.loads(summary.read_bytes())
-    runs = [c.summary() | {"name": c.run.path.relative_to(root).as_posix()} for c in contents]
-    index = {"title": root.name, "runs": runs, "batch": batch}
-    blocks = {"index": index} | {f"run-{n}": c.steps() for n, c in enumerate(contents)}
-    script, style, skeleton = map(_asset, ("page.js", "page.css", "page.html"))
-    html = string.Template(skeleton).substitute(
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        style=style,
-        data="\n".join(_data_block(name, value) for name, value in blocks.items()),
-    )
+    if (root / "run.json").exists():
+        load_run(root)  # The run that was named must open.
+    found = survey(root)
+    if not found.runs and not found.batches:
+        raise InputError(f"there is no run in {root}")
+    if page.is_dir() or page.suffix in (".json", ".jsonl"):
+        raise InputError(f"{page} cannot be the page; name a file that ends in .html")
+    shelf = page.with_name(f"{page.stem}_runs")
+    blocks: list[str] = []
+
+    def in_the_page(run: Path) -> Entry:
+        content = read_run(run)
+        blocks.append(_data_block(f"run-{len(blocks)}", content.json))
+        return content.entry | {"block": f"run-{len(blocks) - 1}"}
+
+    if len(found.runs) > MOST_RUNS_IN_THE_PAGE:
+        read = Shelf(shelf).stock(found.runs, workers)
+    else:
+        read = [in_the_page(run) for run in found.runs]
+    runs = dict(zip(found.runs, read, strict=True))
+    for outside in _parents_elsewhere(runs):
+        runs[outside] = in_the_page(outside) | {"outside": True}
+    for running in still_running(run for run in runs if runs[run]["status"] == "killed"):
+        runs[running]["status"] = "running"
+
+    entries = {os.path.relpath(run, root): entry for run, entry in runs.items()}
+    studies = [Study(batch, os.path.relpath(batch, root)) for batch in found.batches]
+    for study in studies:
+        study.claim(entries)
+    index = {
+        "title": root.name,
+        "root": {"path": str(root), "address": _address(root, page)},
+        "written": page.as_uri(),
+        "shelf": _address(shelf, page),
+        "program": shutil.which("forkenv", path=sysconfig.get_path("scripts")),
+        "agents": plugin_names("agents"),
+        "studies": [study.content() for study in studies],
+        "runs": [{"path": path, **entry} for path, entry in entries.items()],
+    }
+    blocks.append(_data_block("index", json.dumps(index, separators=(",", ":"))))
     page.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(page, html.encode())
+    write_whole(page, _html(blocks).encode())
     return page
 
 
-def _runs_below(root: Path) -> list[Run]:
-    if (root / "run.json").exists():
-        load_run(root)  # The run that was named must open.
-    runs = []
-    for folder, children, files in os.walk(root):
-        if "run.json" in files:
-            children[:] = set(children) - {"frames", "checkpoints"}
-            try:
-                found = load_run(folder)
-                _ = found.result, found.steps.last
-                runs.append(found)
-            except ForkenvError as error:
-                print(f"left out: {error}", file=sys.stderr)
-    if not runs:
-        raise InputError(f"there is no run in {root}")
-    # Numbers in names are padded, so that seed 2 comes before seed 10.
-    return sorted(runs, key=lambda found: re.sub(r"\d+", lambda n: n[0].zfill(20), str(found.path)))
+def _parents_elsewhere(runs: dict[Path, dict[str, Any]]) -> list[Path]:
+    """A fork shows the steps before it, even if its parent is not below the folder."""
+    known_ids = {entry["id"] for entry in runs.values() if "id" in entry}
+    found = []
+    for run, entry in runs.items():
+        if "parent" in entry:
+            found += ancestors(run, entry["parent"], known_ids)
+    return found
 
 
-def _data_block(name: str, value: Any) -> str:
+def _address(folder: Path, page: Path) -> str:
+    return f"{quote(os.fsencode(os.path.relpath(folder, page.parent)))}/"
+
+
+def _html(blocks: list[str]) -> str:
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    return string.Template(_asset("page.html")).substitute(
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=_asset("page.css"),
+        data="\n".join(blocks),
+    )
+
+
+def _data_block(name: str, text: str) -> str:
     # Without "<", nothing that was recorded can end the element or start another.
-    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
-    return f'<script type="application/json" id="{name}">{text}</script>'
+    harmless = text.replace("<", "\\u003c")
+    return f'<script type="application/json" id="{name}">{harmless}</script>'
 
 
 def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text("utf-8")
+    return resources.files(__package__).joinpath("page", name).read_text("utf-8")

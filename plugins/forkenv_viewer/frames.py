@@ -1,0 +1,135 @@
+"""A run's steps as the page shows them. A frame is what was seen at a step, and what came next."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from forkenv import Observation, RecordError, Run, Step
+from forkenv.kit import file_digest, jsonable
+from forkenv_viewer.marks import action_words, elements_of, marks_of
+from forkenv_viewer.texts import Texts
+from forkenv_viewer.volatile import VolatileRules
+
+PHOTOGRAPHS = ("screen", "marked_screen", "camera")
+_PICTURES = (*PHOTOGRAPHS, "depth")
+
+
+def without_blanks(content: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in content.items() if value not in (None, [], {})}
+
+
+class Frames:
+    def __init__(self, run: Run, manifest: Mapping[str, Any]) -> None:
+        self.texts = Texts()
+        self.frames: list[dict[str, Any]] = []
+        self._run = run
+        self._volatile = VolatileRules(manifest)
+        self._has_secrets = "${env:" in str(manifest)
+        self._outline: Any = None
+
+    def add(self, step: Step) -> None:
+        if self.frames:
+            self.frames[-1]["next"] = self._turn(step)
+        state, fired = step.state, step.fired
+        true, self._outline = self._seen(step, shown=False)
+        shown = self._seen(step, shown=True)[0] if fired else true
+        frame = {
+            "n": step.number,
+            "true": true,
+            "shown": shown if shown != true else None,
+            "fired": fired,
+            "responses": [self._response(edit) for edit in step.response_edits],
+            "settling": None if step.settled else step.settling,
+            "waitedFor": step.waited_for,
+            "stuck": self._why_not_resumable(step),
+        }
+        if state is not None:
+            frame["state"] = self.texts.add_json(state)
+            if self._volatile:
+                frame["steady"] = self.texts.add_json(self._volatile.steady(state))
+        self.frames.append(without_blanks(frame))
+
+    def _turn(self, step: Step) -> dict[str, Any]:
+        asked, executed, notes = step.asked, step.executed, step.notes
+        if "model" in notes:
+            notes.pop("messages", None)  # The provider's own form of "text" and the actions.
+        elements = elements_of(step, self._outline)
+        turn = {
+            "asked": _in_words(asked),
+            "marks": marks_of(executed),
+            "elements": [without_blanks(attrs.asdict(element)) for element in elements],
+            "refused": [str(result["error"]) for result in step.results if not result["ok"]],
+            "reward": step.reward or None,
+            "notes": notes,
+        }
+        if executed != asked:
+            turn["executed"] = _in_words(executed) or ["nothing"]
+            turn["fired"] = step.fired
+        return without_blanks(jsonable(turn))
+
+    def _seen(self, step: Step, shown: bool) -> tuple[dict[str, Any], Any]:
+        """An observation, and its outline. Equal `look`s mean that only volatile parts differ."""
+        try:
+            observation = step.shown if shown else step.observation
+        except RecordError as error:
+            return {"problem": str(error)}, None
+        words = {name: value for name, value in observation.items() if name not in _PICTURES}
+        seen: dict[str, Any] = {"texts": [self._text(*item) for item in words.items()]}
+        digests: list[str] = []
+        if len(words) < len(observation):
+            try:
+                seen["pictures"], digests = self._pictures(step, observation, shown)
+            except RecordError as error:
+                seen["problem"] = str(error)
+            else:
+                if not seen["pictures"]:
+                    seen["problem"] = "Pictures were not recorded."
+        look = [self._volatile.steady(value) for value in words.values()] + digests
+        seen["look"] = hashlib.sha256(ascii(look).encode()).hexdigest()[:10]
+        return without_blanks(seen), words.get("accessibility")
+
+    def _text(self, name: str, value: Any) -> tuple[str, int, bool]:
+        if isinstance(value, str):
+            return name, self.texts.add(value), False
+        return name, self.texts.add_json(value), True
+
+    def _pictures(
+        self, step: Step, observation: Observation, shown: bool
+    ) -> tuple[dict[str, str | int], list[str]]:
+        """Each picture's file in the run, or the number of its address; and digests to compare."""
+        pictures: dict[str, str | int] = {}
+        digests = []
+        for name in PHOTOGRAPHS:
+            if name in observation and (file := step.picture(name, shown)):
+                pictures[name] = file.relative_to(self._run.path).as_posix()
+                was_edited = shown and file != step.picture(name)
+                if was_edited or not self._volatile.reach_the_screen:
+                    digests.append(file_digest(file))
+        if observation.get("depth") is not None:
+            from forkenv_viewer.depth import depth_address  # Only robots pay for numpy.
+
+            pictures["depth"] = self.texts.add(depth_address(observation["depth"]))
+        return pictures, digests
+
+    def _response(self, edit: Any) -> dict[str, Any]:
+        response = {"url": edit.url, "status": edit.status}
+        if self._has_secrets:  # The record masks secrets in text, and a body is bytes.
+            return response | {"withheld": True}
+        for name, body in (("true", edit.original_body), ("edited", edit.body)):
+            if body is not None:
+                response[name] = self.texts.add(body.decode(errors="replace"))
+        return response
+
+    def _why_not_resumable(self, step: Step) -> str | None:
+        try:
+            return self._run.why_not_resumable(step)
+        except RecordError as error:
+            return str(error)
+
+
+def _in_words(actions: list[dict[str, Any]]) -> list[str]:
+    return [action_words(action) for action in actions]

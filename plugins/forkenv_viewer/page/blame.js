@@ -1,0 +1,71 @@
+// What `forkenv blame` found: how well an agent does when it goes on from each step of a run.
+
+function conclusion({ step, reason, between, p_value: p }) {
+  if (step !== null) return `Step ${step} lost the run (p = ${rounded(p, 2)}).`;
+  if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${rounded(p, 2)}).`;
+  if (reason === "errors") return "No step is blamed: from some steps, every episode ended in an error.";
+  if (reason === "budget") return `No fall is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
+  return "No step is blamed: the agent does not do much worse after any of them.";
+}
+
+const blameTone = (blame) => (blame.reason === "fall" ? "bad" : "faint");
+
+/** For the page of the run that was examined. */
+function blameNotice(study) {
+  return notice(blameTone(study.blame), conclusion(study.blame), " ", link({ study: study.path }, "See the blame"));
+}
+
+function blameSummary(study, ...more) {
+  const { blame } = study;
+  if (!blame) return studyNotices(study);
+  const style = blame.measure ? { include: [], form: inWords } : { include: [0, 1], form: wholePercent };
+  const title = blame.measure ? ["Mean of ", element("span.verbatim", blame.measure)] : "Success rate";
+  return [
+    studyNotices(study),
+    notice(blameTone(blame), element("b", conclusion(blame)), more),
+    card([title, " along the run, with 95% intervals"], rateChart(blame.rates, blame.reason === "fall" ? blame.between : null, style)),
+  ];
+}
+
+async function blamePage(study, place) {
+  const header = element("header", element("h1", studyName(study)), studyChips(study));
+  if (!study.blame) return { content: [header, blameSummary(study), episodesCard("Continuations", study.runs, place)] };
+  const examined = runWithId.get(study.blame.run_id);
+  const frames = examined ? await framesOf(examined) : [];
+  // A step's number is that of its outcome, so its action is with the frame before.
+  const leadingTo = new Map(frames.filter((frame) => frame.next).map((frame) => [frame.n + 1, frame]));
+  const actionOf = (step) => {
+    const frame = leadingTo.get(step);
+    return frame && link({ run: examined.path, step: frame.n }, element("span.mono", shortActionWords(frame.next)));
+  };
+  const losing = actionOf(study.blame.step);
+  return {
+    content: [
+      header,
+      examined && element("p.instruction", "Continuations of ", link({ run: examined.path }, examined.name), `: ${examined.content.instruction}`),
+      blameSummary(study, losing && [" Its action was ", losing, "."]),
+      card("Continuations", continuationsTable(study, actionOf)),
+      errorsCard(study),
+      isFiltered(place) && episodesCard("Episodes", study.runs, place),
+    ],
+  };
+}
+
+function continuationsTable(study, actionOf) {
+  const { rates, measure, step: losing } = study.blame;
+  // One that failed before it had a run is known only by its name, "step-4.17".
+  const byStep = Map.groupBy(episodesOf(study), (run) => run.parent?.step ?? Number(run.name.match(/\d+/)));
+  const square = (run) => {
+    const value = measure && ` · ${measure} ${inWords(run.measures?.[measure] ?? run.reward)}`;
+    const title = `${statusOf(run).word} · agent's seed ${run.agentSeed ?? run.seed}${value ?? ""}`;
+    return withProperties(link({ run: run.path }, signOf(run)), { title, ariaLabel: title });
+  };
+  const rows = rates.map(({ step, episodes, rate, interval }) => [
+    step === losing ? element("b.bad", `${step} ▼`) : step,
+    actionOf(step) ?? element("span.faint", step === 0 ? "the start" : ""),
+    episodes,
+    figureCell(rate, interval, measure ? inWords : percent),
+    element("span.squares", byStep.get(step)?.map(square)),
+  ]);
+  return table(["step", "its action", "episodes", `${measure ?? "success"} [95%]`, "each continuation"], rows);
+}

@@ -1,0 +1,100 @@
+// What was observed at a step: as it truly was and, after an intervention, as the agent saw it.
+
+const LONGEST_SHOWN = 1_000_000;
+const RESPONSE_CONTEXT = 110;
+
+function modalityText(frame, seen, name) {
+  const found = seen.texts?.find(([other]) => other === name);
+  if (!found) return undefined;
+  const [, number, isJson] = found;
+  return isJson ? prettyValue(frame, number) : textOf(frame, number);
+}
+
+/** `other` is {frame, seen}: the observation beside this one, from which differences are marked. */
+function observationParts(key, frame, seen, other) {
+  const hasPicture = Boolean(seen.pictures) || hasMap(frame);
+  const texts = (seen.texts ?? []).map(([name]) => {
+    const text = modalityText(frame, seen, name);
+    const theirs = other && (modalityText(other.frame, other.seen, name) ?? "");
+    const differs = Boolean(other) && theirs !== text;
+    const isOutline = name === "accessibility";
+    const isOpen = !hasPicture || (other ? differs && (isOutline || text.length < 600) : isOutline);
+    const label = [name, differs && element("span.warn", " · differs")];
+    return folded(other ? `${name} beside` : name, label, isOpen, () => {
+      const targets = isOutline ? (frame.next?.elements ?? []) : [];
+      return scrollingText(`${key} ${name}`, markedText(text, differs ? theirs : text, targets));
+    });
+  });
+  return [pictures(frame, seen), seen.problem && notice("warn", seen.problem), texts];
+}
+
+/** Marks the lines that `theirs` lacks, and in an outline those of the elements acted on. */
+function markedText(text, theirs, targets) {
+  const [start, theirStart] = [text, theirs].map((whole) => whole.slice(0, LONGEST_SHOWN));
+  const [parts] = differingParts(splitLines(start), splitLines(theirStart));
+  const isTarget = (line) => targets.some(({ id }) => line.trimStart().startsWith(`[${id}] `));
+  const withTargets = (part) =>
+    joinedLines(part, isTarget).map(({ text: lines, differs }) => (differs ? element("span.target", lines) : lines));
+  const nodes = parts.map((part) => (part.differs ? element("mark", withTargets(part.text)) : withTargets(part.text)));
+  const rest = text.length - start.length;
+  return [nodes, rest > 0 && element("span.faint", `\n… and ${counted(rest, "character")} more. "forkenv show" prints all.`)];
+}
+
+function joinedLines(text, isPicked) {
+  const lines = splitLines(text);
+  return joined(lines, (at) => isPicked(lines[at]));
+}
+
+function observationCards(frame) {
+  const beside = (seen) => ({ frame, seen });
+  if (!frame.shown) {
+    return card(["Observation", settlingChip(frame)], observationParts("true", frame, frame.true));
+  }
+  const truth = observationParts("true", frame, frame.true, beside(frame.shown));
+  const shown = observationParts("shown", frame, frame.shown, beside(frame.true));
+  return element(
+    "div.pair",
+    card(["True", settlingChip(frame)], truth),
+    filled(card("Shown to the agent", shown), ["edited"], []),
+  );
+}
+
+/** Nothing for a step whose world was seen to come to rest. */
+function settlingChip({ settling, waitedFor }) {
+  const words = {
+    assumed: `assumed settled, without waiting for ${waitedFor}`,
+    "timed out": `timed out while waiting for ${waitedFor ?? "the world to settle"}`,
+    unsettled: "taken unsettled",
+  };
+  return settling && element("span.chip.warn", words[settling]);
+}
+
+/** Interventions on actions are shown with the action, which belongs to the frame before. */
+const wasEdited = (frame) => Boolean(frame.shown || frame.responses);
+
+const firedLine = (frame) => frame.fired && element("p.warn", frame.fired.map((name) => `◆ ${name}`).join("   "));
+
+function interventionCard(frame, before) {
+  if (!frame.fired || (before?.next.executed && !wasEdited(frame))) return null;
+  const names = firedLine(frame);
+  const responses = frame.responses?.map((response) => editedResponse(frame, response));
+  return filled(card("Interventions that fired", names, responses), ["fired"], []);
+}
+
+function editedResponse(frame, response) {
+  const heading = element("p.mono.faint", `${response.url} (${response.status})`);
+  if (response.withheld) return [heading, element("p.faint", "This run uses secrets, which its responses may hold, so they are left out.")];
+  const edited = textOf(frame, response.edited);
+  if (!("true" in response)) {
+    const why = element("p.faint", "This run is of format 1, which kept only the edited response.");
+    return [heading, why, folded("response", "edited response", false, () => scrollingText("response", edited))];
+  }
+  const truth = textOf(frame, response.true);
+  const side = (title, parts) => element("div", element("h3", title), scrollingText(title, parts));
+  const both = ([was, now]) => element("div.pair.response", side("True response", was), side("Edited response", now));
+  return [
+    heading,
+    both(excerpts(truth, edited, RESPONSE_CONTEXT)),
+    folded("responses", "both in full", false, () => both(excerpts(truth, edited, Infinity))),
+  ];
+}

@@ -1,0 +1,130 @@
+// One run, step by step.
+
+const MOST_FORKS_LISTED = 3;
+
+async function runPage(run, place) {
+  const frames = await framesOf(run);
+  const heading = [runHeader(run), runNotices(run), verdictCard(run)];
+  if (!frames.length) return { content: heading };
+  const first = frames[0].n;
+  const forksAt = Map.groupBy(forksAlong(run), (fork) => fork.parent.step);
+  const blamed = index.studies.filter((study) => study.blame && study.blame.run_id === run.id);
+  const here = { run: run.path };
+  const rows = frames.map((frame, at) => runRow(here, run, frame, frames[at - 1], blamed));
+  const draw = (n) => stepBody(run, frames, n - first, forksAt.get(n) ?? []);
+  const stepper = new Stepper({ place: here, first, rows, draw });
+  return {
+    content: [heading, blamed.map(blameNotice), stepper.controls(compareMenu(run, () => stepper.n)), stepper.body],
+    steps: rows.map((row, at) => [row, forkRows(forksAt.get(first + at) ?? [], here)]),
+    stepper,
+    step: place.step ?? run.first,
+  };
+}
+
+/** The run's own forks, and those that left its ancestors before it did. */
+function forksAlong(run) {
+  const lineage = lineageOf(run);
+  return lineage.flatMap((one, at) => {
+    const end = Math.min(...lineage.slice(at + 1).map((later) => later.first));
+    return one.forks.filter((fork) => !lineage.includes(fork) && fork.parent.step <= end);
+  });
+}
+
+function factsOf(run) {
+  return present([
+    run.content.driver,
+    run.agent && `agent ${run.agent}`,
+    run.seed && `seed ${run.seed}`,
+    run.agentSeed && `agent's seed ${run.agentSeed}`,
+    run.condition,
+  ]);
+}
+
+function runHeader(run) {
+  const study = studyAt.get(run.study);
+  return [
+    element("p.crumbs", study && [link({ study: study.path }, studyName(study)), " / "], run.name),
+    element("header", element("h1", run.task ?? run.name), statusChip(run), factsOf(run).map(chip)),
+    run.content.instruction && element("p.instruction", run.content.instruction),
+    run.parent && originLine(run),
+  ];
+}
+
+function originLine(run) {
+  const { step, path } = run.parent;
+  const where = run.from
+    ? link({ run: run.from.path, step }, `step ${step} of its parent`)
+    : `step ${step} of ${path}, which is gone`;
+  return element("p.faint", "Restored from ", where, run.content.proof && ` (${run.content.proof})`);
+}
+
+function compareMenu(run, currentStep, other) {
+  const peers = peersOf(run).slice(0, 200);
+  if (other && !peers.includes(other)) peers.unshift(other);
+  if (!peers.length) return null;
+  const label = (peer) => `${peer === run.from ? "its parent, " : ""}${peer.name} ${statusOf(peer).sign}`;
+  const options = [["", other ? "Stop comparing" : "Compare with…"], ...peers.map((peer) => [peer.path, label(peer)])];
+  const choose = (path) => visit(path ? { run: run.path, with: path } : { run: run.path, step: currentStep() });
+  return menu("Compare with", options, other?.path, choose);
+}
+
+/** Each row is a step, named by what the agent did on seeing it. */
+function runRow(place, run, frame, before, blamed) {
+  const { next } = frame;
+  const isEdited = wasEdited(frame) || next?.executed || (frame.fired && !before?.next.executed);
+  const row = stepRow(
+    place, frame.n,
+    element("span.label.mono", next ? shortActionWords(next) : `end: ${statusOf(run).word}`),
+    blamed.some(({ blame }) => blame.step === frame.n + 1) && rowSign("bad", "▼", "This action lost the run"),
+    next?.refused && rowSign("bad", "⊘", "Refused"),
+    frame.settling === "timed out" && rowSign("warn", "◷", "It did not settle in time"),
+    isEdited && rowSign("warn", "◆", "An intervention fired"),
+  );
+  return filled(row, frame.run === run ? [] : ["inherited"], []);
+}
+
+function forkRows(forks, place) {
+  if (forks.length > MOST_FORKS_LISTED) {
+    return filled(link({ ...place, step: forks[0].parent.step }, `↳ ${counted(forks.length, "fork")}`), ["fork"], []);
+  }
+  const row = (fork) => link({ run: fork.path, step: fork.first }, "↳", signOf(fork), element("span.label", fork.name));
+  return forks.map((fork) => filled(row(fork), ["fork"], []));
+}
+
+function forksCard(run, forks) {
+  const line = (fork) => element(
+    "p.fork", signOf(fork), link({ run: fork.path, step: fork.first }, fork.name),
+    link({ run: fork.path, with: run.path }, "compare"),
+  );
+  const [listed, rest] = [forks.slice(0, 8), forks.slice(8)];
+  const more = rest.length > 0 && folded("forks", `${rest.length} more`, false, () => rest.map(line));
+  return forks.length > 0 && card("Forks from this step", listed.map(line), more);
+}
+
+function worldCards(frames, frame) {
+  if (!hasMap(frame)) return observationCards(frame);
+  const map = card("Map", robotMap([{ frames, now: frame }]));
+  const fitsBeside = frame.true.pictures && !frame.shown;
+  return element(fitsBeside ? "div.beside-map" : "div", map, observationCards(frame));
+}
+
+function stepBody(run, frames, at, forks) {
+  const [before, frame, after] = [frames[at - 1], frames[at], frames[at + 1]];
+  preloadPicture(after);
+  const owner = link({ run: frame.run.path, step: frame.n }, frame.run.name);
+  return [
+    frame.run !== run && notice("faint", "This step is before the fork. It was played in ", owner, "."),
+    element(
+      "div.columns",
+      element("div", interventionCard(frame, before), worldCards(frames, frame)),
+      element(
+        "div",
+        after && nextActionCard(frame, after),
+        before && lastActionCard(before, frame),
+        wholeState(frame),
+        forksCard(run, forks),
+        resumeCard(frame),
+      ),
+    ),
+  ];
+}

@@ -1,0 +1,137 @@
+// The runs: their names and kin, which the page always has, and their frames, which it loads.
+
+const index = JSON.parse(byId("index").textContent);
+const runs = index.runs;
+const runAt = new Map(runs.map((run) => [run.path, run]));
+const studyAt = new Map(index.studies.map((study) => [study.path, study]));
+const runWithId = new Map(runs.filter((run) => run.id).toReversed().map((run) => [run.id, run]));
+
+const STATUSES = {
+  passed: { word: "passed", tone: "good", sign: "✓" },
+  failed: { word: "failed", tone: "bad", sign: "✗" },
+  unjudged: { word: "unjudged", tone: "faint", sign: "○" },
+  closed: { word: "closed early", tone: "faint", sign: "○" },
+  running: { word: "still running", tone: "faint", sign: "…" },
+  killed: { word: "killed", tone: "warn", sign: "!" },
+  error: { word: "error", tone: "warn", sign: "!" },
+  damaged: { word: "damaged", tone: "warn", sign: "!" },
+};
+// A folder that forkenv named, and not a person, ends in its time and a few hexadecimal digits.
+const MADE_UP_NAME = /\d{8}-\d{9}-[0-9a-f]{6}$/;
+
+const statusOf = (run) => STATUSES[run.status] ?? STATUSES.damaged;
+const signOf = (run) => element(`b.sign.${statusOf(run).tone}`, statusOf(run).sign);
+const statusChip = (run) => element(`span.chip.status.${statusOf(run).tone}`, statusOf(run).word);
+const conditionOf = (run) => run.condition ?? "control";
+const lastName = (path) => (path === "." ? index.title : path.split("/").pop());
+const studyName = (study) => (study.path === "." ? index.title : study.path);
+
+/** Gives each run `from` (its parent), `forks` and `name`, and each study its `runs`. */
+function linkRuns() {
+  for (const study of index.studies) study.runs = [];
+  for (const run of runs) run.forks = [];
+  for (const run of runs) {
+    const parent = runWithId.get(run.parent?.id);
+    if (parent && !lineageOf(parent).includes(run)) {
+      run.from = parent;
+      parent.forks.push(run);
+    }
+    studyAt.get(run.study)?.runs.push(run);
+  }
+  const uses = new Map();
+  for (const run of runs) {
+    const name = nameFor(run);
+    const key = `${run.from?.path} ${run.study} ${name}`;
+    uses.set(key, (uses.get(key) ?? 0) + 1);
+    run.name = uses.get(key) > 1 ? `${name} (${uses.get(key)})` : name;
+  }
+}
+
+/** A run and its ancestors, the oldest first. */
+function lineageOf(run) {
+  const lineage = [];
+  for (let one = run; one; one = one.from) lineage.push(one);
+  return lineage.reverse();
+}
+
+const forkName = (run) => `${run.agent ?? "fork"} from step ${run.parent.step}`;
+
+function nameFor(run) {
+  const folder = lastName(run.path);
+  if (run.study || (!MADE_UP_NAME.test(folder) && !/^\.\.$/.test(folder))) {
+    return run.study || run.outside || run.parent || run.path === "." ? folder : run.path;
+  }
+  if (run.parent) return forkName(run);
+  const details = [run.task, run.condition, run.agent, run.seed && `seed ${run.seed}`];
+  return present(details).join(" · ") || folder;
+}
+
+/** Runs that are worth comparing with this one, the closest first. */
+function peersOf(run) {
+  const isPaired = (other) =>
+    other.task === run.task && other.seed === run.seed && other.agentSeed === run.agentSeed &&
+    other.study === run.study && other.from === run.from && !other.uncounted;
+  const paired = runs.filter((other) => isPaired(other) && conditionOf(other) !== conditionOf(run));
+  const alike = run.study ? [] : runs.filter((other) => other.task === run.task && !other.study);
+  const peers = new Set([...paired, run.from, ...run.forks, ...(run.from?.forks ?? []), ...alike]);
+  return [...peers].filter((other) => other && other !== run && other.last !== undefined);
+}
+
+const addressOfFolder = (run) => `${index.root.address}${run.path.split("/").map(encodedName).join("/")}/`;
+
+/** Python gives a byte of a name that is not UTF-8 as a lone surrogate. */
+function encodedName(name) {
+  const encoded = (part) =>
+    part.isWellFormed() ? encodeURIComponent(part) : `%${(part.charCodeAt(0) & 0xff).toString(16)}`;
+  return [...name].map(encoded).join("");
+}
+
+let delivered;
+
+/** The script of a run that is loaded on demand calls this. */
+function deliver(json) {
+  delivered = json;
+}
+
+async function contentText(run) {
+  if (run.block) return byId(run.block).textContent;
+  if (!run.file) return "{}";
+  const script = withProperties(element("script"), { src: index.shelf + run.file });
+  delivered = null;
+  await new Promise((done) => document.head.append(withProperties(script, { onload: done, onerror: done })));
+  script.remove();
+  if (delivered) return delivered;
+  throw new Error(`${decodeURI(index.shelf)}${run.file} is missing. Reload, or run "forkenv view" again.`);
+}
+
+/** Gives the run its `content`. Each frame has `run`, whose texts and pictures it uses. */
+async function load(run) {
+  if (run.content) return;
+  run.content = { frames: [], problems: [], ...JSON.parse(await contentText(run)) };
+  for (const frame of run.content.frames) frame.run = run;
+}
+
+/** A run's frames, after those of its ancestors that led to it. */
+async function framesOf(run) {
+  let frames = [];
+  for (const one of lineageOf(run)) {
+    await load(one);
+    const earlier = frames.filter((frame) => frame.n < one.first);
+    const hasGap = earlier.at(-1)?.n !== one.first - 1;
+    frames = hasGap ? one.content.frames : earlier.concat(one.content.frames);
+  }
+  return frames;
+}
+
+function textOf(frame, number) {
+  const { texts } = frame.run.content;
+  return Array.isArray(texts[number]) ? texts[number].map((piece) => texts[piece]).join("") : texts[number];
+}
+
+function valueIn(frame, number) {
+  const text = textOf(frame, number);
+  if (!/[:[\n]-?\d{16}/.test(text)) return JSON.parse(text);
+  // As numbers, two long integers could round to the same one.
+  return JSON.parse(text, (_, value, { source }) =>
+    Number.isInteger(value) && !Number.isSafeInteger(value) ? source : value);
+}
