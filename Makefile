@@ -25,6 +25,20 @@ quick: .venv/.all
 soak: setup
 	CYCLES=50 $(BIN)/pytest --numprocesses 2 -k "leaks_nothing or leak_nothing"
 
+.PHONY: osworld-vm lowest
+
+osworld-vm: setup
+	FORKENV_OSWORLD_VM=1 $(BIN)/pytest tests/plugins/osworld/test_qemu.py
+
+# The quick tests, with each of our requirements at the lowest version that we allow.
+lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --all-extras \
+		--no-deps pyproject.toml --output-file .venv/lowest/floors.txt > /dev/null
+	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest/floors.txt \
+		--editable '.[all]' --group dev $(CONTRIB:%/pyproject.toml=--editable %)
+	.venv/lowest/bin/pytest -m "not slow"
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
