@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import http.client
 import json
 from collections.abc import Mapping
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import attrs
+import urllib3
 
 from forkenv import DriverError
 from forkenv.kit import Invalid, brief, describe, structure
@@ -38,22 +36,23 @@ class Client:
             raise self._fault(call, f"broke the protocol: {error}") from None
 
     def _exchange(self, call: str, body: bytes) -> tuple[int, bytes]:
-        address = urlsplit(self.url)
-        kind = (
-            http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
-        )
         headers = {"Content-Type": "application/json", **self.headers}
         try:
-            with contextlib.closing(kind(address.netloc, timeout=self.timeout_s)) as link:
-                link.request("POST", f"{address.path.rstrip('/')}/{call}", body, headers)
-                response = link.getresponse()
-                return response.status, response.read()
-        except TimeoutError:
+            # A kept connection may turn out to be dead, and then nobody knows whether a call ran.
+            with urllib3.PoolManager(retries=False, timeout=self.timeout_s) as connections:
+                response = connections.request(
+                    "POST", self._address(call), body=body, headers=headers, redirect=False
+                )
+                return response.status, response.data
+        except urllib3.exceptions.ReadTimeoutError:
             problem = f"timed out after {self.timeout_s:g} s (the option timeout_s)"
-        except (OSError, http.client.HTTPException) as error:
+        except urllib3.exceptions.HTTPError as error:
             problem = f"failed: {describe(error)}"
         doubt = ". The action may have happened, and was not sent again" if call == "act" else ""
         raise self._fault(call, problem + doubt)
 
+    def _address(self, call: str) -> str:
+        return f"{self.url.rstrip('/')}/{call}"
+
     def _fault(self, call: str, problem: str) -> DriverError:
-        return DriverError(f"POST {self.url.rstrip('/')}/{call} {problem}")
+        return DriverError(f"POST {self._address(call)} {problem}")

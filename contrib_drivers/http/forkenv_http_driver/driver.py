@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import select
 import subprocess
 import uuid
@@ -20,6 +21,7 @@ from forkenv import (
     Observation,
     RequirementError,
     Traits,
+    Unreadable,
     Verdict,
     Volatile,
     hookimpl,
@@ -35,7 +37,7 @@ _BROWSER_ACTIONS = {Goto: "goto", Back: "back", ClickElement: "click_element", F
 _NOT_CARRIED = {"shell", "navigation_response"}
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, slots=False)
 class Http:
     """A server that runs at `url`, or one that `command` starts for each environment."""
 
@@ -47,7 +49,6 @@ class Http:
     _server: Child | None = attrs.field(init=False, default=None)
     _client: Client | None = attrs.field(init=False, default=None)
     _session: str | None = attrs.field(init=False, default=None)
-    _known: Description | None = attrs.field(init=False, default=None)
 
     def __attrs_post_init__(self) -> None:
         if self.url and not self.url.startswith(("http://", "https://")):
@@ -66,7 +67,10 @@ class Http:
 
     @hookimpl
     def traits(self) -> Traits:
-        return Traits(side_effects=self._description.side_effects)
+        described = self._description
+        return Traits(
+            side_effects=described.side_effects, not_covered=described.not_covered, any_thread=True
+        )
 
     @hookimpl
     def volatile(self) -> tuple[Volatile, ...]:
@@ -93,8 +97,12 @@ class Http:
 
     @hookimpl
     def state(self) -> Any:
-        inspects = "state_inspection" in self._description.capabilities
-        return self._post("state", Inspected).state if inspects else None
+        if "state_inspection" not in self._description.capabilities:
+            return None
+        reply = self._post("state", Inspected)
+        if not reply.unreadable:
+            return reply.state
+        return reply.state | {key: Unreadable(why) for key, why in reply.unreadable.items()}
 
     @hookimpl
     def evaluate(self) -> Verdict:
@@ -118,33 +126,30 @@ class Http:
                 self._server.stop()
             self._server = self._client = self._session = None
 
-    @property
+    @functools.cached_property
     def _description(self) -> Description:
         """Asked during the preflight, which must leave nothing running."""
-        if self._known is None:
-            try:
-                self._known = self._connected().post("describe", {}, Description)
-            finally:
-                if self._session is None:
-                    self.close()
-        return self._known
+        try:
+            return self._connect().post("describe", {}, Description)
+        finally:
+            if self._session is None:
+                self.close()
 
     def _post(self, call: str, reply: type[T], **body: Any) -> T:
         self._session = self._session or uuid.uuid4().hex
-        return self._connected().post(call, {"session": self._session, **body}, reply)
+        return self._connect().post(call, {"session": self._session, **body}, reply)
 
-    def _connected(self) -> Client:
+    def _connect(self) -> Client:
         if bool(self.url) == bool(self.command):
             raise RequirementError(
                 'driver "http" needs either the option url or the option command'
             )
-        self._client = self._client or Client(
-            self.url or self._start(), self.headers, self.timeout_s
-        )
+        if self._client is None:
+            self._client = Client(self.url or self._start(), self.headers, self.timeout_s)
         return self._client
 
     def _start(self) -> str:
-        command = [*self.command, *([str(self.script)] if self.script else [])]
+        command = [*self.command, str(self.script)] if self.script else list(self.command)
         try:
             self._server = server = spawn(command, stdout=subprocess.PIPE, text=True)
         except OSError as error:

@@ -55,6 +55,7 @@ class Description:
     actions: dict[str, ActionType] = attrs.field(factory=dict)
     volatile: tuple[Volatile, ...] = ()
     side_effects: str | None = None
+    not_covered: tuple[str, ...] = ()
 
 
 @attrs.frozen
@@ -65,6 +66,12 @@ class Started:
 @attrs.frozen
 class Inspected:
     state: Any
+    unreadable: dict[str, str] = attrs.field(factory=dict)
+    """The keys of the state that the server could not read, and why."""
+
+    def __attrs_post_init__(self) -> None:
+        if self.unreadable and not isinstance(self.state, dict):
+            raise ValueError("unreadable names keys of the state, which must then be an object")
 
 
 @attrs.frozen

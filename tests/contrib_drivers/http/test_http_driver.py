@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+import random
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from PIL import Image
 
-from forkenv import DriverError, from_config, play, spawn
+from forkenv import DriverError, RestoreDiverged, from_config, play, spawn
 from forkenv.testing import check
 from support import ROOT, need, write
 
@@ -99,3 +100,35 @@ def test_a_failure_is_a_clear_error_and_the_action_is_not_resent(served, act, me
     with pytest.raises(DriverError, match=message):
         env.step(MOVE)
     assert len(acts) == 1
+
+
+def test_a_change_behind_the_proofs_back_is_found():
+    need("node")
+    with from_config(EXAMPLE / "task.toml") as env:
+        for seed in range(3):
+            env.reset(seed)
+            env.step({"type": "guess", "number": 1})
+            point, driver = env.checkpoint(), env.world.driver
+            secret = env.world.state()["secret"] + random.Random(seed).randint(1, 9)
+
+            def restore_wrongly(call, reply, real=driver._post, secret=secret, **body):
+                if call == "restore":  # No hint changes: only the state can show this.
+                    body["checkpoint"]["secret"] = secret
+                return real(call, reply, **body)
+
+            driver._post = restore_wrongly
+            with pytest.raises(RestoreDiverged, match="secret"):
+                env.restore(point)
+
+
+def test_what_the_server_could_not_read_is_no_evidence(tmp_path):
+    need("node")
+    server = (EXAMPLE / "server.js").read_text()
+    server = server.replace("({ state:", "({ unreadable: { log: 'locked' }, state:")
+    server = server.replace("protocol: 1,", "protocol: 1, not_covered: ['the clock'],")
+    options = {"script": str(write(tmp_path / "server.js", server))}
+    with from_config(EXAMPLE / "task.toml", None, {"environment": {"options": options}}) as env:
+        env.reset()
+        env.restore(env.checkpoint())
+        assert env.proof.level == "partial"
+        assert "locked" in str(env.proof) and "the clock" in str(env.proof)
