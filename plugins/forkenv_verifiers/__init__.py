@@ -1,0 +1,1 @@
+"""Verifiers that look at pictures: `image_match` compares them, and `judge` asks a model."""

@@ -1,0 +1,83 @@
+"""What a judge is shown of an episode: the agent's actions, and what some of its steps led to."""
+
+from __future__ import annotations
+
+import io
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from PIL.Image import Image
+from pydantic_ai import BinaryContent
+
+from forkenv import Ending, Observation
+from forkenv.kit import jsonable, observation_image, observation_text
+from forkenv_verifiers.recorded import recorded_steps
+
+log = logging.getLogger(__name__)
+
+Part = str | BinaryContent
+_LONGEST_TEXT = 20_000
+
+
+def evenly(steps: Sequence[int], most: int) -> list[int]:
+    """At most `most` of the steps, at even distances. The last is always among them."""
+    if len(steps) <= most:
+        return list(steps)
+    if most == 1:
+        return [steps[-1]]
+    return [steps[round(index * (len(steps) - 1) / (most - 1))] for index in range(most)]
+
+
+def evidence(
+    ending: Ending,
+    choose: Callable[[Sequence[int]], list[int]],
+    longest_side: int,
+    with_actions: bool,
+) -> Iterator[Part]:
+    """One line of JSON for each step, followed by its picture if `choose` picks that step.
+
+    All that the agent or the world wrote is inside a JSON string, which it has no way to close.
+    """
+    recorded = recorded_steps(ending.run_dir)
+    if not recorded:
+        log.warning("This episode is not recorded, so the judge sees only how it ended.")
+    actions = {step.number: step.executed for step in recorded}
+    actions.setdefault(ending.steps, list(ending.last_actions))
+    earlier = {step.number: step for step in recorded if step.number != ending.steps}
+    chosen = choose(list(actions))
+    for step in actions:
+        line: dict[str, Any] = {"step": step}
+        if with_actions and step:
+            line["actions"] = actions[step]
+        picture = None
+        if step in chosen:
+            seen = earlier[step].observation if step in earlier else _now(ending)
+            picture = observation_image(seen)
+            if text := observation_text(seen):
+                line["observation"] = _shortened(text)
+        if picture is not None or len(line) > 1:
+            yield json.dumps(jsonable(line))
+        if picture is not None:
+            yield _png(picture, longest_side)
+
+
+def _now(ending: Ending) -> Observation:
+    seen = ending.world.observe()
+    if "screen" in seen:
+        seen["screen"] = {"image": seen["screen"].image()}
+    return seen
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return f"{text[:_LONGEST_TEXT]} [and {len(text) - _LONGEST_TEXT} more characters]"
+
+
+def _png(picture: Image, longest_side: int) -> BinaryContent:
+    picture.thumbnail((longest_side, longest_side))
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return BinaryContent(file.getvalue(), media_type="image/png")
