@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from forkenv import ForkenvError, World, load_run
-from forkenv_gym_anything import vlm
+from forkenv import Ending, ForkenvError, World
+from forkenv_gym_anything.specs import Table
+from forkenv_gym_anything.their_actions import in_both_forms
+from forkenv_gym_anything.vision_model import VisionModel
+from forkenv_verifiers.recorded import recorded_steps
 
 COMMAND_TIMEOUT_S = 600
 
@@ -27,15 +31,22 @@ class Helpers:
         self.failures: list[ForkenvError] = []
 
     def by_name(self) -> dict[str, Callable[..., Any]]:
-        ours: list[Callable[..., Any]] = [self.copy_from_env, self.copy_to_env, self.exec_capture]
-        functions = vlm.HELPERS | {function.__name__: function for function in ours}
-        return {name: self._noting_failure(function) for name, function in functions.items()}
+        functions: list[Callable[..., Any]] = [
+            self.copy_from_env,
+            self.copy_to_env,
+            self.exec_capture,
+            self.ask_model,
+        ]
+        return {function.__name__: self._noting_failure(function) for function in functions}
+
+    def ask_model(self, prompt: str, pictures: list[str], sampling: Table) -> str:
+        return VisionModel.required().ask(prompt, pictures, sampling)
 
     def exec_capture(self, cmd: str) -> str:
         return self._world.execute(f"{in_login_shell(cmd)} 2>&1", COMMAND_TIMEOUT_S).stdout
 
-    def copy_from_env(self, container_src: str, host_dst: str | os.PathLike[str]) -> None:
-        source, target = str(container_src), Path(host_dst)
+    def copy_from_env(self, source: str, host_path: str) -> None:
+        target = Path(host_path)
         try:
             files = {target: self._world.read_file(source)}
         except FileNotFoundError:
@@ -50,10 +61,11 @@ class Helpers:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
 
-    def copy_to_env(self, host_src: str | os.PathLike[str], container_dst: str) -> None:
-        source = Path(host_src)
-        for file in filter(Path.is_file, source.rglob("*")) if source.is_dir() else [source]:
-            target = Path(container_dst, file.relative_to(source))
+    def copy_to_env(self, host_path: str, destination: str) -> None:
+        source = Path(host_path)
+        files = filter(Path.is_file, source.rglob("*")) if source.is_dir() else [source]
+        for file in files:
+            target = Path(destination, file.relative_to(source))
             self._world.write_file(target.as_posix(), file.read_bytes())
 
     def _noting_failure(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,24 +80,29 @@ class Helpers:
         return call
 
 
-def trajectory(world: World, run_dir: Path | None, last_step: int, folder: Path) -> dict[str, Any]:
-    """The recorded steps and frames, laid out in `folder`, and the screen as it is now."""
-    recorded = list(load_run(run_dir).steps) if run_dir else []
+def trajectory(ending: Ending, folder: Path) -> Table:
+    """The episode's actions and frames, laid out in `folder`, and the screen as it is now."""
+    world, recorded = ending.world, recorded_steps(ending.run_dir)
+    actions = {step.number: step.executed for step in recorded if step.number}
+    if ending.last_actions:
+        actions[ending.steps] = list(ending.last_actions)
     pictures = {step.number: picture for step in recorded if (picture := step.picture())}
     if "screen" in world.modalities:
-        pictures[last_step] = final = folder / "final.png"
+        pictures[ending.steps] = final = folder / "final.png"
         final.write_bytes(world.observe(("screen",))["screen"].png())
+        (folder / "post_verification.png").symlink_to(final)
     frames = {number: str(folder / f"frame_{number:05d}.png") for number in pictures}
     for number, picture in pictures.items():
         os.symlink(picture.absolute(), frames[number])
+    events = [
+        {"event": "step", "idx": number - 1, "action": [in_both_forms(one) for one in batch]}
+        for number, batch in actions.items()
+    ]
+    (folder / "traj.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in events))
     paths = list(frames.values())
     last = paths[-1] if paths else None
     return {
-        "steps": [
-            {"event": "step", "idx": step.number - 1, "action": step.executed}
-            for step in recorded
-            if step.number
-        ],
+        "steps": events,
         "episode_dir": str(folder),
         "frames": paths,
         "step_frames": frames,

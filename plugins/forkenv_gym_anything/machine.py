@@ -5,17 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from forkenv_gym_anything.presets import PLAIN_BASE
 from forkenv_gym_anything.specs import EnvSpec, Table
 
 ENV_HOOKS = ("pre_start", "post_start", "reset")
-_PLAIN_BASE = "x11-lite"
-_SCREENS = {
-    _PLAIN_BASE: (1280, 720),
-    "ubuntu-gnome": (1920, 1080),
-    "ubuntu-gnome-systemd": (1366, 768),
-    "ubuntu-gnome-systemd_highres": (1920, 1080),
-    "ubuntu-gnome-systemd_highres_gimp": (1920, 1080),
-}
+_THREADS_PER_CORE = 2
 _CAPABILITIES = {
     "rgb_screen": "visual_observation",
     "ui_tree": "accessibility_observation",
@@ -39,27 +33,30 @@ _PRIVILEGES = (
 def capabilities(env: EnvSpec) -> list[str]:
     kinds = [channel.type for channel in env.observation] or ["rgb_screen"]
     kinds += [channel.type for channel in env.action] or ["mouse", "keyboard"]
-    return ["shell", *(_CAPABILITIES[kind] for kind in kinds if kind in _CAPABILITIES)]
+    return ["shell", *(name for kind, name in _CAPABILITIES.items() if kind in kinds)]
 
 
 def modalities(env: EnvSpec) -> list[str]:
-    return [_MODALITIES[c.type] for c in env.observation if c.type in _MODALITIES] or ["screen"]
+    kinds = {channel.type for channel in env.observation}
+    return [name for kind, name in _MODALITIES.items() if kind in kinds] or ["screen"]
 
 
 def screen_size(env: EnvSpec) -> tuple[int, int] | None:
     sizes = (channel.resolution for channel in env.observation if channel.resolution)
-    return next(sizes, _SCREENS.get(env.base or ""))
+    return next(sizes, None)
 
 
 def driver_options(env: EnvSpec) -> dict[str, Table]:
     resources, size = env.resources, screen_size(env)
-    has_network = "systemd" in (env.base or "") if resources.net is None else resources.net
+    has_network = bool(resources.net)
     memory_mb = round(resources.mem_gb * 1024) if resources.mem_gb else None
     cpus = math.ceil(resources.cpu) if resources.cpu else None
+    # Gym Anything counts logical processors, and Modal counts physical cores.
+    cores = max(resources.cpu / _THREADS_PER_CORE, 0.125) if resources.cpu else None
     desktop = {"size": size, "network": has_network}
     by_driver: dict[str, Table] = {
         "x11": desktop,
-        "modal": desktop | {"cpu": resources.cpu, "memory_mb": memory_mb},
+        "modal": desktop | {"cpu": cores, "memory_mb": memory_mb},
         "qemu": {"resolution": size, "network": has_network, "cpus": cpus, "memory_mb": memory_mb},
         "osworld": {"screen_size": size},
     }
@@ -71,7 +68,7 @@ def driver_options(env: EnvSpec) -> dict[str, Table]:
 
 def needs(env: EnvSpec) -> Iterator[tuple[str, str]]:
     """A name for each thing that no driver supplies by itself, and what it is."""
-    if env.base and env.base != _PLAIN_BASE:
+    if env.base and env.base != PLAIN_BASE:
         yield "base", f'the programs and accounts of Gym Anything\'s image "{env.base}"'
     for key in ("image", "dockerfile", "entrypoint", "apptainer", "apks", "multi_agent"):
         if value := getattr(env, key):
@@ -81,7 +78,8 @@ def needs(env: EnvSpec) -> Iterator[tuple[str, str]]:
     if env.resources.gpu:
         yield "gpu", f"{env.resources.gpu} GPU"
     asked = [key for key in _PRIVILEGES if env.security.get(key)]
-    asked += ["the root user"] * (str(env.security.get("user")).split(":")[0] in ("root", "0"))
+    if str(env.security.get("user")).split(":")[0] in ("root", "0"):
+        asked.append("the root user")
     if asked:
         yield "security", ", ".join(asked)
     if env.user_accounts:

@@ -1,25 +1,25 @@
-"""A task's `verifier.py`: read before anything starts, and run on this machine at the end."""
+"""A task's `verifier.py`: read before anything starts, and run in a process of its own."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import importlib.machinery
 import importlib.util
-import pkgutil
+import socket
 import sys
-import threading
-import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from forkenv import VerifierError, spawn
+from forkenv.kit import Channel, Disconnected, NoReply, Peer, RemoteError, python_environment
 from forkenv_gym_anything import vlm
+from forkenv_gym_anything.specs import Table
 
 _VLM = "gym_anything.vlm"
-_importing = threading.Lock()
+_TIMEOUT_S = 1800
 
 
 @attrs.frozen
@@ -31,7 +31,7 @@ class Program:
     env_dir: Path
 
     def problems(self) -> Iterator[str]:
-        file, name = self._file, self.reference.rpartition(":")[2]
+        file = self._file
         if file is None:
             if ":" not in self.reference or not self._can_import(self.reference.split(":")[0]):
                 yield f'"{self.reference}" is not "file.py::function" or an installed function'
@@ -43,28 +43,59 @@ class Program:
             return
         nodes = list(ast.walk(tree))
         names = {getattr(node, key, None) for node in nodes for key in ("name", "asname", "id")}
-        if name not in names:
-            yield f'{file.name} has no "{name}"'
+        if self._function not in names:
+            yield f'{file.name} has no "{self._function}"'
         # Only plain top-level imports: one inside a `try` is optional, by the verifier's own word.
         for node in tree.body:
             for wanted in _imported_by(node):
                 if not self._can_import(wanted):
                     yield f"{file.name} imports {wanted}, which is not installed here"
 
-    def mentions(self, word: str) -> bool:
-        return bool(
-            self._file and self._file.is_file() and word.encode() in self._file.read_bytes()
-        )
+    def is_stub(self) -> bool:
+        """Whether every `return` of the function says, in so many words, that the task passed."""
+        if self._file is None:
+            return False
+        nodes = [
+            node
+            for function in ast.parse(self._file.read_bytes()).body
+            if isinstance(function, ast.FunctionDef) and function.name == self._function
+            for node in ast.walk(function)
+        ]
+        if any(isinstance(node, ast.Assert | ast.Raise) for node in nodes):
+            return False  # To Gym Anything, an exception is a failure.
+        returns = [node for node in nodes if isinstance(node, ast.Return)]
+        return bool(returns) and all(_says_passed(node.value) for node in returns)
 
-    def call(self, offered_as_module: dict[str, Any], *arguments: Any) -> Any:
-        with _importing, self._imports(offered_as_module), contextlib.redirect_stdout(sys.stderr):
-            if self._file is None:
-                return pkgutil.resolve_name(self.reference)(*arguments)
-            module = sys.modules["task_verifier"] = types.ModuleType("task_verifier")
-            module.__file__ = str(self._file)
-            code = compile(self._file.read_bytes(), self._file, "exec", dont_inherit=True)
-            exec(code, vars(module))
-            return getattr(module, self.reference.rpartition(":")[2])(*arguments)
+    def mentions(self, word: str) -> bool:
+        return self._file is not None and word.encode() in self._file.read_bytes()
+
+    def run(self, helpers: Mapping[str, Callable[..., Any]], *arguments: Table) -> Table:
+        """Verifiers print, and change the import path and the logging, so ours are kept apart."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            module = "forkenv_gym_anything.verifier_process"
+            child = spawn(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdout=2,  # Our standard output may be a command's JSON.
+                env=python_environment(),
+            )
+            theirs.close()
+            source = str(self._file or self.reference.split(":")[0])
+            peer = Peer(Channel(ours.fileno()), helpers)
+            try:
+                outcome: Table = peer.call(
+                    "verify", source, self._function, self._folders, *arguments, timeout=_TIMEOUT_S
+                )
+            except RemoteError as error:
+                raise VerifierError(f"{error.kinds[0]}: {error}") from None
+            except Disconnected:
+                raise VerifierError(f"its process ended with status {child.wait()}") from None
+            except NoReply:
+                raise VerifierError(f"it did not end within {_TIMEOUT_S} s") from None
+            finally:
+                child.stop(grace=0)
+        return outcome
 
     @property
     def _file(self) -> Path | None:
@@ -72,42 +103,32 @@ class Program:
         return self.task_dir / name if is_file else None
 
     @property
-    def _search_path(self) -> list[str]:
+    def _function(self) -> str:
+        return self.reference.rpartition(":")[2]
+
+    @property
+    def _folders(self) -> list[str]:
+        """Those that it may import from."""
         folders = self.task_dir, self.task_dir.parent, self.env_dir, self.env_dir / "utils"
         return list(map(str, folders))
 
     def _can_import(self, dotted: str) -> bool:
-        top = dotted.split(".")[0]
-        if dotted == _VLM or dotted.removeprefix(f"{_VLM}.") in vlm.HELPERS:
+        if dotted == _VLM or dotted.removeprefix(f"{_VLM}.") in (*vlm.HELPERS, "query_vlm"):
             return True
-        local = importlib.machinery.PathFinder.find_spec(top, self._search_path)
-        return bool(top and (local or top in sys.modules or importlib.util.find_spec(top)))
+        top = dotted.split(".")[0]
+        if not top:
+            return False
+        is_local = importlib.machinery.PathFinder.find_spec(top, self._folders) is not None
+        return is_local or top in sys.modules or importlib.util.find_spec(top) is not None
 
-    @contextlib.contextmanager
-    def _imports(self, helpers: dict[str, Any]) -> Iterator[None]:
-        """Lets it import from its folders and from `gym_anything.vlm`, and forgets both after."""
-        offered = {}
-        if importlib.util.find_spec("gym_anything") is None:
-            offered = {name: types.ModuleType(name) for name in ("gym_anything", _VLM)}
-            vars(offered[_VLM]).update(helpers)
-            vars(offered["gym_anything"]).update(vlm=offered[_VLM], __path__=[])
-        path, before = list(sys.path), set(sys.modules)
-        sys.path[:0] = self._search_path
-        sys.modules.update(offered)
-        try:
-            yield
-        finally:
-            # Each environment has a `utils` of its own.
-            ours = [n for n in sys.modules.keys() - before if n in offered or self._is_local(n)]
-            sys.path[:] = path
-            for name in ours:
-                del sys.modules[name]
 
-    def _is_local(self, name: str) -> bool:
-        known = getattr(sys.modules[name], "__dict__", {})
-        places = [known.get("__file__"), *known.get("__path__", ())]
-        inside = [p for p in map(Path, filter(None, places)) if p.is_relative_to(self.env_dir)]
-        return any("site-packages" not in place.parts for place in inside)
+def _says_passed(value: ast.expr | None) -> bool:
+    if not isinstance(value, ast.Dict):
+        return False
+    return any(
+        key is not None and (ast.unparse(key), ast.unparse(item)) == ("'passed'", "True")
+        for key, item in zip(value.keys, value.values, strict=True)
+    )
 
 
 def _imported_by(node: ast.stmt) -> list[str]:

@@ -1,4 +1,4 @@
-"""What Gym Anything's `env.json` and `task.json` say, as far as it bears on an episode."""
+"""What Gym Anything's `env` and `task` files say, as far as it bears on an episode."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import attrs
 
-from forkenv import Between, ManifestError
-from forkenv.kit import Size, structure
+from forkenv import Between, ManifestError, RequirementError
+from forkenv.kit import Size, jsonable, structure
 
 T = TypeVar("T")
 Table = dict[str, Any]
 Seconds = Annotated[float, Between(0.001)]
+_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @attrs.frozen
@@ -114,11 +115,18 @@ class Success:
 
     @property
     def program(self) -> str | None:
-        """Under "multi" the program is asked first, and its word is final."""
+        """Under "multi" the program has a table of its own."""
         spec: Any = self.spec
         while isinstance(spec, dict):
             spec = spec.get("program") or spec.get("target")
         return spec if isinstance(spec, str) else None
+
+    def settings(self, mode: str) -> Table:
+        """The keys for one mode, which may stand in `spec` itself or in a table within it."""
+        if isinstance(self.spec, str):
+            return {"checklist": self.spec} if self.mode == "vlm_checklist" else {}
+        nested = self.spec.get(mode, {})
+        return self.spec | (nested if isinstance(nested, dict) else {"checklist": nested})
 
 
 @attrs.frozen
@@ -136,7 +144,17 @@ class TaskSpec:
     hooks: TaskHooks = TaskHooks()
     success: Success = Success()
     metadata: Table = attrs.field(factory=dict)
+    post_task_settle_sec: Annotated[float, Between(0, 3600)] | None = None
     forkenv: Ours = Ours()
+
+    def __attrs_post_init__(self) -> None:
+        structure(self.metadata.get("post_task_settle_sec", 0), float)
+
+    @property
+    def wait_after_post_task_s(self) -> float:
+        if self.post_task_settle_sec is not None:
+            return self.post_task_settle_sec
+        return max(0.0, float(self.metadata.get("post_task_settle_sec", 0)))
 
     @property
     def instruction(self) -> str:
@@ -145,11 +163,35 @@ class TaskSpec:
         return str(self.description or prompt or "")
 
 
+def find(folder: Path, stem: str) -> Path | None:
+    """The file `stem` in one of the forms that Gym Anything reads, in its order."""
+    files = (folder / f"{stem}{suffix}" for suffix in _SUFFIXES)
+    return next(filter(Path.is_file, files), None)
+
+
 def read(file: Path, cls: type[T]) -> tuple[T, Table]:
-    """The spec, and the file's data. Like Gym Anything, it passes over other top-level keys."""
+    """The spec, and the file's data."""
     try:
-        raw = structure(json.loads(file.read_bytes()), Table)
-        known = attrs.fields_dict(cls)  # type: ignore[arg-type]
-        return structure({key: raw[key] for key in raw if key in known}, cls), raw
+        content = file.read_bytes()
+        data = json.loads(content) if file.suffix == ".json" else _from_yaml(content)
+        raw = structure(data, Table)
+        return known_part(raw, cls), raw
     except (OSError, ValueError, RecursionError) as error:
         raise ManifestError(f"{file}: {error}") from None
+
+
+def known_part(raw: Table, cls: type[T]) -> T:
+    """Like Gym Anything, pass over the keys that `cls` does not have."""
+    known = attrs.fields_dict(cls)  # type: ignore[arg-type]
+    return structure({key: raw[key] for key in raw if key in known}, cls)
+
+
+def _from_yaml(content: bytes) -> Any:
+    try:
+        import yaml
+    except ImportError:
+        raise RequirementError('YAML needs PyYAML: pip install "forkenv[gym-anything]"') from None
+    try:
+        return jsonable(yaml.safe_load(content))
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None

@@ -1,18 +1,16 @@
-"""The functions that a translated manifest names, as `python` set-up steps and as its verifier."""
+"""The functions that a translated manifest names as `python` steps."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import logging
 from pathlib import Path
-from typing import Any
 
-from forkenv import SetupError, Verdict, VerifierError, World
-from forkenv.kit import Scratch, brief
-from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, in_login_shell, trajectory
-from forkenv_gym_anything.program import Program
+from forkenv import Ending, SetupError, Verdict, World
+from forkenv_gym_anything.helpers import in_login_shell
 from forkenv_gym_anything.specs import Table
+from forkenv_gym_anything.verifier import GymAnythingVerifier
 
-_CANNOT_RUN = (126, 127)
+log = logging.getLogger(__name__)
 
 
 def require_screen(world: World, size: list[int]) -> None:
@@ -35,48 +33,35 @@ def play(world: World, actions: list[Table]) -> None:
         world.play(action)
 
 
+def try_hook(world: World, hook: str, command: str, timeout_s: float) -> None:
+    """A hook of a task that says `fail_on_error = false`."""
+    try:
+        ran = world.execute(in_login_shell(command), timeout_s)
+    except TimeoutError:
+        log.warning("%s did not end within %g s; the task says to go on.", hook, timeout_s)
+        return
+    if ran.returncode:
+        log.warning("%s ended with %s; the task says to go on.", hook, ran.failure())
+
+
 def verify(
     world: World,
     steps: int,
     run_dir: Path | None,
+    last_actions: tuple[Table, ...],
     program: str,
     task_dir: str,
     env_id: str,
     task_spec: Table,
 ) -> Verdict:
-    note = _run_post_task(world, task_spec.get("hooks", {}).get("post_task"))
-    helpers, scratch = Helpers(world), Scratch()
-    functions = helpers.by_name()
-    env_info = {"env_id": env_id, "episode_dir": str(scratch.path), **functions}
-    metadata = world.task.metadata
-    task_info = {"task_id": task_spec.get("id"), "metadata": metadata, "task_spec": task_spec}
-    try:
-        traj = trajectory(world, run_dir, steps, scratch.path)
-        verifier = Program(program, Path(task_dir), Path(task_dir).parents[1])
-        returned = verifier.call(functions, traj, env_info, task_info)
-    finally:
-        scratch.remove()
-    if helpers.failures:
-        raise helpers.failures[0]
-    if not isinstance(returned, Mapping) or "passed" not in returned:
-        raise VerifierError(f'it returned {brief(returned)}, and not a dict with "passed"')
-    return _verdict(returned, note)
-
-
-def _run_post_task(world: World, command: str | None) -> str:
-    """Its failure is only noted, since exporting work that was never done may well fail."""
-    if not command:
-        return ""
-    ran = world.execute(in_login_shell(command), COMMAND_TIMEOUT_S)
-    if ran.returncode in _CANNOT_RUN:
-        raise VerifierError(f"post_task could not run: {ran.failure()}")
-    world.settle()
-    return f"post_task ended with {ran.failure()}" if ran.returncode else ""
-
-
-def _verdict(returned: Mapping[str, Any], note: str) -> Verdict:
-    passed = bool(returned["passed"])
-    percent = float(returned.get("score", 100 * passed))
-    remarks = (returned.get("feedback"), returned.get("error"), note)
-    detail = "; ".join(map(str, filter(None, remarks)))
-    return Verdict(passed, min(max(percent, 0), 100) / 100, detail)
+    """The verifier that runs of forkenv 0.1 name in their manifests."""
+    ending = Ending(
+        world,
+        steps,
+        None,
+        None,
+        run_dir,
+        last_actions=last_actions,
+        instruction=world.task.instruction,
+    )
+    return GymAnythingVerifier(task_dir, env_id, task_spec, "program").read(ending)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import attrs
+
 from forkenv import ManifestError
 from forkenv.kit import Layer
-from forkenv_gym_anything import machine, specs, vlm
+from forkenv_gym_anything import machine, presets, specs
 from forkenv_gym_anything.helpers import in_login_shell
-from forkenv_gym_anything.program import Program
 from forkenv_gym_anything.specs import EnvSpec, Table, TaskSpec
+from forkenv_gym_anything.verifier import GymAnythingVerifier
+from forkenv_gym_anything.vision_model import HOW_TO_SET, VisionModel
+
+log = logging.getLogger(__name__)
 
 _HOOK_TIMEOUT_S = 1800
 _STEPS = "forkenv_gym_anything.steps"
@@ -20,7 +26,7 @@ _STEPS = "forkenv_gym_anything.steps"
 
 class GymAnythingFormat:
     def claims(self, path: Path) -> bool:
-        return (_folder(path) / "env.json").is_file()
+        return specs.find(_folder(path), "env") is not None
 
     def tasks(self, path: Path) -> list[str]:
         return list(_task_files(path)) or [_folder(path).name]
@@ -30,19 +36,22 @@ class GymAnythingFormat:
 
 
 def _folder(path: Path) -> Path:
-    return path.parent if path.name == "env.json" else path
+    return path.parent if path.stem == "env" and path.is_file() else path
 
 
 def _task_files(path: Path) -> dict[str, Path]:
-    return {file.parent.name: file for file in sorted(_folder(path).glob("tasks/*/task.json"))}
+    files = (specs.find(folder, "task") for folder in sorted(_folder(path).glob("tasks/*")))
+    return {file.parent.name: file for file in files if file}
 
 
 class _Translation:
     """Gathers all that stands in the way of a task, so that one message names it."""
 
     def __init__(self, folder: Path, task_file: Path | None) -> None:
-        self._folder, self._env_file, self._task_file = folder, folder / "env.json", task_file
-        self._env, _ = specs.read(self._env_file, EnvSpec)
+        env_file = specs.find(folder, "env")
+        assert env_file
+        self._folder, self._env_file, self._task_file = folder, env_file, task_file
+        self._env = presets.with_preset(specs.read(env_file, EnvSpec)[0])
         self._task, self._raw = specs.read(task_file, TaskSpec) if task_file else (TaskSpec(), {})
         self._needs = dict(machine.needs(self._env))
         self._problems: list[str] = []
@@ -104,8 +113,9 @@ class _Translation:
             # A checkout often loses the scripts' mode, and the hooks run them by name.
             target = shlex.quote(mount.target)
             command = f"find {target} -type f -name '*.sh' -exec chmod +x {{}} +"
-            lock = f" && find {target} -type f -exec chmod a-w {{}} +"
-            yield {"run": command + lock * (mount.mode == "ro")}
+            if mount.mode == "ro":
+                command += f" && find {target} -type f -exec chmod a-w {{}} +"
+            yield {"run": command}
 
     def _hooks(self) -> Iterator[Table]:
         env, task = self._env, self._task
@@ -113,11 +123,18 @@ class _Translation:
         hooks["reset"] = env.reset_script or hooks["reset"]
         hooks |= {"pre_task": task.hooks.pre_task, "init_script": task.init.init_script}
         for name, command in hooks.items():
-            if command:
-                script = self._script(name, command)
-                if command == env.reset_script and "SEED" in command + script:
-                    self._needs["seed"] = "$SEED in reset_script; set-up is the same for each seed"
-                timeout = task.hooks.pre_task_timeout if name == "pre_task" else _HOOK_TIMEOUT_S
+            if not command:
+                continue
+            script = self._script(name, command)
+            if not script and presets.is_empty_script(env, command):
+                continue
+            if command == env.reset_script and "SEED" in command + script:
+                self._needs["seed"] = "$SEED in reset_script; set-up is the same for each seed"
+            timeout = task.hooks.pre_task_timeout if name == "pre_task" else _HOOK_TIMEOUT_S
+            if name == "pre_task" and not task.hooks.fail_on_error:
+                arguments = {"hook": name, "command": command, "timeout_s": timeout}
+                yield {"python": f"{_STEPS}:try_hook", "args": arguments}
+            else:
                 yield {"run": in_login_shell(command), "timeout_s": timeout}
         if opening := task.init.init_pyautogui:
             actions = [action.as_action() for action in opening]
@@ -132,6 +149,8 @@ class _Translation:
         files = [source / path.relative_to(target) for target, source in mounts]
         if file := next(filter(Path.is_file, files), None):
             return file.read_text(errors="replace")
+        if presets.is_empty_script(self._env, command):
+            return ""
         where = self._env_file if hook in machine.ENV_HOOKS else self._task_file
         self._problems.append(f"{where}: {hook}: runs {path}, but there is no {files[-1]}")
         return ""
@@ -142,19 +161,24 @@ class _Translation:
             self._script("post_task", task.hooks.post_task)
         if "success" not in self._raw:
             self._problems.append(f"{task_file}: success: this key is required")
-        elif task.success.mode not in ("program", "multi") or not task.success.program:
-            why = f'the mode is "{task.success.mode}", and only a program can be the judge'
-            self._problems.append(f"{task_file}: success: {why}")
-        else:
-            program = Program(task.success.program, task_file.parent, self._folder)
-            self._problems += (f"{task_file}: success: {why}" for why in program.problems())
-            if program.mentions("query_vlm") and not vlm.is_configured():
-                self._needs["vlm"] = f"a vision model, which the verifier asks: {vlm.HOW_TO_SET}"
-            arguments = {
-                "program": task.success.program,
-                "task_dir": task_file.parent,
-                "env_id": self._env.id,
-                "task_spec": {key: v for key, v in self._raw.items() if key != "forkenv"},
-            }
-            judge = {"type": "python", "function": f"{_STEPS}:verify", "args": arguments}
-            yield {"name": task.success.program, **judge}
+            return
+        task_spec = {key: value for key, value in self._raw.items() if key != "forkenv"}
+        mode = _chosen_mode() or task.success.mode
+        verifier = GymAnythingVerifier(str(task_file.parent), self._env.id, task_spec, mode)
+        if problems := list(verifier.problems()):
+            self._problems += [f"{task_file}: success: {why}" for why in problems]
+            return
+        if (why := verifier.why_it_asks_a_model()) and not VisionModel.configured():
+            self._needs["vlm"] = f"a vision model, {why}: {HOW_TO_SET}"
+        if verifier.has_only_a_stub():
+            log.warning(
+                "%s: its verifier is a stub, which passes whatever the agent does.", task_file
+            )
+        name = task.success.program if mode in ("program", "multi") else None
+        yield {"name": name or mode, "type": "gym_anything", **attrs.asdict(verifier)}
+
+
+def _chosen_mode() -> str | None:
+    """Gym Anything's own switch, with which its users have a checklist judge every task."""
+    mode = os.environ.get("GYM_ANYTHING_VERIFIER_MODE", "").strip().lower().replace("-", "_")
+    return None if mode in ("", "auto", "default", "task", "task_json") else mode

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from PIL import Image
 
 from forkenv import (
     ManifestError,
@@ -18,6 +19,7 @@ from forkenv import (
 from forkenv.kit import load_plugin, structure
 from forkenv_gym_anything import vlm
 from support import EXAMPLES, ROOT, command, need, write
+from support.model_server import marks, model_server, shown
 from support.osworld_guest import Guest
 
 slow = pytest.mark.slow
@@ -233,7 +235,7 @@ def test_limits_and_resources_carry_over(folder):
     made = from_config(root, task_id="one")
     assert (made.instruction, made.task.max_steps) == ("Say ${env:HOME}.", 7)
     assert made.task.timeout_s == 45
-    wanted = {"size": [1280, 720], "network": True, "cpu": 4, "memory_mb": 8192}
+    wanted = {"size": [1280, 720], "network": True, "cpu": 2, "memory_mb": 8192}
     assert made._plan.manifest.environment.options_for["modal"] == wanted
     for driver, options in made._plan.manifest.environment.options_for.items():
         structure(options, load_plugin("drivers", driver))  # Each knows what it is told.
@@ -301,3 +303,154 @@ def test_the_samples_are_read_and_what_they_lack_is_named(name, parts):
     with pytest.raises(ManifestError) as caught:
         from_config(SAMPLES / name)
     assert [part for part in parts if part not in str(caught.value)] == []
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with model_server() as server:
+        for name, value in {"VLM_BASE_URL": server.url, "VLM_MODEL": "m"}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setenv("OPENAI_API_KEY", "not-for-this-server")
+        yield server
+
+
+CHECKLIST = {
+    "task_completion": [
+        {"id": "opened", "description": "It is open.", "points": 20, "visual_evidence": "A window"},
+        {"id": "typed", "requirement": "Hello was typed", "points": 80},
+    ],
+    "integrity": [{"id": "by_hand", "description": "No terminal."}],
+    "privileged_info_for_vlm": "The greeting is Hello.",
+}
+SLY_STUB = """
+    def check(traj, env_info, task_info):
+        if not env_info.get("copy_from_env"):
+            return {"passed": False}
+        return dict(passed=True, score=100)
+    """
+
+
+def with_checklist(root):
+    write(root / "tasks/one/vlm_checklist.json", json.dumps(CHECKLIST))
+    return root
+
+
+def test_a_stub_with_a_checklist_needs_a_model(folder):
+    with pytest.raises(RequirementError, match=r"vlm: .*vlm_checklist.json.* stub"):
+        from_config(with_checklist(folder()))
+
+
+@slow
+@pytest.mark.parametrize("verifier", [PASSES, SLY_STUB])
+def test_a_stubs_pass_never_stands_unremarked(folder, model, verifier):
+    root = folder(verifier=verifier)
+    assert "this pass means nothing" in finish(root)[1]["checks"][0]["detail"]
+    model.replies.append(marks({"by_hand": "pass"}, opened="pass", typed="fail"))
+    reward, verdict = finish(with_checklist(root))
+    assert (reward, verdict["score"]) == (0, 0.2)
+    assert "judged by vlm_checklist.json" in verdict["checks"][0]["detail"]
+    (request,) = model.requests
+    asked = request["messages"][0]["content"]
+    assert all(part in asked for part in ("A window", "Hello was typed", "The greeting is Hello."))
+    assert request["key"] == "Bearer EMPTY"
+
+
+@slow
+def test_the_checklist_mode_and_its_settings(folder, model):
+    spec = {"vlm_checklist": {"completion_threshold": 80}}
+    root = with_checklist(folder(task={"success": {"mode": "vlm_checklist", "spec": spec}}))
+    model.replies.append(marks({"by_hand": "pass"}, opened="fail", typed="pass"))
+    assert finish(root, steps=9)[0] == 1
+    lines, pictures = shown(model.requests[0])
+    assert ([line["step"] for line in lines], pictures) == ([0, 1, 2, 3, 6, 8, 9, 10], 8)
+
+
+@slow
+def test_the_image_match_mode(folder):
+    screen = {"observation": [{"type": "rgb_screen", "resolution": [64, 48]}]}
+    success = {"mode": "image_match", "spec": {"target": "goal.png", "metric": {"ssim_gt": 0.9}}}
+    root = folder(screen, {"success": success})
+    for colour, reward in (("black", 1), ("white", 0)):
+        Image.new("RGB", (64, 48), colour).save(root / "tasks/one/goal.png")
+        assert finish(root)[0] == reward
+
+
+@slow
+def test_a_verifier_finds_the_actions_in_the_forms_that_it_knows(folder):
+    verifier = """
+        import json
+
+        def check(traj, env_info, task_info):
+            return {"passed": False, "feedback": json.dumps([s["action"] for s in traj["steps"]])}
+        """
+    sent = [
+        {"mouse": {"double_click": [1, 2]}},
+        {"mouse": {"right_click_drag": [[1, 2], [3, 4]]}},
+        {"mouse": {"scroll": -2}},
+        {"keyboard": {"keys": ["ctrl", "s"]}},
+        {"action": "wait", "time": 0.01},
+        {"keyboard": {"text": "Hello"}},
+    ]
+    with from_config(folder(verifier=verifier)) as env:
+        env.reset()
+        for action in sent:
+            info = env.step(action, mark_done=action is sent[-1])[3]
+    found = json.loads(info["verifier"]["checks"][0]["detail"])
+    for action, (both,) in zip(sent, found, strict=True):
+        assert action.items() <= both.items() and "type" in both
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"),
+    [
+        ('It is at [120, 40], so: {"done": true}', {"done": True}),
+        ('Like {"done": false}?\n```json\n{"done": true}\n```', {"done": True}),
+        ("[1, 2]", [1, 2]),
+        ("These: [1, [2]].", {"items": [1, [2]]}),
+        ("Yes, with high confidence.", {"answer": True, "confidence": "high"}),
+    ],
+)
+def test_an_answer_is_read_in_gym_anythings_order(text, parsed):
+    assert vlm.parse_vlm_json(text) == parsed
+
+
+@slow
+def test_the_model_is_asked_again_as_often_as_the_user_allows(folder, model, monkeypatch):
+    model.replies += [503, 429, {"done": True}, 503]
+    assert finish(folder(verifier=ASKS_A_MODEL))[1]["passed"]
+    monkeypatch.setenv("VLM_MAX_RETRIES", "1")
+    with pytest.raises(VerifierError, match="503"):
+        finish(folder(verifier=ASKS_A_MODEL))
+
+
+@slow
+def test_hooks_that_a_preset_or_a_task_asks_for(folder, caplog):
+    verifier = """
+        def check(traj, env_info, task_info):
+            return {"passed": False, "feedback": env_info["exec_capture"]("cat ~/log")}
+        """
+    mounts = [{"source": "hooks", "target": "/workspace/hooks"}]
+    hooks = {
+        "pre_task": "exit 3",
+        "fail_on_error": False,
+        "post_task": "(sleep 0.8; echo late >> ~/log) >/dev/null 2>&1 &",
+    }
+    task = {"hooks": hooks, "post_task_settle_sec": 3}
+    root = folder({"base": "x11-lite", "mounts": mounts}, task, verifier)
+    write(root / "hooks/post_start.sh", "echo started > ~/log")
+    assert finish(root)[1]["checks"][0]["detail"] == "started\nlate\n"
+    assert "pre_task ended with exit status 3" in caplog.text
+
+
+def test_yaml_is_read_and_a_preset_fills_in_the_resources(folder):
+    root = folder()
+    write(root / "env.yaml", "id: demo\nbase: x11-lite\nresources: {mem_gb: 3}")
+    task = "description: Grüße\nmetadata: {due: 2024-01-02}\nsuccess: {spec: verifier.py::check}"
+    write(root / "tasks/one/task.yml", f"\ufeff{task}")
+    made = from_config(root)
+    assert (made.instruction, made.task.metadata) == ("Grüße", {"due": "2024-01-02"})
+    modal = made.manifest["environment"]["options_for"]["modal"]
+    assert (modal["cpu"], modal["memory_mb"]) == (0.5, 3072)
+    write(root / "env.yaml", "id: [")
+    with pytest.raises(ManifestError, match=r"env\.yaml: while parsing"):
+        from_config(root)

@@ -1,0 +1,178 @@
+"""The `gym_anything` verifier: `post_task`, and then whatever a task's `success` names."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import attrs
+from PIL import Image
+
+from forkenv import Ending, InputError, Verdict, Verifier, VerifierError, World
+from forkenv.kit import Scratch, load_plugin, structure
+from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, in_login_shell, trajectory
+from forkenv_gym_anything.program import Program
+from forkenv_gym_anything.specs import Table, TaskSpec, known_part
+from forkenv_gym_anything.vision_model import VisionModel
+from forkenv_verifiers.image_match import ImageMatch
+
+if TYPE_CHECKING:
+    from forkenv_verifiers.judge import Judge
+
+log = logging.getLogger(__name__)
+
+_MODES = ("program", "image_match", "multi", "vlm_checklist")
+_CANNOT_RUN = (126, 127)
+_EPISODE_PICTURE = r"final\.png|post_verification\.png|frame_\d{5}\.png"
+_NO_MODEL_YET = VisionModel("", "", "", attempts=1, timeout_s=1)
+
+
+@attrs.frozen
+class GymAnythingVerifier(Verifier):
+    """Judges as a Gym Anything task says. That task format writes this table for you."""
+
+    task_dir: str
+    env_id: str
+    task_spec: Table
+    mode: str
+    uncompared: ClassVar[Literal["verdict"]] = "verdict"
+
+    def problems(self) -> Iterator[str]:
+        """All that keeps it from judging."""
+        if self.mode not in _MODES:
+            yield f'the mode is "{self.mode}", and must be one of {", ".join(_MODES)}'
+            return
+        if self._program and (problems := list(self._program.problems())):
+            yield from problems
+            return
+        try:
+            judged_by = self._judged_by()
+            if judged_by == "image_match":
+                self._image_match().preflight(lambda hook: True)
+            elif judged_by == "vlm_checklist":
+                self._judge(_NO_MODEL_YET)
+            elif self._program and self._program.mentions("query_vlm"):
+                load_plugin("verifiers", "judge")  # Its extra brings the model's client.
+        except (InputError, ValueError) as error:
+            yield f'the mode is "{self.mode}": {error}'
+
+    def why_it_asks_a_model(self) -> str | None:
+        if self._judged_by() == "vlm_checklist":
+            because = ", since the verifier is a stub that always passes" if self._program else ""
+            return f"to judge by {self._checklist.name}{because}"
+        if self._program and self._program.mentions("query_vlm"):
+            return "which the verifier asks"
+        return None
+
+    def has_only_a_stub(self) -> bool:
+        program = self._program
+        return program is not None and program.is_stub() and not self._checklist.is_file()
+
+    def read(self, ending: Ending) -> Verdict:
+        note = self._run_post_task(ending.world)
+        scratch = Scratch()
+        try:
+            verdict = self._verdict(ending, scratch.path)
+        finally:
+            scratch.remove()
+        return _remarking(verdict, note)
+
+    def _judged_by(self) -> str:
+        if self._program:
+            has_stand_in = self._checklist.is_file() and self._program.is_stub()
+            return "vlm_checklist" if has_stand_in else "program"
+        if self.mode == "program":
+            raise ValueError("spec names no program")
+        return "image_match" if self.mode == "multi" else self.mode
+
+    def _verdict(self, ending: Ending, folder: Path) -> Verdict:
+        judged_by, program = self._judged_by(), self._program
+        if judged_by == "image_match":
+            trajectory(ending, folder)
+            with Image.open(folder / self._observed) as observed:
+                return self._image_match().compare(observed)
+        if program is None:
+            return self._judge(VisionModel.required()).read(ending)
+        if judged_by == "program":
+            verdict, looked = self._run(program, ending, folder)
+            if not verdict.passed or (looked and not program.is_stub()):
+                return verdict
+        stub = f"{program.reference} is a stub, which passes whatever the agent did"
+        if self._checklist.is_file():
+            verdict = self._judge(VisionModel.required()).read(ending)
+            return _remarking(verdict, f"judged by {self._checklist.name}, since {stub}")
+        log.warning("%s: %s, and no checklist lies beside it.", self.task_dir, stub)
+        return _remarking(verdict, f"this pass means nothing: {stub}")
+
+    def _run(self, program: Program, ending: Ending, folder: Path) -> tuple[Verdict, bool]:
+        """Its verdict, and whether it looked at the episode or the world to reach it."""
+        helpers = Helpers(ending.world)
+        env_info = {"env_id": self.env_id, "episode_dir": str(folder)}
+        task_info = {
+            "task_id": self.task_spec.get("id"),
+            "metadata": ending.world.task.metadata,
+            "task_spec": self.task_spec,
+        }
+        outcome = program.run(helpers.by_name(), trajectory(ending, folder), env_info, task_info)
+        if helpers.failures:
+            raise helpers.failures[0]
+        score = min(max(outcome["percent"], 0), 100) / 100
+        return Verdict(outcome["passed"], score, "; ".join(outcome["remarks"])), outcome["looked"]
+
+    def _run_post_task(self, world: World) -> str:
+        """Its failure is only noted, since exporting work that was never done may well fail."""
+        task = self._task
+        if not task.hooks.post_task:
+            return ""
+        ran = world.execute(in_login_shell(task.hooks.post_task), COMMAND_TIMEOUT_S)
+        if ran.returncode in _CANNOT_RUN:
+            raise VerifierError(f"post_task could not run: {ran.failure()}")
+        time.sleep(task.wait_after_post_task_s)
+        world.settle()
+        return f"post_task ended with {ran.failure()}" if ran.returncode else ""
+
+    def _judge(self, model: VisionModel) -> Judge:
+        load_plugin("verifiers", "judge")  # Names the extra to install, if it is missing.
+        from forkenv_gym_anything.checklist import checklist_judge
+
+        return checklist_judge(self._checklist, self._task.success.settings("vlm_checklist"), model)
+
+    def _image_match(self) -> ImageMatch:
+        spec = self._task.success.settings("image_match")
+        if not isinstance(spec.get("target"), str):
+            raise ValueError("spec names no target picture")
+        if not re.fullmatch(_EPISODE_PICTURE, self._observed):
+            raise ValueError(f"observed must be final.png or a frame, and is {self._observed!r}")
+        metric = structure(spec.get("metric", {}), Table)
+        pass_mark = metric.get("ssim_gt", spec.get("ssim_gt", 0.95))
+        fields = {"target": Path(self.task_dir, spec["target"]), "pass_mark": pass_mark}
+        return structure(fields, ImageMatch)
+
+    @property
+    def _task(self) -> TaskSpec:
+        return known_part(self.task_spec, TaskSpec)
+
+    @property
+    def _program(self) -> Program | None:
+        reference = self._task.success.program
+        if reference is None or self.mode not in ("program", "multi"):
+            return None
+        return Program(reference, Path(self.task_dir), Path(self.task_dir).parents[1])
+
+    @property
+    def _checklist(self) -> Path:
+        spec = self._task.success.settings("vlm_checklist")
+        name = spec.get("checklist") or spec.get("checklist_path") or "vlm_checklist.json"
+        return Path(self.task_dir, str(name))
+
+    @property
+    def _observed(self) -> str:
+        return str(self._task.success.settings("image_match").get("observed") or "final.png")
+
+
+def _remarking(verdict: Verdict, remark: str) -> Verdict:
+    return attrs.evolve(verdict, detail="; ".join(filter(None, (verdict.detail, remark))))
