@@ -5,18 +5,21 @@ from __future__ import annotations
 from typing import Protocol, runtime_checkable
 
 from forkenv import Capability, World
-from forkenv_osworld.sdk import Tools
+from forkenv_osworld.sdk import Installation, Sdk
 
 NAME = "osworld_service"
 
 
 @runtime_checkable
 class HasService(Protocol):
+    sdk_python: str | None
+
     def guest_password(self) -> str: ...
 
     def guest_screen_size(self) -> tuple[int, int]: ...
 
-    def sdk_tools(self) -> Tools: ...
+    def attached_sdk(self, installation: Installation) -> Sdk:
+        """The SDK, ready to work on this guest. The driver closes it."""
 
 
 def service_of(world: World) -> HasService | None:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
 import attrs
 
-from forkenv import CommandResult, DriverError, World
+from forkenv import CommandResult, World
+from forkenv.kit import Scratch
 from forkenv_osworld.capability import service_of
-from forkenv_osworld.sdk import Tools
+from forkenv_osworld.sdk import Installation, Sdk
 
 COMMAND_TIMEOUT_S = 120.0
 """That of OSWorld's service."""
@@ -41,7 +44,7 @@ class Command:
         """What OSWorld's service would execute."""
         if isinstance(self.command, str):
             return ["/bin/sh", "-c", self.command] if self.shell else shlex.split(self.command)
-        return ["/bin/sh", "-c"] * bool(self.shell) + list(self.command)
+        return ["/bin/sh", "-c", *self.command] if self.shell else list(self.command)
 
 
 def quote_path(word: str) -> str:
@@ -49,10 +52,23 @@ def quote_path(word: str) -> str:
     return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
 
 
-@attrs.frozen
+@attrs.define
 class Context:
     world: World
     folder: Path
+    _own_sdk: Sdk | None = None
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, world: World) -> Iterator[Context]:
+        scratch = Scratch()
+        context = cls(world, scratch.path)
+        try:
+            yield context
+        finally:
+            if context._own_sdk:
+                context._own_sdk.close()
+            scratch.remove()
 
     def run(self, command: Command) -> CommandResult:
         return self.world.execute(self.shell_text(command), COMMAND_TIMEOUT_S)
@@ -74,10 +90,15 @@ class Context:
         values = dict(variable.partition("=")[::2] for variable in variables)
         return re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda m: values.get(m[1] or m[2], m[0]), path)
 
-    def sdk_tools(self) -> Tools:
-        if not (service := service_of(self.world)):
-            raise DriverError('this part of the task needs the driver "osworld"')
-        return service.sdk_tools()
+    def start_sdk(self) -> Sdk:
+        """The driver's, if it has a guest for the SDK. Otherwise one that can only run metrics."""
+        service = service_of(self.world)
+        of_driver = service.sdk_python if service else None
+        installation = Installation(self.world.task.metadata.get("sdk_python", of_driver))
+        if service:
+            return service.attached_sdk(installation)
+        self._own_sdk = self._own_sdk or Sdk(installation)
+        return self._own_sdk
 
     def _value(self, name: str) -> str:
         service = service_of(self.world)
@@ -88,4 +109,5 @@ class Context:
             width, height = service.guest_screen_size()
         else:
             width, height = self.world.observe(("screen",))["screen"].size
-        return str((width if "WIDTH" in name else height) // (2 if "HALF" in name else 1))
+        pixels = width if "WIDTH" in name else height
+        return str(pixels // 2 if name.endswith("_HALF") else pixels)

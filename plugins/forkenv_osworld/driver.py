@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import time
+import logging
 
 import attrs
 
@@ -21,10 +21,14 @@ from forkenv import (
     hookimpl,
 )
 from forkenv.actions import Done
-from forkenv_osworld import capability, sdk
+from forkenv_osworld import capability
 from forkenv_osworld.input import Devices, validate
-from forkenv_osworld.options import OSWorldOptions
+from forkenv_osworld.options import PORTS, OSWorldOptions
+from forkenv_osworld.sdk import HOW_TO_INSTALL, Installation, Sdk
+from forkenv_osworld.sdk_vm import SdkVm
 from forkenv_osworld.service import LONGEST_WAIT_S, Service
+
+log = logging.getLogger(__name__)
 
 _BOOT_TIMEOUT_S = 300
 
@@ -33,7 +37,9 @@ _BOOT_TIMEOUT_S = 300
 class OSWorld(OSWorldOptions):
     """An OSWorld guest: one that runs at `endpoint`, or a VM that the SDK starts and reverts."""
 
-    _machine: sdk.Machine | None = attrs.field(init=False, default=None)
+    _sdk: Sdk | None = attrs.field(init=False, default=None)
+    _machine: SdkVm | None = attrs.field(init=False, default=None)
+    _vm_password: str | None = attrs.field(init=False, default=None, repr=False)
     _service: Service | None = attrs.field(init=False, default=None)
     _devices: Devices = attrs.field(init=False)
 
@@ -59,8 +65,8 @@ class OSWorld(OSWorldOptions):
                 'set exactly one of the options endpoint (a running guest service, such as "http://'
                 '127.0.0.1:5000") and provider_name (a VM from the SDK, such as "docker")'
             )
-        if self.provider_name and not sdk.is_installed():
-            raise RequirementError(f"provider_name needs OSWorld's SDK: {sdk.HOW_TO_INSTALL}")
+        if self.provider_name and not Installation(self.sdk_python).exists:
+            raise RequirementError(f"provider_name needs OSWorld's SDK: {HOW_TO_INSTALL}")
         if self.endpoint and restore != "off":
             raise RequirementError(
                 "a guest at an endpoint cannot be restored, since nothing reverts it to its start."
@@ -79,10 +85,12 @@ class OSWorld(OSWorldOptions):
         if self.endpoint:
             self._connect(self.endpoint, patience=0)
             return None
-        self._machine = self._machine or sdk.Machine(self)
-        instruction = self._machine.reset()
-        self._connect(self._machine.endpoint, _BOOT_TIMEOUT_S)
-        return None if task.instruction else instruction
+        self._sdk = self._sdk or Sdk(Installation(self.sdk_python))
+        self._machine = self._machine or SdkVm(self._sdk, self)
+        started = self._machine.reset()
+        self._vm_password = started.password
+        self._connect(started.endpoint, _BOOT_TIMEOUT_S)
+        return None if task.instruction else started.instruction
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:
@@ -127,24 +135,27 @@ class OSWorld(OSWorldOptions):
 
     @hookimpl
     def close(self) -> None:
-        machine, self._machine = self._machine, None
-        try:
+        with contextlib.ExitStack() as afterwards:
+            if self._sdk:
+                afterwards.callback(self._sdk.close)
+            if self._machine:
+                afterwards.callback(self._machine.close)
+            self._sdk = self._machine = None
             self._disconnect()
-        finally:
-            if machine:
-                machine.close()
 
     def guest_password(self) -> str:
-        return self._machine.password if self._machine else self.client_password or "password"
+        return self._vm_password or self.client_password or "password"
 
     def guest_screen_size(self) -> tuple[int, int]:
         return self._guest.screen_size()
 
-    def sdk_tools(self) -> sdk.Tools:
-        if self._machine:
-            return self._machine.tools
-        guest, password = self._guest, self.guest_password()
-        return sdk.Tools.for_service(guest.host, guest.port, password, guest.screen_size())
+    def attached_sdk(self, installation: Installation) -> Sdk:
+        self._sdk = self._sdk or Sdk(installation)
+        if self.endpoint:
+            guest = self._guest
+            ports = PORTS | {"server_port": guest.port}
+            self._sdk.call("attach", guest.host, ports, self.guest_password(), guest.screen_size())
+        return self._sdk
 
     @property
     def _guest(self) -> Service:
@@ -155,17 +166,15 @@ class OSWorld(OSWorldOptions):
     def _connect(self, endpoint: str, patience: float) -> None:
         self._service = Service(endpoint, self.timeout_s)
         self._devices = Devices(self._service)
-        deadline = time.monotonic() + patience
-        while time.monotonic() < deadline:  # A VM has its address before its service is up.
-            with contextlib.suppress(DriverError):
-                self._service.screen_size()
-                return
-            time.sleep(1)
-        self._service.screen_size()
+        self._service.wait_until_up(patience)
 
     def _disconnect(self) -> None:
         service, self._service = self._service, None
-        if service:
-            # A guest at an endpoint outlives us, and must not be left with a key held down.
-            with contextlib.closing(service), contextlib.suppress(DriverError):
-                self._devices.release_all()
+        if service is None:
+            return
+        try:  # A guest at an endpoint outlives us, and must not be left with a key held down.
+            self._devices.release_all()
+        except DriverError as error:
+            log.warning("Keys or buttons may still be held in the guest: %s", error)
+        finally:
+            service.close()

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import inspect
+import logging
 import statistics
 from typing import Any, Literal
 
 import attrs
 
 from forkenv import Verdict, World
-from forkenv.kit import Scratch, brief, structure
-from forkenv_osworld import getters, sdk
+from forkenv.kit import brief, structure
+from forkenv_osworld import getters
 from forkenv_osworld.context import Context
 from forkenv_osworld.metrics import METRICS
+from forkenv_osworld.sdk import Fetched
 from forkenv_osworld.steps import Unsuccessful, run_step
+
+log = logging.getLogger(__name__)
 
 Table = dict[str, Any]
 Tables = Table | tuple[Table | None, ...]
@@ -45,10 +49,10 @@ class Check:
             values = [getters.get(context, getter) for getter in self.getters]
         except FileNotFoundError as error:  # How the SDK's getters say that the work is not there.
             return 0.0, f"{self.metric}: {error}"
-        if self.is_native:
+        if self.is_native and not any(isinstance(value, Fetched) for value in values):
             score = float(METRICS[self.metric](*values, **self.options))
         else:
-            score = float(sdk.run_metric(self.metric, values, self.options))
+            score = context.start_sdk().run_metric(self.metric, values, self.options)
         found = brief(values[0]).replace(f"{context.folder}/", "")
         return score, f"{self.metric} gave {score:g} for {found}"
 
@@ -95,6 +99,15 @@ class Evaluator:
         return checks
 
 
+def without_comments(evaluator: Table) -> Table:
+    """JSON has no comments, so authors write keys such as "_note", which OSWorld never reads."""
+    known = attrs.fields_dict(Evaluator)
+    unread = [key for key in evaluator if key not in known]
+    if unexpected := [key for key in unread if not key.startswith("_")]:
+        log.warning("An evaluator has keys that OSWorld does not read: %s", ", ".join(unexpected))
+    return {key: value for key, value in evaluator.items() if key in known}
+
+
 def evaluate(world: World, success: bool | None, evaluator: Table) -> Verdict:
     """A `python` verifier. `done` with `success = false` is OSWorld's FAIL."""
     spec, gave_up = structure(evaluator, Evaluator), success is False
@@ -104,11 +117,8 @@ def evaluate(world: World, success: bool | None, evaluator: Table) -> Verdict:
         return Verdict(
             spec.is_infeasible and gave_up, detail=f"the task is {task}; the agent {agent}"
         )
-    scratch = Scratch()
-    try:
-        return _judge(spec, Context(world, scratch.path))
-    finally:
-        scratch.remove()
+    with Context.of(world) as context:
+        return _judge(spec, context)
 
 
 def _judge(spec: Evaluator, context: Context) -> Verdict:
@@ -118,11 +128,12 @@ def _judge(spec: Evaluator, context: Context) -> Verdict:
             run_step(context, step.type, step.parameters)
         except Unsuccessful as error:
             notes.append(f"postconfig: {error}")
+    deciding_score = 0 if spec.conj == "and" else 1
     for check in spec.checks():
         score, note = check.score(context)
         scores.append(score)
         notes.append(note)
-        if score == (0 if spec.conj == "and" else 1):
+        if score == deciding_score:  # OSWorld looks no further, and gives that score.
             scores = [score]
             break
     score = statistics.fmean(scores) if spec.conj == "and" else max(scores)

@@ -41,7 +41,7 @@ class Files(abc.ABC):
 
     path: str | tuple[str, ...]
     dest: LocalName | tuple[LocalName, ...]
-    multi: bool = False
+    multi: bool | str = False
     gives: tuple[int, ...] = (0,)
     # These only vary the local name, against a stale cache. Our folder is new each time.
     time_suffix: bool = False
@@ -60,7 +60,8 @@ class Files(abc.ABC):
         for index, (path, name) in enumerate(zip(_listed(self.path), self.names, strict=True)):
             data = self.fetch(context, path)
             kept = None if data is None else context.keep(name, data)
-            given += [kept] * (index in self.gives)
+            if index in self.gives:
+                given.append(kept)
         return given[0] if len(given) == 1 else given
 
     @abc.abstractmethod
@@ -120,7 +121,7 @@ def native_getter(config: dict[str, Any]) -> Getter:
 def get(context: Context, config: dict[str, Any]) -> Any:
     if config["type"] in GETTERS:
         return native_getter(config).get(context)
-    return context.sdk_tools().get(config, context.folder)
+    return context.start_sdk().get(config, context.folder)
 
 
 def _listed(value: str | tuple[str, ...]) -> tuple[str, ...]:

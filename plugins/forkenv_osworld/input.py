@@ -13,6 +13,7 @@ _PYAUTOGUI_NAMES = {"meta": "winleft", "menu": "apps"}
 _SPARE_KEYS = 96
 # Linux takes at most 128 KiB in one argument, and the service at most 120 s for one command.
 _CHARACTERS_A_CALL, _CALLS_A_REQUEST = 20, 200
+_QUICK_CALLS = 20  # More than these may outlast the usual time-out.
 
 
 def validate(action: Input) -> None:
@@ -26,25 +27,27 @@ def validate(action: Input) -> None:
 class Devices:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._releases: dict[Button | Key, None] = {}
+        self._releases: set[Button | Key] = set()
 
     def send(self, action: Input) -> None:
         calls, foreign = list(_calls(action)), _foreign(action)
         for start in range(0, len(calls), _CALLS_A_REQUEST):
             batch = calls[start : start + _CALLS_A_REQUEST]
-            takes = LONGEST_WAIT_S if len(batch) > 20 else 0
+            takes = LONGEST_WAIT_S if len(batch) > _QUICK_CALLS else 0
             self._service.run_program("devices", batch, foreign, takes=takes)
         for event in action.events:
             if isinstance(event, Button | Key):
-                up = (
-                    Key(event.key, False) if isinstance(event, Key) else Button(event.button, False)
-                )
-                self._releases[up] = None
-                if not event.down:
-                    del self._releases[up]
+                self._note_held(event)
 
     def release_all(self) -> None:
         self.send(Input(tuple(self._releases)))
+
+    def _note_held(self, event: Button | Key) -> None:
+        release = Key(event.key, False) if isinstance(event, Key) else Button(event.button, False)
+        if event.down:
+            self._releases.add(release)
+        else:
+            self._releases.discard(release)
 
 
 def _calls(action: Input) -> Iterator[list[Any]]:
@@ -55,8 +58,10 @@ def _calls(action: Input) -> Iterator[list[Any]]:
             case Button(button, down):
                 yield ["mouseDown" if down else "mouseUp", None, None, button]
             case Scroll(dx, dy):
-                # pyautogui counts up as positive.
-                yield from (call for call in (["scroll", -dy], ["hscroll", dx]) if call[1])
+                if dy:
+                    yield ["scroll", -dy]  # pyautogui counts up as positive.
+                if dx:
+                    yield ["hscroll", dx]
             case Key("<", down):
                 keys = ["shift", ","] if down else [",", "shift"]
                 yield from (["keyDown" if down else "keyUp", key] for key in keys)

@@ -100,8 +100,21 @@ def file_contains(text: str, rules: Rules) -> float:
 
 
 @_file_metric
-def compare_config(text: str, rules: Rules) -> float:
-    return exact_match(text, rules)
+def compare_config(text: str, rules: Rules, containment_ok: bool = True) -> float:
+    """The file may hold more than is expected: other keys if both are JSON, else other text."""
+    expected = rules.get("expected")
+    if not expected:
+        return False
+    found, wanted = _json(text), _json(expected)
+    if found is _ABSENT or wanted is _ABSENT:
+        return expected.strip() in text if containment_ok else bool(text == expected)
+    return _contains(found, wanted) if containment_ok else bool(found == wanted)
+
+
+def _contains(found: Any, wanted: Any) -> bool:
+    if not (isinstance(found, dict) and isinstance(wanted, dict)):
+        return bool(found == wanted)
+    return all(key in found and _contains(found[key], value) for key, value in wanted.items())
 
 
 @_file_metric
@@ -150,15 +163,20 @@ def check_json(text: str, rules: Rules) -> float:
 
     if document is _ABSENT or any(at(rule) is _ABSENT for rule in rules.get("expect", ())):
         return False
+
+    def holds(rule: Rules) -> bool:
+        value = at(rule)
+        return _obeys(None if value is _ABSENT else value, rule)
+
     try:
-        return _expected(lambda r: _obeys(None if at(r) is _ABSENT else at(r), r), rules)
+        return _expected(holds, rules)
     except TypeError:  # The value is not of the kind that a rule compares.
         return False
 
 
 def _obeys(value: Any, rule: Rules) -> bool:
     method, reference = rule["method"], rule["ref"]
-    name, *flags = re.split(r"[.:]", method, maxsplit=1 if ":" in method else 0)
+    name, *flags = method.split(":" if ":" in method else ".")  # "approx:0.5", or "re.I.M"
     if name == "re":
         return bool(re.search(reference, value, sum({re.RegexFlag[flag] for flag in flags})))
     if name in ("eq", "ne", "lt", "le", "gt", "ge"):

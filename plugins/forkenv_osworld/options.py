@@ -11,6 +11,9 @@ import attrs
 from forkenv import Between
 from forkenv.kit import Size
 
+PORTS = {"server_port": 5000, "chromium_port": 9222, "vlc_port": 8080}
+"""Where a guest listens, under the SDK's names."""
+
 
 def _is_url(text: str) -> None:
     url = urllib.parse.urlsplit(text)
@@ -34,6 +37,8 @@ class OSWorldOptions:
     task_config: Path | None = None
     """A task file for the SDK to set up, and to judge for a verifier of type "driver"."""
 
+    sdk_python: str | None = None
+    """The interpreter that has the SDK. Default: this one."""
     client_password: str | None = attrs.field(default=None, repr=False)
     timeout_s: Annotated[float, Between(0.1, 3600)] = 60.0
     quiet_ms: Annotated[float, Between(1, 10_000)] = 200.0

@@ -1,44 +1,73 @@
-"""Every use of OSWorld's SDK, `desktop-env` (checked on 1.0.2), which is imported only here.
+"""OSWorld's SDK, `desktop-env`, in a process of its own.
 
-It is not one of our extras: it brings gigabytes of libraries, and one that breaks python-xlib.
+It is not one of our extras: it brings gigabytes of libraries, and one that breaks python-xlib. So
+the user installs it for another interpreter, and names that in the option `sdk_python`.
 """
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import importlib
-import importlib.util
-import json
+import inspect
+import os
+import socket
+import subprocess
 import sys
-import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from forkenv.kit import cache_dir
-from forkenv_osworld.options import OSWorldOptions
+import attrs
 
-HOW_TO_INSTALL = "pip install desktop-env, in an environment without the x11 and modal extras"
+from forkenv import DriverError, RequirementError, spawn
+from forkenv.kit import Channel, Disconnected, Peer, RemoteError, keep_from_forks
+
+HOW_TO_INSTALL = (
+    "pip install desktop-env in a virtual environment of its own, and name its Python in the"
+    " option sdk_python"
+)
 Kind = Literal["step", "getter", "metric"]
 _SOURCES: dict[Kind, tuple[str, str]] = {
     "step": ("controllers/setup.py", "_{}_setup"),
     "getter": ("evaluators/getters/__init__.py", "get_{}"),
     "metric": ("evaluators/metrics/__init__.py", "{}"),
 }
+_PRINT_FOLDER = (
+    "import importlib.util\n"
+    "spec = importlib.util.find_spec('desktop_env')\n"
+    "print(spec.submodule_search_locations[0] if spec else '')"
+)
 
 
-def is_installed() -> bool:
-    return importlib.util.find_spec("desktop_env") is not None
+@attrs.frozen
+class Installation:
+    """The SDK as one interpreter has it, if it does. None stands for our own interpreter."""
+
+    python: str | None = None
+
+    @property
+    def program(self) -> str:
+        return os.path.expanduser(self.python or sys.executable)
+
+    @property
+    def exists(self) -> bool:
+        return _folder(self.program) is not None
+
+    def has(self, kind: Kind, name: str) -> bool:
+        """Read from its source, since importing it takes many seconds."""
+        folder = _folder(self.program)
+        file, pattern = _SOURCES[kind]
+        return folder is not None and pattern.format(name) in _names_in(folder / file)
 
 
-def has(kind: Kind, name: str) -> bool:
-    """Read from its source, since importing it takes many seconds."""
-    spec = importlib.util.find_spec("desktop_env")
-    assert spec and spec.origin
-    file, pattern = _SOURCES[kind]
-    return pattern.format(name) in _names_in(Path(spec.origin).parent / file)
+@functools.cache
+def _folder(python: str) -> Path | None:
+    try:
+        ran = subprocess.run([python, "-c", _PRINT_FOLDER], capture_output=True, text=True)
+    except OSError as error:
+        raise RequirementError(f"sdk_python: cannot run {python}: {error.strerror}") from None
+    if ran.returncode:
+        raise RequirementError(f"sdk_python: {python} failed: {ran.stderr.strip()[-300:]}")
+    return Path(ran.stdout.strip()) if ran.stdout.strip() else None
 
 
 @functools.cache
@@ -47,95 +76,49 @@ def _names_in(file: Path) -> set[str]:
     return {node.name for node in nodes if isinstance(node, ast.alias | ast.FunctionDef)}
 
 
-@contextlib.contextmanager
-def _using(module: str) -> Iterator[Any]:
-    with contextlib.redirect_stdout(sys.stderr):  # It prints, and our output may be JSON.
-        yield importlib.import_module(f"desktop_env.{module}")
+@attrs.frozen(repr=False)
+class Fetched:
+    """What one of the SDK's getters returned. It stays in that process, for the next metric."""
+
+    number: int
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
 
 
-def run_metric(name: str, values: list[Any], options: dict[str, Any]) -> Any:
-    with _using("evaluators.metrics") as metrics:
-        return getattr(metrics, name)(*values, **options)
+class Sdk:
+    """The running process. The calls are the methods of `Session` in `sdk_process.py`."""
 
-
-class Tools:
-    """The SDK's set-up steps and getters, which take a `DesktopEnv` or a look-alike."""
-
-    def __init__(self, env: Any) -> None:
-        self._env = env
-
-    @classmethod
-    def for_service(cls, host: str, port: int, password: str, size: tuple[int, int]) -> Tools:
-        ports = {"server_port": port, "chromium_port": 9222, "vlc_port": 8080}
-        with _using("controllers.python") as python, _using("controllers.setup") as setup:
-            controller = python.PythonController(vm_ip=host, server_port=port)
-            screen = {"screen_width": size[0], "screen_height": size[1]}
-            steps = setup.SetupController(vm_ip=host, client_password=password, **ports, **screen)
-        known = {"vm_ip": host, "vm_platform": "Linux", "current_use_proxy": False, **ports}
-        return cls(types.SimpleNamespace(controller=controller, setup_controller=steps, **known))
-
-    def run_step(self, kind: str, parameters: dict[str, Any], folder: Path) -> bool:
-        with _using("controllers.setup"):
-            self._env.setup_controller.reset_cache_dir(str(folder))
-            return bool(
-                self._env.setup_controller.setup([{"type": kind, "parameters": parameters}])
+    def __init__(self, installation: Installation) -> None:
+        script = Path(__file__).with_name("sdk_process.py")
+        self._socket, theirs = socket.socketpair()
+        keep_from_forks(self._socket)
+        with theirs:
+            self._child = spawn(
+                [installation.program, "-u", script, inspect.getfile(Peer), str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdout=2,  # It prints, and our output may be JSON.
             )
+        self._peer = Peer(Channel(self._socket.fileno()))
 
-    def get(self, config: dict[str, Any], folder: Path) -> Any:
-        with _using("evaluators.getters") as getters:
-            self._env.cache_dir = str(folder)
-            return getattr(getters, f"get_{config['type']}")(self._env, config)
+    def call(self, name: str, *arguments: Any) -> Any:
+        try:
+            return self._peer.call(name, *arguments)
+        except RemoteError as error:
+            raise DriverError(
+                f"OSWorld's SDK failed in {name}: {error.kinds[0]}: {error}"
+            ) from None
+        except Disconnected:
+            raise DriverError(f"OSWorld's SDK ended with status {self._child.wait()}") from None
 
+    def get(self, config: dict[str, Any], folder: Path) -> Fetched:
+        return Fetched(*self.call("get", config, str(folder)))
 
-class Machine:
-    """A `DesktopEnv`, for what only it can do: start, revert and stop a VM, and judge a task.
-
-    Actions go straight to the guest's service, since `DesktopEnv.step` hides errors and may send
-    an action three times.
-    """
-
-    def __init__(self, options: OSWorldOptions) -> None:
-        self._task = json.loads(options.task_config.read_bytes()) if options.task_config else None
-        with _using("desktop_env") as module:
-            self._env = module.DesktopEnv(
-                provider_name=options.provider_name,
-                region=options.region,
-                path_to_vm=options.path_to_vm,
-                snapshot_name=options.snapshot_name,
-                action_space="pyautogui",
-                cache_dir=str(cache_dir("osworld-sdk")),
-                screen_size=options.screen_size,
-                headless=options.headless,
-                require_a11y_tree=False,
-                enable_proxy=options.enable_proxy,
-                client_password=options.client_password or "",
-            )
-        self.tools = Tools(self._env)
-
-    @property
-    def endpoint(self) -> str:
-        """A reset may bring another machine, at another address."""
-        return f"http://{self._env.vm_ip}:{self._env.server_port}"
-
-    @property
-    def password(self) -> str:
-        return str(self._env.client_password)
-
-    def reset(self) -> str | None:
-        with _using("desktop_env"):
-            instruction: str | None = self._env.reset(task_config=self._task)["instruction"]
-        # It skips the revert unless it has seen the VM used, and it does not see our actions.
-        self._env.is_environment_used = True
-        return instruction
-
-    def finish(self, success: bool) -> None:
-        with _using("desktop_env"):
-            self._env.step("DONE" if success else "FAIL", pause=0)
-
-    def evaluate(self) -> float:
-        with _using("desktop_env"):
-            return float(self._env.evaluate())
+    def run_metric(self, name: str, values: list[Any], options: dict[str, Any]) -> float:
+        given = [{"fetched": v.number} if isinstance(v, Fetched) else {"value": v} for v in values]
+        return float(self.call("run_metric", name, given, options))
 
     def close(self) -> None:
-        with _using("desktop_env"):
-            self._env.close()
+        self._socket.close()
+        self._child.stop()

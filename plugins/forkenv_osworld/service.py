@@ -8,6 +8,7 @@ import html
 import importlib.resources
 import inspect
 import json
+import logging
 import posixpath
 import re
 import secrets
@@ -17,13 +18,18 @@ import time
 from typing import Any
 
 import httpx
+import tenacity
 
 from forkenv import CommandResult, DriverError, Frame
 from forkenv.kit import Settler, brief, describe
 
+log = logging.getLogger(__name__)
+
 _PNG = b"\x89PNG\r\n\x1a\n"
 # The service kills a command after 120 s, so longer ones are waited for in turns.
 LONGEST_WAIT_S = 100.0
+# An X server takes 256 clients, and the desktop's programs need their share.
+MOST_LEAKED = 100
 _LEAK = (
     " The service leaks an X connection for each screenshot and runs out after about 245;"
     " restart it."
@@ -44,15 +50,33 @@ class Service:
         self.host, self.port = url.host, url.port or 80
         self._name = f"the OSWorld service at {url.copy_with(userinfo=b'')}"
         self._timeout = timeout
+        self._leaked: int | None = None
         # A kept connection may turn out to be dead, and then nobody knows whether a request ran.
         limits = httpx.Limits(max_keepalive_connections=0)
         self._http = httpx.Client(base_url=url, limits=limits, trust_env=False)
+
+    def wait_until_up(self, patience: float) -> None:
+        """A VM has its address before its service is up. Asking for the size changes nothing."""
+        tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(DriverError),
+            stop=tenacity.stop_after_delay(patience),
+            wait=tenacity.wait_fixed(1),
+            reraise=True,
+        )(self.screen_size)
 
     def screen_size(self) -> tuple[int, int]:
         width, height = self._fields("POST", "/screen_size", ["width", "height"])
         return width, height
 
     def screenshot(self) -> Frame:
+        """From the service while it can afford the leak, and then from a program of ours."""
+        if self._leaked is None:
+            self._leaked = self.run_program("leaks")
+        if self._leaked >= MOST_LEAKED:
+            return Frame.from_png(base64.b64decode(self.run_program("screen")))
+        self._leaked += 1
+        if self._leaked == MOST_LEAKED:
+            log.info("Later screenshots bypass %s, which leaks a connection for each.", self._name)
         try:
             png = self._request("GET", "/screenshot").content
         except Refused as error:

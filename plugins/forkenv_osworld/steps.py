@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import logging
 import posixpath
 import shlex
 import time
@@ -12,9 +12,11 @@ from typing import Annotated, Any, ClassVar
 import attrs
 
 from forkenv import Between, CommandResult, SetupError, World
-from forkenv.kit import Scratch, brief, structure
+from forkenv.kit import brief, structure
 from forkenv_osworld.context import COMMAND_TIMEOUT_S, Command, Context, LocalName, quote_path
 from forkenv_osworld.downloads import Url, download
+
+log = logging.getLogger(__name__)
 
 _NOT_FOUND = 127
 _LOOK_AGAIN_S = 0.3
@@ -92,7 +94,10 @@ class ActivateWindow:
 
     def run(self, context: Context) -> None:
         # As in OSWorld, it is no error that no window matches: tasks use it just in case.
-        _wmctrl(context, f"-{'x' * self.by_class}{'F' * self.strict}{self.verb}", self.window_name)
+        flags = ["-x"] if self.by_class else []
+        if self.strict:
+            flags.append("-F")
+        _wmctrl(context, *flags, f"-{self.verb}", self.window_name)
 
 
 @attrs.frozen
@@ -136,21 +141,22 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-def set_up(world: World, type: str, parameters: dict[str, Any]) -> None:
+def set_up(world: World, type: str, parameters: dict[str, Any], may_fail: bool = False) -> None:
     """One step of a task's `config`, as a `python` set-up step."""
-    excused = [Unsuccessful] if world.task.metadata.get("ignore_exit_status") else []
-    scratch = Scratch()
     try:
-        with contextlib.suppress(*excused):
-            run_step(Context(world, scratch.path), type, parameters)
-    finally:
-        scratch.remove()
+        with Context.of(world) as context:
+            run_step(context, type, parameters)
+    except Unsuccessful as error:
+        if not (may_fail or world.task.metadata.get("ignore_exit_status")):
+            advice = "OSWorld would go on; so does --set task.metadata.ignore_exit_status=true"
+            raise SetupError(f"{error}. {advice}") from None
+        log.warning("Set-up goes on, as it does in OSWorld, although %s", error)
 
 
 def run_step(context: Context, kind: str, parameters: dict[str, Any]) -> None:
     if kind in STEPS:
         structure(parameters, STEPS[kind]).run(context)
-    elif not context.sdk_tools().run_step(kind, parameters, context.folder):
+    elif not context.start_sdk().call("run_step", kind, parameters, str(context.folder)):
         raise SetupError(f'the SDK could not reach the guest for the step "{kind}"')
 
 

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from forkenv import ManifestError
-from forkenv.kit import Invalid, Layer, structure, unstructure
-from forkenv_osworld import capability, sdk
+from forkenv.kit import Invalid, Layer, get_path, structure, unstructure
+from forkenv_osworld import capability
 from forkenv_osworld.context import LocalName
-from forkenv_osworld.evaluation import Evaluator, Instruction, Table
+from forkenv_osworld.evaluation import Evaluator, Instruction, Table, without_comments
 from forkenv_osworld.getters import GETTERS, CacheFile, Files, native_getter
+from forkenv_osworld.sdk import HOW_TO_INSTALL, Installation, Kind
 from forkenv_osworld.steps import STEPS, Execute
 
-_NEEDS = {
-    "proxy": "its sites are reached through a proxy",
-    "fixed_ip": "its sites expect a fixed public address",
-}
+log = logging.getLogger(__name__)
+
+_WISHES = {"proxy": "to be reached through a proxy", "fixed_ip": "a fixed public address"}
 
 
 @attrs.frozen
@@ -57,9 +58,21 @@ class OSWorldFormat:
     def tasks(self, path: Path) -> list[str]:
         return list(_files(path))
 
-    def load(self, path: Path, task_id: str) -> list[Layer]:
+    def load(
+        self, path: Path, task_id: str, overrides: Mapping[str, Any] | None = None
+    ) -> list[Layer]:
         file = _files(path)[task_id]
-        return [Layer(file, _Translation(file).manifest(task_id), literal=True)]
+        translation = _Translation(file, _sdk_named_in(overrides or {}))
+        return [Layer(file, translation.manifest(task_id), literal=True)]
+
+
+def _sdk_named_in(overrides: Mapping[str, Any]) -> Installation:
+    """Drivers without the option, on which the SDK's metrics work too, have it in the metadata."""
+    for place in ("task.metadata.sdk_python", "environment.options.sdk_python"):
+        with contextlib.suppress(LookupError):
+            if python := get_path(overrides, place):
+                return Installation(str(python))
+    return Installation()
 
 
 def _files(path: Path) -> dict[str, Path]:
@@ -75,8 +88,8 @@ def _files(path: Path) -> dict[str, Path]:
 class _Translation:
     """Gathers all that stands in the way of a task, so that one message names it."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, file: Path, sdk: Installation) -> None:
+        self._file, self._sdk = file, sdk
         self._problems: list[str] = []
         self._capabilities = {"visual_observation", "pointer_action", "keyboard_action", "shell"}
         self._local_files: set[str] = set()
@@ -84,14 +97,22 @@ class _Translation:
     def manifest(self, task_id: str) -> dict[str, Any]:
         try:
             raw = structure(json.loads(self._file.read_bytes()), Table)
+            if isinstance(raw.get("evaluator"), dict):
+                raw["evaluator"] = without_comments(raw["evaluator"])
             known = attrs.fields_dict(_TaskFile)
             task = structure({key: raw[key] for key in raw if key in known}, _TaskFile)
         except (ValueError, RecursionError) as error:
             raise ManifestError(f"{self._file}: not an OSWorld task: {error}") from None
-        setup = [s for i, step in enumerate(task.config) for s in self._setup(f"config[{i}]", step)]
+        setup: list[Table] = []
+        for index, step in enumerate(task.config):
+            # What makes a task infeasible is often what makes a command of its set-up fail.
+            setup += self._setup(f"config[{index}]", step, may_fail=task.evaluator.is_infeasible)
         self._check_evaluator(task.evaluator)
         if self._problems:
             raise ManifestError("\n".join(f"{self._file}: {line}" for line in self._problems))
+        for key, wish in _WISHES.items():
+            if getattr(task, key):
+                log.warning("%s: its sites expect %s (%s), and may refuse.", self._file, wish, key)
         judge = {"type": "python", "function": "forkenv_osworld.evaluation:evaluate"}
         return {
             "environment": {"driver": "osworld"},
@@ -99,7 +120,6 @@ class _Translation:
                 "id": task_id,
                 "instruction": task.instruction,
                 "required_capabilities": sorted(self._capabilities),
-                "needs": {name: what for name, what in _NEEDS.items() if getattr(task, name)},
                 "actions": task.forkenv.actions,
                 "setup": setup,
                 "verify": [{"name": "evaluator", **judge, "args": {"evaluator": raw["evaluator"]}}],
@@ -107,10 +127,11 @@ class _Translation:
             },
         }
 
-    def _setup(self, where: str, step: Instruction) -> Iterator[Table]:
+    def _setup(self, where: str, step: Instruction, may_fail: bool) -> Iterator[Table]:
         if step.type != "upload_file":
             self._check_step(where, step)
-            yield {"python": "forkenv_osworld.steps:set_up", "args": unstructure(step)}
+            arguments = unstructure(step) | {"may_fail": may_fail}
+            yield {"python": "forkenv_osworld.steps:set_up", "args": arguments}
             return
         # OSWorld names files from the root of its checkout. A task gets none but its collection's.
         parents = self._file.resolve().parents
@@ -152,11 +173,11 @@ class _Translation:
                 why = f"no postconfig command or earlier getter writes {getter.path}"
                 self._problems.append(f"{where}: {why}")
 
-    def _need_sdk(self, where: str, kind: sdk.Kind, name: str) -> None:
-        if not sdk.is_installed():
-            why = f"is not built in, and needs OSWorld's SDK: {sdk.HOW_TO_INSTALL}"
+    def _need_sdk(self, where: str, kind: Kind, name: str) -> None:
+        if not self._sdk.exists:
+            why = f"is not built in, and needs OSWorld's SDK: {HOW_TO_INSTALL}"
             self._problems.append(f'{where}: the {kind} "{name}" {why}')
-        elif not sdk.has(kind, name):
+        elif not self._sdk.has(kind, name):
             self._problems.append(f'{where}: neither forkenv nor the SDK has a {kind} "{name}"')
         elif kind != "metric":
             self._capabilities.add(capability.NAME)

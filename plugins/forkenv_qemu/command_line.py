@@ -54,8 +54,8 @@ def hardware(options: Options, accelerator: str, machine_type: str, ram: Path | 
         *("-chardev", "ringbuf,id=console,size=65536", "-serial", "chardev:console"),
         *("-device", "pvpanic", "-action", "panic=pause"),
     ]
-    if options.network:
-        arguments += ["-netdev", "user,id=net"]
+    if backend := options.network_backend():
+        arguments += ["-netdev", backend]
         card = "virtio-net-pci" if options.devices == "virtio" else "e1000"
         devices.append(f"{card},netdev=net,romfile=")
     return arguments + [word for device in devices for word in ("-device", device)]

@@ -70,3 +70,7 @@ class Options:
                 f" {suggest(name, get_args(Display))}"
             )
         return cast(Display, name)
+
+    def network_backend(self) -> str | None:
+        """QEMU's `-netdev`, whose id is "net", or None for a guest without a network card."""
+        return "user,id=net" if self.network else None

@@ -19,8 +19,10 @@ import flask
 from flask import request
 from PIL import ImageGrab
 from werkzeug.serving import make_server
+from Xlib.display import Display
 
 app = flask.Flask("guest")
+leaked = []
 
 
 @app.before_request
@@ -75,6 +77,7 @@ def change_wallpaper():
 
 @app.get("/screenshot")
 def screenshot():
+    leaked.append(Display())
     png = io.BytesIO()
     ImageGrab.grab().save(png, "PNG", compress_level=1)
     return png.getvalue(), {"Content-Type": "image/png"}

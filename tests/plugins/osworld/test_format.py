@@ -1,9 +1,14 @@
 """OSWorld's task files, without its SDK."""
 
+import http.server
+import threading
+
 import pytest
 
-from forkenv import ManifestError, RequirementError, SetupError, from_config, list_tasks
-from support import EXAMPLES, command, eventually, need
+from forkenv import ManifestError, SetupError, from_config, list_tasks
+from forkenv_osworld import downloads
+from forkenv_osworld.metrics import METRICS
+from support import EXAMPLES, command, eventually, need, write
 
 slow = pytest.mark.slow
 X11 = {"environment": {"driver": "x11"}}
@@ -206,9 +211,57 @@ def test_a_malformed_file(tmp_path, text, message):
         from_config(tmp_path / "task.json")
 
 
-def test_a_proxy_is_named_until_the_user_vouches_for_it(task_file):
+def test_a_proxy_and_a_fixed_address_are_only_warned_of(task_file, caplog):
     need("Xvfb", "bwrap")
-    with pytest.raises(RequirementError, match="proxy: its sites are reached through a proxy"):
-        from_config(task_file(proxy=True), None, X11)
-    vouched = {"environment": {"driver": "x11", "provides": ["proxy"]}}
-    assert from_config(task_file(proxy=True), None, vouched).task.id == "task"
+    assert from_config(task_file(proxy=True, fixed_ip=True), None, X11).task.id == "task"
+    assert "(proxy)" in caplog.text and "(fixed_ip)" in caplog.text
+
+
+@slow
+def test_what_osworld_accepts_is_accepted(task_file, caplog):
+    infeasible = {"_config_note": "a comment", "func": "infeasible"}
+    give_up = [{"type": "done", "success": False}]
+    assert score(task_file(infeasible, [run("su - nobody-here")]), actions=give_up)["passed"]
+    assert "Set-up goes on" in caplog.text
+    files = {"type": "vm_file", "multi": "true", "path": ["a"], "dest": ["a"]}
+    evaluator = {"func": "compare_text_file", "result": files, "expected": files}
+    assert score(task_file(evaluator, [run("echo same > a")]))["passed"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "loosely", "strictly"),
+    [
+        ('{"a": {"b": 1, "c": 2}}', '{"a": {"b": 1}}', True, False),
+        ('{"a": [1, 2]}', '{"a": [1]}', False, False),
+        ('{ "a":1 }', '{"a": 1}', True, True),
+        ("set number\nsyntax on\n", "syntax on\n", True, False),
+        ("anything", "", False, False),
+    ],
+)
+def test_compare_config_matches_by_containment(tmp_path, text, expected, loosely, strictly):
+    file, rules = write(tmp_path / "config", text), {"expected": expected}
+    assert METRICS["compare_config"](file, rules) == loosely
+    assert METRICS["compare_config"](file, rules, containment_ok=False) == strictly
+
+
+def test_a_download_is_tried_again(tmp_path, monkeypatch):
+    replies = [(503, 0, b""), (200, 9, b"cut"), (200, 5, b"whole")]
+
+    class Flaky(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, length, body = replies.pop(0)
+            self.send_response(status)
+            self.send_header("Content-Length", length)
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(downloads, "FIRST_PAUSE_S", 0)
+    with http.server.HTTPServer(("127.0.0.1", 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            file = downloads.download(f"http://127.0.0.1:{server.server_port}/file")
+        finally:
+            server.shutdown()
+    assert file.read_bytes() == b"whole"

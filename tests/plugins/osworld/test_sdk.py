@@ -1,21 +1,22 @@
 """Our use of `desktop-env`, held against the code of its real wheel."""
 
+import contextlib
 import itertools
 import json
+import random
 
 import pytest
 
-from forkenv import ManifestError, RequirementError, from_config
-from forkenv_osworld import sdk
+from forkenv import ManifestError, RequirementError, RestoreDiverged, from_config
 from forkenv_osworld.getters import GETTERS
 from forkenv_osworld.metrics import METRICS
+from forkenv_osworld.sdk import Installation, Sdk
 from forkenv_osworld.steps import STEPS
 from support import write
 from support.osworld_sdk import real_sdk
 
 pytestmark = pytest.mark.slow
 
-VM = {"environment": {"options": {"provider_name": "docker", "client_password": "password"}}}
 HAS_FLAG = {
     "func": "exact_match",
     "result": {"type": "vm_command_line", "command": "ls flag"},
@@ -24,18 +25,30 @@ HAS_FLAG = {
 
 
 @pytest.fixture(scope="module")
-def providers():
-    with real_sdk() as providers:
-        yield providers
+def provider():
+    with real_sdk() as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def vm(provider):
+    options = {"provider_name": "docker", "client_password": "password"}
+    return {"environment": {"options": options | {"sdk_python": provider.python}}}
+
+
+@pytest.fixture(scope="module")
+def sdk(provider):
+    with contextlib.closing(Sdk(Installation(provider.python))) as sdk:
+        yield sdk
 
 
 @pytest.fixture(autouse=True)
-def _private(providers, monkeypatch, tmp_path):
+def _private(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def test_a_reset_reverts_the_vm_so_that_replay_is_verified(providers, tmp_path):
+def test_a_reset_reverts_the_vm_so_that_replay_is_verified(provider, vm, tmp_path):
     manifest = """
         [environment]
         driver = "osworld"
@@ -48,33 +61,53 @@ def test_a_reset_reverts_the_vm_so_that_replay_is_verified(providers, tmp_path):
         xterm -T Typing -geometry 80x24+0+0 -e sh -c 'cat > typed' &
         until [ -e typed ] && wmctrl -Fa Typing; do sleep 0.1; done'''
         """
-    with from_config(write(tmp_path / "vm.toml", manifest), None, VM, record=False) as env:
+    with from_config(write(tmp_path / "vm.toml", manifest), None, vm, record=False) as env:
         env.reset()
         env.step({"type": "type", "text": "kept\n"})
         point = env.checkpoint()
         env.step({"type": "type", "text": "undone\n"})
         env.restore(point)
         assert (env.proof.level, env.world.state()) == ("verified", {"typed": "kept"})
-    assert providers[-1].calls == ["start", "revert to init_state", "start", "stop"]
+    assert provider.calls[-4:] == ["start", "revert to init_state", "start", "stop"]
 
 
-def test_the_sdk_sets_up_and_judges_a_task_config(task_file, tmp_path, capsys):
+def test_a_change_behind_the_proofs_back_is_found(vm, tmp_path):
+    manifest = """
+        [environment]
+        driver = "osworld"
+        restore = "replay"
+        state_commands.files = "ls -A Desktop"
+        """
+    with from_config(write(tmp_path / "vm.toml", manifest), None, vm, record=False) as env:
+        env.reset()
+        env.world.write_file(f"Desktop/.{random.Random(0).random()}", b"")
+        with pytest.raises(RestoreDiverged, match="files"):
+            env.restore(env.checkpoint())
+
+
+def test_an_interpreter_that_cannot_serve_is_named(task_file):
+    overrides = {"environment": {"options": {"sdk_python": "/no/python"}}}
+    with pytest.raises(RequirementError, match="sdk_python: cannot run /no/python"):
+        from_config(task_file(HAS_FLAG | {"func": "compare_table"}), None, overrides)
+
+
+def test_the_sdk_sets_up_and_judges_a_task_config(task_file, vm, tmp_path, capfd):
     file = task_file(HAS_FLAG, [("execute", {"command": ["touch", "flag"]})])
     text = f"""
         environment = {{ driver = "osworld", options.task_config = "{file.name}" }}
         task.verify = [{{ type = "driver" }}]
         """
-    with from_config(write(tmp_path / "vm.toml", text), None, VM, record=False) as env:
+    with from_config(write(tmp_path / "vm.toml", text), None, vm, record=False) as env:
         for success in (True, False):  # DONE, then FAIL.
             env.reset()
             assert env.instruction == "Do it."
             assert env.step({"type": "done", "success": success})[1] == success
-    assert capsys.readouterr().out == ""
+    assert capfd.readouterr().out == ""
 
 
 @pytest.mark.parametrize("configuration", ["endpoint", "provider"])
-def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, configuration):
-    overrides = guest.overrides() if configuration == "endpoint" else VM
+def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, provider, vm, configuration):
+    overrides = guest.overrides(sdk_python=provider.python) if configuration == "endpoint" else vm
     evaluator = {
         "func": ["exact_match", "check_direct_json_object"],
         "result": [
@@ -92,9 +125,9 @@ def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, configurati
         assert env.finish().passed
 
 
-def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, monkeypatch):
+def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, provider, monkeypatch):
     monkeypatch.setattr("forkenv.planning.offer._who_has", str)  # It would load every driver.
-    x11 = {"environment": {"driver": "x11"}}
+    x11 = {"environment": {"driver": "x11"}, "task": {"metadata": {"sdk_python": provider.python}}}
     evaluator = {
         "func": "check_direct_json_object",
         "result": {"type": "vm_command_line", "command": ["echo", '{"a": 1}']},
@@ -106,17 +139,18 @@ def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, monkey
     with pytest.raises(RequirementError, match='has no "osworld_service"'):
         from_config(task_file(evaluator | {"result": {"type": "vm_screen_size"}}), None, x11)
     with pytest.raises(ManifestError, match='neither forkenv nor the SDK has a metric "guess"'):
-        from_config(task_file(evaluator | {"func": "guess"}))
+        from_config(task_file(evaluator | {"func": "guess"}), None, x11)
 
 
-def test_every_sample_passes_the_preflight(sample):
+def test_every_sample_passes_the_preflight(sample, vm):
     for file in sample().glob("*.json"):
         assert (
-            from_config(file, None, VM).instruction == json.loads(file.read_text())["instruction"]
+            from_config(file, None, vm).instruction == json.loads(file.read_text())["instruction"]
         )
 
 
-def test_our_names_are_the_sdks():
+def test_our_names_are_the_sdks(provider):
+    sdk = Installation(provider.python)
     for kind, names in (("step", STEPS), ("getter", GETTERS), ("metric", METRICS)):
         assert [name for name in names if not sdk.has(kind, name)] == []
 
@@ -180,7 +214,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", METRICS)
-def test_each_metric_scores_as_the_sdks_does(name, tmp_path):
+def test_each_metric_scores_as_the_sdks_does(name, sdk, tmp_path):
     def stored(value, index):
         if not isinstance(value, File):
             return value

@@ -214,3 +214,15 @@ def test_nobody_at_the_endpoint(tmp_path):
         text = f'[environment]\ndriver = "osworld"\noptions.endpoint = "{endpoint}"'
         with pytest.raises(DriverError, match=r"cannot reach the OSWorld service at http://127"):
             from_config(write(tmp_path / "a.toml", text), record=False).reset()
+
+
+def test_screenshots_go_on_once_the_service_has_leaked_enough(monkeypatch):
+    monkeypatch.setattr(service, "MOST_LEAKED", 8)
+    with Guest() as guest:
+        for _ in range(2):  # The second episode inherits the first one's leaks.
+            with attach(guest) as env:
+                env.world.settle()
+                env.step({"type": "move", "x": 1023, "y": 639})  # The stand-in draws no pointer.
+                screens = [env.step([])[0]["screen"]["image"] for _ in range(7)]
+            assert len({screen.crop((0, 0, 1024, 600)).tobytes() for screen in screens}) == 1
+        assert 0 < guest.requests().count("/screenshot") <= 8
