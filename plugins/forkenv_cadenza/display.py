@@ -1,4 +1,4 @@
-"""The camera and the viewer, each in a process of its own.
+"""The cameras and the viewer, each in a process of its own.
 
 MuJoCo binds one kind of OpenGL to a process, by a variable that it reads on import. In a child we
 can choose it, leave the user's own rendering alone, and show a window beside an offscreen camera.
@@ -8,9 +8,9 @@ A child is only ever sent positions, so nothing done in the viewer can touch the
 from __future__ import annotations
 
 import ctypes.util
+import math
 import os
-import select
-import subprocess
+import socket
 import sys
 import tempfile
 import time
@@ -20,15 +20,27 @@ from typing import Any
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from forkenv import DriverError, RequirementError, spawn
-from forkenv.kit import python_environment
+from forkenv.kit import (
+    Channel,
+    Disconnected,
+    NoReply,
+    Peer,
+    RemoteError,
+    keep_from_forks,
+    python_environment,
+)
 from forkenv_cadenza.model import CAMERA
 from forkenv_cadenza.policy import TICK_S
+from forkenv_cadenza.scene import Chase
+from forkenv_cadenza.simulation import Simulation
 
 SIZE = 224
 
 _TIMEOUT_S = 60.0
+_PAUSE_S = 0.1
 _OFFSCREEN_LIBRARIES = {"osmesa": "OSMesa", "egl": "EGL"}
 
 
@@ -49,90 +61,112 @@ def require_display() -> None:
         raise RequirementError("the viewer needs a display, and DISPLAY is not set; set headless")
 
 
-class _Renderer:
-    """A child that is given the model, says when it is ready, and is then sent positions."""
+def usual_distance(sim: Simulation) -> float:
+    """From which the whole robot and its surroundings are in view."""
+    return 4.0 if sim.robot.biped else 2.5
 
-    def __init__(self, model: Any, python: str, backend: str, role: str, *view: float) -> None:
-        self._role = role
+
+class _Renderer:
+    """A child that runs `drawing.py`. It is given the model, and is then sent positions."""
+
+    def __init__(self, sim: Simulation, python: str, backend: str, role: str, *how: Any) -> None:
+        self._sim, self._role = sim, role
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the child)
         environment = python_environment() | {"MUJOCO_GL": backend}
         environment.pop("PYOPENGL_PLATFORM", None)
-        compiled = np.empty(mujoco.mj_sizeModel(model), np.uint8)
-        mujoco.mj_saveModel(model, None, compiled)
-        arguments = map(str, (role, compiled.size, *view))
-        self._child = spawn(
-            [python, "-P", Path(__file__).with_name("drawing.py"), *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=environment,
-        )
+        compiled = np.empty(mujoco.mj_sizeModel(sim.model), np.uint8)
+        mujoco.mj_saveModel(sim.model, None, compiled)
+        self._socket, theirs = socket.socketpair()
+        keep_from_forks(self._socket)
+        with theirs:
+            self._child = spawn(
+                [python, "-P", Path(__file__).with_name("drawing.py"), role, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdout=self._log,
+                stderr=self._log,
+                env=environment,
+            )
+        self._peer = Peer(Channel(self._socket.fileno()))
         try:
-            self._ask(compiled.tobytes(), 1)
+            self._call("start", compiled.tobytes(), *how)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
         self._child.stop(grace=0)
+        self._socket.close()
         self._log.close()
 
-    def _send(self, data: bytes) -> bool:
-        assert self._child.stdin
+    def _call(self, name: str, *arguments: Any) -> Any:
         try:
-            self._child.stdin.write(data)
-            self._child.stdin.flush()
-        except BrokenPipeError:
-            return False
-        return True
-
-    def _ask(self, data: bytes, size: int) -> bytearray:
-        assert self._child.stdout
-        pipe, answer = self._child.stdout.fileno(), bytearray()
-        waiting = select.poll()
-        waiting.register(pipe, select.POLLIN)
-        self._send(data)
-        while len(answer) < size:
-            if not waiting.poll(_TIMEOUT_S * 1000):
-                raise DriverError(f"the robot's {self._role} gave no answer in {_TIMEOUT_S:.0f} s")
-            if not (part := os.read(pipe, size - len(answer))):
-                status = self._child.wait()
-                self._log.seek(0)
-                said = self._log.read().decode(errors="replace").strip()[-600:]
-                raise DriverError(f"the robot's {self._role} ended with status {status}. {said}")
-            answer += part
-        return answer
+            return self._peer.call(name, *arguments, timeout=_TIMEOUT_S)
+        except NoReply:
+            failure = f"gave no answer in {_TIMEOUT_S:.0f} s"
+        except Disconnected:
+            failure = f"ended with status {self._child.wait()}"
+        except RemoteError as error:
+            failure = f"failed: {error}"
+        self._log.seek(0)
+        said = self._log.read().decode(errors="replace").strip()[-600:]
+        raise DriverError(f"the robot's {self._role} {failure}. {said}".strip())
 
 
 class Camera(_Renderer):
-    def __init__(self, model: Any) -> None:
-        eye = model.camera(CAMERA).id
-        super().__init__(model, sys.executable, offscreen_backend(), "camera", SIZE, eye)
+    """The robot's own."""
 
-    def capture(self, data: Any) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
+    def __init__(self, sim: Simulation) -> None:
+        super().__init__(sim, sys.executable, offscreen_backend(), "camera", SIZE, SIZE)
+
+    def capture(self) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
         """The colours, and the depths in metres."""
-        pixels = self._ask(data.qpos.tobytes(), SIZE * SIZE * (4 + 3))
-        depth = np.frombuffer(pixels, np.float32, SIZE * SIZE).reshape(SIZE, SIZE)
-        return np.frombuffer(pixels, np.uint8, offset=depth.nbytes).reshape(SIZE, SIZE, 3), depth
+        eye = self._sim.model.camera(CAMERA).id
+        colour, depth = self._call("from_eye", self._sim.data.qpos.tobytes(), eye)
+        return (
+            np.frombuffer(bytearray(colour), np.uint8).reshape(SIZE, SIZE, 3),
+            np.frombuffer(bytearray(depth), np.float32).reshape(SIZE, SIZE),
+        )
+
+
+class ChaseCamera(_Renderer):
+    """Follows the robot, and looks at it."""
+
+    def __init__(self, sim: Simulation, chase: Chase) -> None:
+        self._chase = chase
+        super().__init__(sim, sys.executable, offscreen_backend(), "chase camera", *chase.size)
+
+    def capture(self, heading: float) -> Image.Image:
+        """`heading` is the yaw from which the camera's azimuth is counted."""
+        chase, qpos = self._chase, self._sim.data.qpos
+        distance = chase.distance or usual_distance(self._sim)
+        view = distance, chase.elevation, chase.azimuth + math.degrees(heading)
+        pixels = self._call("from_outside", qpos.tobytes(), qpos[:3].tolist(), view)
+        return Image.frombytes("RGB", chase.size, pixels)
 
 
 class Viewer(_Renderer):
-    def __init__(self, model: Any, distance: float, elevation: float, azimuth: float) -> None:
+    def __init__(self, sim: Simulation, distance: float, elevation: float, azimuth: float) -> None:
         require_display()
         # On macOS only MuJoCo's own launcher can open its window.
         launcher = os.path.join(os.path.dirname(sys.executable), "mjpython")
         python = launcher if sys.platform == "darwin" else sys.executable
-        super().__init__(model, python, "glfw", "viewer", distance, elevation, azimuth)
+        super().__init__(sim, python, "glfw", "viewer", [distance, elevation, azimuth])
         self._due = 0.0
 
     @property
     def is_open(self) -> bool:
         return self._child.poll() is None
 
-    def show(self, data: Any) -> None:
+    def show(self) -> None:
         """Show one tick, for as long as it lasts. Once the window is closed, do nothing."""
-        if self._send(data.qpos.tobytes()):
-            now = time.monotonic()
-            # A late tick is made up for; a pause between actions is not.
-            self._due = (self._due if now - self._due < 0.1 else now) + TICK_S
-            time.sleep(max(0.0, self._due - now))
+        try:
+            self._peer.channel.send(self._sim.data.qpos.tobytes())
+        except Disconnected:
+            return
+        now = time.monotonic()
+        if (
+            now - self._due > _PAUSE_S
+        ):  # A late tick is made up for; a pause between actions is not.
+            self._due = now
+        self._due += TICK_S
+        time.sleep(max(0.0, self._due - now))

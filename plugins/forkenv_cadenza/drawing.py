@@ -1,99 +1,124 @@
-"""The child process of `display`: it reads a model and then positions, and draws them.
-
-It is run as a script and imports nothing of ours, to start sooner.
-"""
+"""The child process of `display`: it is given a model, and then positions to draw."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
+
+from forkenv.kit import Channel, Disconnected, Peer
 
 _WINDOW_CHECK_S = 0.05
 _FLOOR = (1000, 1000, 250)
+_ROBOT_BASE = 1
 
 
-def _poses(model: Any, data: Any) -> Iterator[None]:
-    while len(qpos := sys.stdin.buffer.read(data.qpos.nbytes)) == data.qpos.nbytes:
-        data.qpos[:] = np.frombuffer(qpos)
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        mujoco.mj_camlight(model, data)
-        yield
+class _Scene:
+    def __init__(self, compiled: bytes) -> None:
+        self.model = mujoco.MjModel.from_binary_path("model.mjb", {"model.mjb": compiled})
+        self.data = mujoco.MjData(self.model)
+
+    def pose(self, qpos: bytes) -> None:
+        self.data.qpos[:] = np.frombuffer(qpos)
+        mujoco.mj_kinematics(self.model, self.data)
+        mujoco.mj_comPos(self.model, self.data)
+        mujoco.mj_camlight(self.model, self.data)
 
 
-def _run_camera(model: Any, answers: BinaryIO, size: int, eye: int) -> None:
-    # Shadows and antialiasing are nearly all of a software renderer's time.
-    model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
-    model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
-    model.vis.global_.offwidth = model.vis.global_.offheight = size
-    # An endless floor is drawn as thousands of tiles, around the camera of the frame before.
-    planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
-    model.geom_size[planes & (model.geom_size[:, 0] == 0)] = _FLOOR
-    gl = mujoco.GLContext(size, size)
-    gl.make_current()
-    context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
-    context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
-    data, scene = mujoco.MjData(model), mujoco.MjvScene(model, model.ngeom + model.nsite + 100)
-    scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = scene.flags[
-        mujoco.mjtRndFlag.mjRND_REFLECTION
-    ] = 0
-    camera, options = mujoco.MjvCamera(), mujoco.MjvOption()
-    camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, eye
-    frame = mujoco.MjrRect(0, 0, size, size)
-    colour, nearness = np.empty((size, size, 3), np.uint8), np.empty((size, size), np.float32)
-    near, far = (model.stat.extent * z for z in (model.vis.map.znear, model.vis.map.zfar))
-    _answer(answers, b"!")
-    for _ in _poses(model, data):
-        mujoco.mjv_updateScene(
-            model, data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene
-        )
-        mujoco.mjr_render(frame, scene, context)
-        mujoco.mjr_readPixels(colour, nearness, frame, context)
+class _Offscreen:
+    def start(self, compiled: bytes, width: int, height: int) -> None:
+        self._world = _Scene(compiled)
+        model = self._world.model
+        # Shadows and antialiasing are nearly all of a software renderer's time.
+        model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
+        model.vis.quality.numslices, model.vis.quality.numstacks = 16, 8
+        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+        # An endless floor is drawn as thousands of tiles, around the camera of the frame before.
+        planes = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+        model.geom_size[planes & (model.geom_size[:, 0] == 0)] = _FLOOR
+        self._gl = mujoco.GLContext(width, height)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZEROFAR
+        self._scene = mujoco.MjvScene(model, model.ngeom + model.nsite + 100)
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = 0
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = 0
+        self._frame = mujoco.MjrRect(0, 0, width, height)
+
+    def from_eye(self, qpos: bytes, eye: int) -> tuple[bytes, bytes]:
+        """The colours, and the depths in metres."""
+        camera, model = mujoco.MjvCamera(), self._world.model
+        camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, eye
+        nearness = np.empty((self._frame.height, self._frame.width), np.float32)
+        colour = self._draw(qpos, camera, nearness)
+        near, far = (model.stat.extent * z for z in (model.vis.map.znear, model.vis.map.zfar))
         depth = near * far / (near + nearness * (far - near))
-        _answer(answers, depth[::-1].tobytes() + colour[::-1].tobytes())
+        return colour, depth[::-1].tobytes()
+
+    def from_outside(self, qpos: bytes, target: list[float], view: list[float]) -> bytes:
+        camera = mujoco.MjvCamera()
+        camera.lookat[:] = target
+        camera.distance, camera.elevation, camera.azimuth = view
+        return self._draw(qpos, camera, None)
+
+    def _draw(self, qpos: bytes, camera: Any, nearness: NDArray[np.float32] | None) -> bytes:
+        world, everything = self._world, mujoco.mjtCatBit.mjCAT_ALL
+        world.pose(qpos)
+        options = mujoco.MjvOption()
+        mujoco.mjv_updateScene(
+            world.model, world.data, options, None, camera, everything, self._scene
+        )
+        mujoco.mjr_render(self._frame, self._scene, self._context)
+        colour = np.empty((self._frame.height, self._frame.width, 3), np.uint8)
+        mujoco.mjr_readPixels(colour, nearness, self._frame, self._context)
+        return colour[::-1].tobytes()  # OpenGL's rows run upward.
 
 
-def _run_viewer(model: Any, answers: BinaryIO, *view: float) -> None:
-    from mujoco.viewer import launch_passive
+class _Window:
+    def start(self, compiled: bytes, view: list[float]) -> None:
+        from mujoco.viewer import launch_passive
 
-    data = mujoco.MjData(model)
-    window = launch_passive(model, data, show_left_ui=False, show_right_ui=False)
-    with window.lock():
-        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, 1
-        window.cam.distance, window.cam.elevation, window.cam.azimuth = view
+        self._world = world = _Scene(compiled)
+        self._window = launch_passive(
+            world.model, world.data, show_left_ui=False, show_right_ui=False
+        )
+        with self._window.lock():
+            camera = self._window.cam
+            camera.type, camera.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, _ROBOT_BASE
+            camera.distance, camera.elevation, camera.azimuth = view
 
-    def follow() -> None:
-        for _ in _poses(model, data):
-            window.sync()
+    def show_until_closed(self, channel: Channel) -> None:
+        """Positions get no answer, so that drawing them does not hold up the simulation."""
 
-    threading.Thread(target=follow, daemon=True).start()
-    _answer(answers, b"!")
-    while window.is_running():
-        time.sleep(_WINDOW_CHECK_S)
+        def follow() -> None:
+            with contextlib.suppress(Disconnected):
+                while True:
+                    self._world.pose(channel.receive())
+                    self._window.sync()
+
+        threading.Thread(target=follow, daemon=True).start()
+        while self._window.is_running():
+            time.sleep(_WINDOW_CHECK_S)
 
 
-def _answer(answers: BinaryIO, data: bytes) -> None:
-    answers.write(data)
-    answers.flush()
-
-
-def main(role: str, model_bytes: str, *numbers: str) -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # MuJoCo and the GL drivers print their warnings.
-    compiled = {"model.mjb": sys.stdin.buffer.read(int(model_bytes))}
-    model = mujoco.MjModel.from_binary_path("model.mjb", compiled)
-    if role == "camera":
-        _run_camera(model, answers, *map(int, numbers))
+def main(role: str, descriptor: str) -> None:
+    channel = Channel(int(descriptor))
+    if role == "viewer":
+        window = _Window()
+        Peer(channel, {"start": window.start}).serve_one()
+        window.show_until_closed(channel)
     else:
-        _run_viewer(model, answers, *map(float, numbers))
+        camera = _Offscreen()
+        calls = (camera.start, camera.from_eye, camera.from_outside)
+        Peer(channel, {call.__name__: call for call in calls}).serve()
     os._exit(0)  # The viewer's threads can hang or crash an orderly exit.
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from functools import partial
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,14 +22,24 @@ from forkenv.actions import Wait
 from forkenv_cadenza import skills
 from forkenv_cadenza.actions import Gesture
 from forkenv_cadenza.assets import load_assets
-from forkenv_cadenza.display import Camera, Viewer, offscreen_backend, require_display
+from forkenv_cadenza.display import (
+    Camera,
+    ChaseCamera,
+    Viewer,
+    offscreen_backend,
+    require_display,
+    usual_distance,
+)
+from forkenv_cadenza.mission import Mission
 from forkenv_cadenza.model import build_model
 from forkenv_cadenza.network import Network
 from forkenv_cadenza.policy import TICK_S
 from forkenv_cadenza.robots import ROBOTS, RobotName
-from forkenv_cadenza.scene import Goal, Scene
+from forkenv_cadenza.scene import Chase, Goal, Scene
 from forkenv_cadenza.senses import sense
 from forkenv_cadenza.simulation import Simulation
+
+log = logging.getLogger(__name__)
 
 
 @attrs.define(eq=False)
@@ -48,10 +57,13 @@ class Cadenza:
     cam_elevation: Annotated[float, Between(-90, 90)] = -15.0
     cam_azimuth: float = 270.0
     assets: Path | None = None
+    chase_camera: Chase | None = None
 
     _sim: Simulation = attrs.field(init=False)
     _start: dict[str, Any] | None = attrs.field(init=False, default=None)
     _camera: Camera | None = attrs.field(init=False, default=None)
+    _mission: Mission | None = attrs.field(init=False, default=None)
+    _chase: ChaseCamera | None = attrs.field(init=False, default=None)
     _viewer: Viewer | None = attrs.field(init=False, default=None)
 
     @property
@@ -59,10 +71,16 @@ class Cadenza:
         """Whether it has started, and neither it nor its window has been closed."""
         return self._start is not None and (self._viewer is None or self._viewer.is_open)
 
+    @property
+    def simulation(self) -> Simulation:
+        return self._sim
+
     @hookimpl
     def capabilities(self) -> set[str]:
         always = {"structured_observation", "state_inspection", "snapshot_restore"}
-        return always | ({"visual_observation"} if self.render_camera else set())
+        return (
+            always | {"visual_observation"} if self.render_camera or self.chase_camera else always
+        )
 
     @hookimpl
     def actions(self) -> dict[str, type]:
@@ -71,8 +89,12 @@ class Cadenza:
 
     @hookimpl
     def traits(self) -> Traits:
-        seen = ("structured", "camera", "depth") if self.render_camera else ("structured",)
-        return Traits(modalities=seen, observe=seen)
+        seen = ["structured"]
+        if self.render_camera:
+            seen += ["camera", "depth"]
+        if self.chase_camera:
+            seen.append("screen")
+        return Traits(modalities=tuple(seen), observe=tuple(seen), any_thread=True)
 
     @hookimpl
     def preflight(self) -> None:
@@ -80,14 +102,14 @@ class Cadenza:
             raise RequirementError(f"xml_path: there is no file {self.xml_path}")
         if self.assets:
             load_assets(self.robot, self.assets)
-        if self.render_camera:
+        if self.render_camera or self.chase_camera:
             offscreen_backend()
         if not self.headless:
             require_display()
 
     @hookimpl
     def reset(self) -> None:
-        self.restore(self._started())
+        self.restore(self._build())
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:
@@ -95,8 +117,11 @@ class Cadenza:
         if "structured" in modalities:
             observation["structured"] = sense(self._sim) | self._progress()
         if "camera" in modalities or "depth" in modalities:
-            self._camera = self._camera or Camera(self._sim.model)
-            observation["camera"], observation["depth"] = self._camera.capture(self._sim.data)
+            self._camera = self._camera or Camera(self._sim)
+            observation["camera"], observation["depth"] = self._camera.capture()
+        if "screen" in modalities and self.chase_camera:
+            self._chase = self._chase or ChaseCamera(self._sim, self.chase_camera)
+            observation["screen"] = self._chase.capture(self._sim.pose.yaw)
         return observation
 
     @hookimpl
@@ -110,16 +135,25 @@ class Cadenza:
         before, began = sim.pose, sim.ticks
         stopped = skills.perform(sim, action, self.max_action_seconds)
         moved = before.to(sim.pose)
+        info: dict[str, Any] = {
+            "reason": stopped.reason if stopped else None,
+            "moved_m": moved.distance,
+            "turned_rad": moved.turn,
+            "elapsed_s": round((sim.ticks - began) * TICK_S, 2),
+        }
+        if sim.capped:
+            info["capped"] = dict(sim.capped)
+            log.info(
+                "%s asked too much of %s; it used %s.",
+                type(action).__name__,
+                self.robot,
+                sim.capped,
+            )
         return ActionResult(
             ok=stopped is None,
             error=str(stopped) if stopped else None,
-            info={
-                "reason": stopped.reason if stopped else None,
-                "moved_m": moved.distance,
-                "turned_rad": moved.turn,
-                "elapsed_s": round((sim.ticks - began) * TICK_S, 2),
-            },
-            terminated=self.goal is not None and (sim.posture == "fallen" or self._arrived()),
+            info=info,
+            terminated=self._mission is not None and self._mission.is_over,
         )
 
     @hookimpl
@@ -144,59 +178,52 @@ class Cadenza:
     def evaluate(self) -> Verdict:
         if self._sim.posture == "fallen":
             return Verdict(False, detail="the robot fell")
-        if self.goal is None:
+        if self._mission is None:
             raise DriverError('a verifier of type "driver" needs environment.options.goal')
-        distance = self._progress()["goal"]["distance_m"]
-        where = f"{self._sim.posture} {distance:.2f} m from the goal's centre"
-        return Verdict(self._arrived(), detail=f"the robot is {where}")
+        return self._mission.verdict()
 
     @hookimpl
     def checkpoint(self) -> dict[str, Any]:
-        return self._sim.save()
+        passed = self._mission.waypoints_passed if self._mission else 0
+        return self._sim.save() | {"waypoints_passed": passed}
 
     @hookimpl
     def restore(self, checkpoint: dict[str, Any]) -> None:
-        self._started()
+        self._build()
         self._sim.load(checkpoint)
+        if self._mission:
+            self._mission.waypoints_passed = checkpoint.get("waypoints_passed", 0)
         if not self.headless:
             self._open_viewer()
 
     @hookimpl
     def close(self) -> None:
-        for child in filter(None, (self._camera, self._viewer)):
+        for child in filter(None, (self._camera, self._chase, self._viewer)):
             child.close()
-        self._start = self._camera = self._viewer = None
+        self._start = self._camera = self._chase = self._viewer = None
 
-    def _started(self) -> dict[str, Any]:
-        """The start state. The world is built, and the robot stood up in it, only once."""
+    def _build(self) -> dict[str, Any]:
+        """Build the world and stand the robot up in it, only once. Returns that start state."""
         if self._start is None:
             robot, assets = ROBOTS[self.robot], load_assets(self.robot, self.assets)
             model = build_model(robot, assets.mjcf, self.xml_path, self.scene, self.goal)
             self._sim = Simulation(robot, model, Network(assets.onnx))
             skills.take_the_start(self._sim)
             self._start = self._sim.save()
+            self._mission = Mission(self.goal, self._sim) if self.goal else None
         return self._start
 
     def _open_viewer(self) -> None:
         sim = self._sim
         if self._viewer and not self._viewer.is_open:
+            sim.watchers.remove(self._viewer.show)
             self._viewer.close()
             self._viewer = None
-        distance = self.cam_distance or (4.0 if sim.robot.biped else 2.5)
-        view = distance, self.cam_elevation, self.cam_azimuth
-        self._viewer = self._viewer or Viewer(sim.model, *view)
-        sim.on_tick = partial(self._viewer.show, sim.data)
-        sim.on_tick()
+        if self._viewer is None:
+            distance = self.cam_distance or usual_distance(sim)
+            self._viewer = Viewer(sim, distance, self.cam_elevation, self.cam_azimuth)
+            sim.watchers.append(self._viewer.show)
+        self._viewer.show()
 
     def _progress(self) -> dict[str, Any]:
-        if self.goal is None:
-            return {}
-        pose = self._sim.pose
-        way = pose.to(pose._replace(x=self.goal.position[0], y=self.goal.position[1]))
-        bearing = math.atan2(way.left, way.forward)
-        return {"goal": {"distance_m": way.distance, "bearing_rad": bearing}}
-
-    def _arrived(self) -> bool:
-        if self.goal is None or self._sim.posture in ("walking", "jumping", "moving", "fallen"):
-            return False
-        return math.dist(self._sim.pose[:2], self.goal.position) <= self.goal.radius
+        return {"goal": self._mission.progress()} if self._mission else {}

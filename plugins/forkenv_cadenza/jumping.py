@@ -35,7 +35,9 @@ def jump(sim: Simulation, action: Gesture) -> None:
     launch, standing = _LAUNCHES[sim.robot.name], upright(sim)
     take(sim, standing.shifted(up=-launch.dip), 0.5, action.speed)
     sim.hold("jumping")
-    speed = launch.speed * math.sqrt(min(max(action.extension, 0.5), launch.most_extension))
+    speed = launch.speed * math.sqrt(
+        sim.within("extension", action.extension, 0.5, launch.most_extension)
+    )
     travel = launch.dip + launch.stretch
     ticks = round(2 * travel / speed / TICK_S)
     for tick in range(1, ticks + 1):

@@ -11,7 +11,7 @@ import numpy as np
 
 from forkenv import InputError
 from forkenv_cadenza.robots import Robot
-from forkenv_cadenza.scene import Box, Goal, Scene, Slope, Sphere
+from forkenv_cadenza.scene import Box, Goal, Scene, Slope, Sphere, Waypoint
 
 # Geom groups, by which rays choose what they can hit.
 FIXED, LOOSE, UNSENSED = 0, 1, 2
@@ -20,6 +20,7 @@ CAMERA = "forward"
 _Shape = mujoco.mjtGeom
 _HALF_TURN = (0.0, 0.0, 0.0, 1.0)
 _LOOSE_DENSITY = 100.0
+_GREEN, _BLUE = (0.1, 0.8, 0.25, 1.0), (0.2, 0.45, 0.95, 1.0)
 
 
 def build_model(
@@ -39,7 +40,9 @@ def build_model(
         for shape in shapes:
             _add_shape(spec, shape)
         if goal:
-            _add_flag(spec, goal)
+            _add_disc(spec, goal, _GREEN)
+            for waypoint in goal.waypoints:
+                _add_disc(spec, waypoint, _BLUE)
         model = spec.compile()
         _sort_into_groups(model, robot)
     except (ValueError, KeyError) as error:
@@ -161,12 +164,12 @@ def _add_shape(spec: Any, shape: Box | Slope | Sphere) -> None:
     body.add_geom(rgba=shape.rgba, density=_LOOSE_DENSITY, **form)
 
 
-def _add_flag(spec: Any, goal: Goal) -> None:
+def _add_disc(spec: Any, disc: Goal | Waypoint, rgba: tuple[float, ...]) -> None:
     spec.worldbody.add_site(
         type=_Shape.mjGEOM_CYLINDER,
-        pos=(*goal.position, 0),
-        size=(goal.radius, 0.005, 0),
-        rgba=(0.1, 0.8, 0.25, 1),
+        pos=(*disc.position, 0),
+        size=(disc.radius, 0.005, 0),
+        rgba=rgba,
     )
 
 

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
 from typing import Any
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from forkenv import RequirementError
 
 Floats = NDArray[np.float32]
 
-# Field numbers in onnx.proto.
-_MODEL_GRAPH = 7
-_GRAPH_NODES, _GRAPH_TENSORS = 1, 5
-_NODE_INPUTS, _NODE_OPERATOR = 1, 4
-_TENSOR_SHAPE, _TENSOR_NAME, _TENSOR_BYTES = 1, 8, 9
 _LINE = 16
-_OPERATORS = b"Sub Mul" + b" Gemm Sigmoid Mul" * 3 + b" Gemm Split Tanh"
+"""How many float32 fill a cache line."""
+_OPERATORS = ["Sub", "Mul", *["Gemm", "Sigmoid", "Mul"] * 3, "Gemm", "Split", "Tanh"]
 
 
 class Network:
     """Normalises its input, applies three swish layers, and gives the mean action in [-1, 1]."""
 
-    def __init__(self, onnx: bytes) -> None:
-        mean, scale, *parameters = _constants(onnx)
+    def __init__(self, file: bytes) -> None:
+        mean, scale, *parameters = _constants(file)
         weights, biases = parameters[::2], parameters[1::2]
         weights[0] = weights[0] * scale[:, None]
         biases[0] = biases[0] - (mean[:, None] * weights[0]).sum(axis=0)
@@ -57,7 +55,7 @@ class Network:
 def _aligned(matrix: NDArray[Any]) -> Floats:
     """With zeros added so that each row starts a cache line, which BLAS reads a third faster."""
     rows, columns = matrix.shape
-    width = -(-columns // _LINE) * _LINE
+    width = math.ceil(columns / _LINE) * _LINE
     room = np.zeros(rows * width + _LINE, np.float32)
     skip = -room.ctypes.data // room.itemsize % _LINE
     padded = room[skip : skip + rows * width].reshape(rows, width)
@@ -65,43 +63,13 @@ def _aligned(matrix: NDArray[Any]) -> Floats:
     return padded
 
 
-def _constants(onnx: bytes) -> list[Floats]:
+def _constants(file: bytes) -> list[Floats]:
     """The graph's tensors, in the order of their use."""
     try:
-        graph = _message(_message(onnx)[_MODEL_GRAPH][0])
-        nodes = [_message(node) for node in graph[_GRAPH_NODES]]
-        if b" ".join(node[_NODE_OPERATOR][0] for node in nodes) != _OPERATORS:
-            raise ValueError("it has other layers")
-        tensors = {
-            t[_TENSOR_NAME][0]: np.frombuffer(t[_TENSOR_BYTES][0], "<f4").reshape(t[_TENSOR_SHAPE])
-            for t in map(_message, graph[_GRAPH_TENSORS])
-        }
-    except (IndexError, ValueError) as error:
-        raise RequirementError(f"the policy in `assets` is not playground's: {error}") from None
-    return [tensors[name] for node in nodes for name in node[_NODE_INPUTS] if name in tensors]
-
-
-def _message(data: bytes) -> dict[int, list[Any]]:
-    """A protocol buffer's fields by number. Reading four layers is not worth a dependency."""
-    fields: dict[int, list[Any]] = defaultdict(list)
-    at = 0
-    while at < len(data):
-        key, at = _varint(data, at)
-        value, at = _varint(data, at)
-        if key & 7 == 2:
-            fields[key >> 3].append(data[at : at + value])
-            at += value
-        elif key & 7 == 0:
-            fields[key >> 3].append(value)
-        else:
-            raise ValueError("it is not an ONNX file")
-    return fields
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 0x80:
-            return value, at
+        graph = onnx.load_model_from_string(file).graph
+    except DecodeError:
+        raise RequirementError("the policy in `assets` is not an ONNX file") from None
+    if [node.op_type for node in graph.node] != _OPERATORS:
+        raise RequirementError("the policy in `assets` is not playground's: it has other layers")
+    tensors = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    return [tensors[name] for node in graph.node for name in node.input if name in tensors]

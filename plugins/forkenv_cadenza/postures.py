@@ -25,7 +25,7 @@ from forkenv_cadenza.stepping import Tread, is_square, off_foot, step_to
 from forkenv_cadenza.walking import halt
 
 _FRONT_RIGHT, _REAR_RIGHT = 1, 3
-_FASTEST = 2.0
+FASTEST = 2.0
 
 
 def rise(sim: Simulation, speed: float = 1.0) -> None:
@@ -64,14 +64,14 @@ def sit_on_heels(sim: Simulation, action: Posture) -> None:
 
 
 def sit_on_haunches(sim: Simulation, action: Gesture) -> None:
-    take(sim, _seated(sim, min(action.extension, 1.1)), 1.0, action.speed)
+    take(sim, _seated(sim, _extension(sim, action, 1.1)), 1.0, action.speed)
     sim.hold("sitting")
 
 
 def lie_down(sim: Simulation, action: Gesture) -> None:
     low = upright(sim).shifted(up=-0.16)
     take(sim, low, 0.9, action.speed)
-    splay = min(0.4 * action.extension, 0.8)
+    splay = 0.4 * _extension(sim, action, 2.0)
     folded = np.array([-splay, 1.2, -2.8, splay, 1.2, -2.8] * 2)
     _sweep(sim, folded, _paced(0.6, action.speed))
     settle(sim)
@@ -81,7 +81,7 @@ def lie_down(sim: Simulation, action: Gesture) -> None:
 
 
 def lift_hand(side: str, sim: Simulation, action: Gesture) -> None:
-    angle = -min(2.2 * action.extension, 2.9)
+    angle = -2.2 * _extension(sim, action, 2.9 / 2.2)
     _reach(sim, action, {f"{side}_shoulder_pitch": angle, f"{side}_elbow": 1.0}, 1.2)
     sim.hold(f"{side}_hand_up")
 
@@ -99,7 +99,7 @@ def shake_paw(sim: Simulation, action: Gesture) -> None:
     _tidy_feet(sim)
     seated = off_foot(_seated(sim, 0.8), _FRONT_RIGHT, 0.04)
     take(sim, seated, 1.0, action.speed)
-    stance, size = seated, min(action.extension, 1.3)
+    stance, size = seated, _extension(sim, action, 1.3)
     for up in (0.2, 0.13, 0.2, 0.13, 0.2):
         offered = seated.with_feet([_FRONT_RIGHT], 0.12 * size, up * size)
         stance = move(sim, stance, offered, _paced(0.5 if stance is seated else 0.2, action.speed))
@@ -113,8 +113,8 @@ def rear_up(sim: Simulation, action: Gesture) -> None:
     _tidy_feet(sim)
     standing = upright(sim)
     take(sim, standing.shifted(-0.225, up=-0.035, pitch=0.12), 1.2, action.speed)
-    kneeling, seconds = sim.data.ctrl.copy(), _paced(1.4, min(action.speed, 1.3))
-    pitch = min(0.9 * action.extension, 1.05)
+    kneeling, seconds = sim.data.ctrl.copy(), _paced(1.4, sim.within("speed", action.speed, 0, 1.3))
+    pitch = 0.9 * _extension(sim, action, 1.05 / 0.9)
     reared = np.array([0, 0.9, -1.9] * 2 + [0, pitch - 0.1, -1.45] * 2)
     _sweep(sim, reared, seconds)
     stay(sim, 0.5)
@@ -135,7 +135,7 @@ def _sweep(sim: Simulation, end: Array, seconds: float) -> None:
 def rear_kick(sim: Simulation, action: Gesture) -> None:
     braced = off_foot(upright(sim).shifted(0.03, up=-0.03, pitch=-0.1), _REAR_RIGHT, 0.05)
     take(sim, braced, 0.5, action.speed)
-    size = min(action.extension, 1.15)
+    size = _extension(sim, action, 1.15)
     cocked = move(sim, braced, braced.with_feet([_REAR_RIGHT], up=0.1), _paced(0.3, action.speed))
     kicked = braced.with_feet([_REAR_RIGHT], -0.27 * size, 0.2 * size)
     move(sim, cocked, kicked, _paced(0.2, action.speed))
@@ -146,8 +146,12 @@ def rear_kick(sim: Simulation, action: Gesture) -> None:
     rise(sim, action.speed)
 
 
+def _extension(sim: Simulation, action: Gesture, most: float) -> float:
+    return sim.within("extension", action.extension, 0, most)
+
+
 def _paced(usual: float, speed: float) -> float:
-    return usual / min(speed, _FASTEST)
+    return usual / min(speed, FASTEST)
 
 
 def take(sim: Simulation, stance: Stance, seconds: float, speed: float) -> None:
@@ -173,7 +177,8 @@ def _seated(sim: Simulation, depth: float) -> Stance:
 
 
 def _squat(sim: Simulation, action: Posture, depth: float, name: str) -> None:
-    height = max(sim.robot.lowest, sim.robot.height - depth * action.extension)
+    deepest = (sim.robot.height - sim.robot.lowest) / depth
+    height = sim.robot.height - depth * _extension(sim, action, deepest)
     _lower_to(sim, action, action.height_override or height, name)
 
 

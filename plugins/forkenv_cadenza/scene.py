@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, TypeVar
 import attrs
 
 from forkenv import Between, InputError
-from forkenv.kit import Invalid, structure
+from forkenv.kit import Invalid, Size, structure
 
 Coordinate = Annotated[float, Between(-1000, 1000)]
 Length = Annotated[float, Between(0.001, 1000)]
@@ -56,11 +56,33 @@ class Sphere:
 
 
 @attrs.frozen
+class Waypoint:
+    """A disc on the ground plan, at [x, y], that a mission's robot must pass over."""
+
+    position: tuple[Coordinate, Coordinate]
+    radius: Length = 0.25
+
+
+@attrs.frozen
 class Goal:
     """A disc on the ground plan, at [x, y], that a mission's robot must stop in."""
 
     position: tuple[Coordinate, Coordinate]
     radius: Length = 0.25
+    waypoints: tuple[Waypoint, ...] = ()
+    """To be passed first, in this order."""
+    ends_episode: bool = True
+    """If false, the robot may go on acting once it is there."""
+
+
+@attrs.frozen
+class Chase:
+    """A camera that follows the robot. An azimuth of 180 degrees is straight behind it."""
+
+    size: Size = (640, 480)
+    distance: Length | None = None
+    elevation: Annotated[float, Between(-90, 90)] = -25.0
+    azimuth: float = 215.0
 
 
 @attrs.define

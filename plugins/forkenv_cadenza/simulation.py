@@ -25,6 +25,7 @@ _LEGS_AND_WAIST = 15
 _FALLEN_TILT = math.cos(math.radians(75))
 _FALLEN_ROLL = math.sin(math.radians(55))
 _FALLEN_BIPED_HEIGHT = 0.2
+_HIGHEST_START_M = 0.29
 
 
 class Stopped(Exception):
@@ -52,10 +53,13 @@ class Simulation:
         self.posture = "walking"
         self.ticks = 0
         self.deadline = math.inf
-        self.on_tick: Callable[[], None] | None = None
+        self.watchers: list[Callable[[], None]] = []
+        """Each is called after every tick."""
+        self.capped: dict[str, float] = {}
+        """The fields of the running action that asked too much, and the values used for them."""
         self._base_pose = data.qpos[:7]
         self._substeps = round(TICK_S / model.opt.timestep)
-        self._gains = _gains(robot, model)
+        self._soft_gains, self._stiff_gains = _gains(robot, model)
         self._place()
 
     def tick(self) -> None:
@@ -68,12 +72,19 @@ class Simulation:
         yaw = self.pose[2]
         heading = math.atan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy * qy + qz * qz))
         self.pose = Pose(x, y, yaw + math.remainder(heading - yaw, math.tau))
-        if self.on_tick:
-            self.on_tick()
+        for watcher in self.watchers:
+            watcher()
         tipped = 1 - 2 * (qx * qx + qy * qy) < _FALLEN_TILT
         if tipped or abs(2 * (qy * qz + qw * qx)) > _FALLEN_ROLL or self._has_collapsed(z):
             self.hold("fallen")
             raise Stopped("fell", "it fell")
+
+    def within(self, field: str, asked: float, low: float, high: float) -> float:
+        """The nearest value that the robot can do, noted in `capped` if it is not the one asked."""
+        used = min(max(asked, low), high)
+        if used != asked:
+            self.capped.setdefault(field, used)
+        return used
 
     def hold(self, posture: str) -> None:
         """Name the posture, and give the joints the gains that suit it."""
@@ -131,23 +142,26 @@ class Simulation:
         mujoco.mj_forward(self.model, self.data)
 
     def _place(self) -> None:
-        """Stand the robot at the origin, on whatever is there below its own height."""
+        """Stand the robot at the origin: on the ground, or on a low platform that lies there."""
         robot, data = self.robot, self.data
+        no_room = InputError(
+            f"{robot.name} starts at x = 0, y = 0, and needs free room there, on ground that is at"
+            f" most {_HIGHEST_START_M} m high; move what is in its way"
+        )
         self.angles[:] = data.ctrl[:] = robot.home
         self._base_pose[:] = 0, 0, robot.height, 1, 0, 0, 0
         mujoco.mj_forward(self.model, data)
         feet = data.geom_xpos[self.feet]
         under = [self.terrain.ground(x, y, robot.height) for x, y, _ in feet]
-        if None not in under:
-            sole = self.model.geom_size[self.feet[0], 2 if robot.biped else 0]
-            self._base_pose[2] += np.max(np.array(under) + sole - feet[:, 2])
-            mujoco.mj_forward(self.model, data)
-        ours = self.model.body_rootid[self.model.geom_bodyid[data.contact.geom]] == self.base
-        if None in under or any(data.contact.dist[ours[:, 0] != ours[:, 1]] < -0.01):
-            raise InputError(
-                f"{robot.name} starts at x = 0, y = 0, and needs ground and free room there;"
-                " move what is in its way"
-            )
+        if any(ground is None or ground > _HIGHEST_START_M for ground in under):
+            raise no_room
+        sole = self.model.geom_size[self.feet[0], 2 if robot.biped else 0]
+        self._base_pose[2] += np.max(np.array(under) + sole - feet[:, 2])
+        mujoco.mj_forward(self.model, data)
+        is_robot = self.model.body_rootid[self.model.geom_bodyid[data.contact.geom]] == self.base
+        with_the_world = is_robot[:, 0] != is_robot[:, 1]
+        if any(data.contact.dist[with_the_world] < -0.01):
+            raise no_room
 
     def _has_collapsed(self, z: float) -> bool:
         if not self.robot.biped:
@@ -161,17 +175,17 @@ class Simulation:
 
     def _set_gains(self, posture: str) -> None:
         """As on the real robots, gains are part of the command. The torque limits always hold."""
-        position, velocity = self._gains[self._is_stiff(posture)]
+        position, velocity = self._stiff_gains if self._is_stiff(posture) else self._soft_gains
         self.model.actuator_gainprm[:, 0] = position
         self.model.actuator_biasprm[:, 1] = -position
         self.model.actuator_biasprm[:, 2] = -velocity
 
 
-def _gains(robot: Robot, model: Any) -> dict[bool, Array]:
-    """Position and velocity gains, for walking and (True) for scripts. Arms stay soft in both."""
+def _gains(robot: Robot, model: Any) -> tuple[Array, Array]:
+    """Position and velocity gains, for walking and for scripts. Arms stay soft in both."""
     soft = np.array([model.actuator_gainprm[:, 0], np.zeros(model.nu)])
     for name, gain in robot.gains.items():
         soft[0, model.actuator(name).id] = gain
     stiff = soft.copy()
     stiff.T[:_LEGS_AND_WAIST] = robot.stiffness
-    return {False: soft, True: stiff}
+    return soft, stiff

@@ -122,6 +122,7 @@ def check(robot: Robot, action: Gesture) -> None:
 def perform(sim: Simulation, action: Gesture | Wait, seconds: float) -> Stopped | None:
     """Do an action within `seconds` of simulated time. Returns what stopped it, if anything did."""
     sim.deadline = sim.ticks + math.floor(seconds / TICK_S + 1e-9)
+    sim.capped = {}
     try:
         if sim.posture == "fallen":
             raise Stopped("fell", "it has fallen, and cannot get up")
@@ -145,13 +146,14 @@ def take_the_start(sim: Simulation) -> None:
     def pin() -> None:
         places[:], speeds[:] = given, 0
 
-    sim.on_tick = pin
+    sim.watchers.append(pin)
     sim.hold("moving")
     try:
         postures.rise(sim, speed=2)
     except (Stopped, OffBalance):
         raise InputError(f"{sim.robot.name} cannot stand on what is at x = 0, y = 0") from None
-    sim.on_tick, sim.ticks, sim.data.time = None, 0, 0.0
+    sim.watchers.remove(pin)
+    sim.ticks, sim.data.time = 0, 0.0
 
 
 def _play(sim: Simulation, action: Gesture | Wait) -> None:
@@ -168,4 +170,5 @@ def _play(sim: Simulation, action: Gesture | Wait) -> None:
     for _ in range(action.repeat):
         postures.rise(sim, action.speed)
         motion(sim, action)
+        sim.within("speed", action.speed, 0, postures.FASTEST)
         stay(sim, action.duration_s or 0.0)

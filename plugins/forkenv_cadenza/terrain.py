@@ -19,6 +19,9 @@ _LANE_M, _SAMPLE_M = 0.055, 0.05
 _STEEPEST = math.cos(math.radians(14.5))
 _EDGE_M = 0.022
 _CLEARANCE_M = 0.12
+_LEVEL = math.cos(math.radians(3))
+_STUMBLE_M = 0.7
+"""A biped that stops on a slope may have to catch itself, with steps that take it this far."""
 
 
 @attrs.frozen
@@ -35,16 +38,14 @@ class Terrain:
     def __init__(self, model: Any, data: Any) -> None:
         self._model, self._data = model, data
         self._normal = np.zeros(3)
-        self._groups = {
-            loose: np.isin(range(mujoco.mjNGROUP), (FIXED, LOOSE)[: 1 + loose]).astype(np.uint8)
-            for loose in (False, True)
-        }
+        self._fixed_groups = np.isin(range(mujoco.mjNGROUP), [FIXED]).astype(np.uint8)
+        self._solid_groups = np.isin(range(mujoco.mjNGROUP), [FIXED, LOOSE]).astype(np.uint8)
         fixed = model.geom_group == FIXED
         self._is_flat = model.geom_type[fixed].tolist() == [mujoco.mjtGeom.mjGEOM_PLANE]
 
     def ray(self, origin: Point, direction: Point, loose: bool = True) -> float:
         """The distance to the first thing that is not the robot, or infinity."""
-        groups = self._groups[loose]
+        groups = self._solid_groups if loose else self._fixed_groups
         distance: float = mujoco.mj_ray(
             self._model, self._data, origin, direction, groups, True, -1, None, self._normal
         )
@@ -97,8 +98,9 @@ class Terrain:
         z -= self.ray((x, y, z), _DOWN, loose=False)
         if z == -math.inf:
             return 0.0
-        steep = 0
-        for sample in range(math.ceil((length + _CLEARANCE_M) / _SAMPLE_M)):
+        steep, is_sloping = 0, False
+        stumble = _STUMBLE_M if robot.biped else 0.0
+        for sample in range(math.ceil((length + _CLEARANCE_M + stumble) / _SAMPLE_M)):
             gone, eye = sample * _SAMPLE_M, z + robot.step_up
             if (wall := self.ray((x, y, eye), along, loose=False)) <= _SAMPLE_M:
                 return gone + wall - _CLEARANCE_M
@@ -106,7 +108,8 @@ class Terrain:
             rise = robot.step_up - self.ray((x, y, eye), _DOWN, loose=False)
             steep = steep + 1 if self._normal[2] < _STEEPEST else 0
             if rise < -robot.step_down or steep > 1:
-                return gone
+                return gone - stumble if is_sloping and rise < 0 else gone
+            is_sloping = self._normal[2] < _LEVEL
             if self.ray((x, y, eye), _UP, loose=False) < robot.top - robot.step_up:
                 return gone - _CLEARANCE_M
             if abs(rise) > _EDGE_M:

@@ -50,7 +50,9 @@ class Course:
         return None
 
     def __call__(self, sim: Simulation, action: Locomotion) -> None:
-        speed = min((self._asked_speed(action) or self.usual_speed) * action.speed, self.top_speed)
+        base_speed = self._asked_speed(action) or self.usual_speed
+        speed = min(base_speed * action.speed, self.top_speed)
+        sim.within("speed", action.speed, 0, self.top_speed / base_speed)
         chosen = action.height_override or (self.pattern.height if self.pattern else None)
         # Under a low ceiling, one low gait must follow another without getting up.
         if not (chosen and sim.posture == "crouching" and not sim.robot.biped):
@@ -61,7 +63,7 @@ class Course:
         way = sim.terrain.survey(robot, sim.pose, self.direction.scaled(min(amount, in_time)))
         start, length = sim.pose, min(amount, way.clear)
         below = upright(sim).centre[2] if self.climbs else None
-        extension = min(max(action.extension, 0.7), 2.0)
+        extension = sim.within("extension", action.extension, 0.7, 2.0)
         for end, careful in self._stretches(sim, length, way.edges):
             goal = start.moved(*self.direction.scaled(end))
             self._go(sim, goal, careful, speed, robot.height, extension)
@@ -122,12 +124,15 @@ class Course:
             begins = min(edge - _ASTRIDE_M, length)
             if begins > careful_until + 0.1 or begins == length:
                 if careful_until > done:
-                    yield (done := careful_until), True
+                    done = careful_until
+                    yield done, True
                 if begins > done:
-                    yield (done := begins), False
+                    done = begins
+                    yield done, False
             careful_until = max(careful_until, min(edge + _ASTRIDE_M, length))
         if careful_until > done:
-            yield (done := careful_until), True
+            done = careful_until
+            yield done, True
         if length > done:
             yield length, False
 

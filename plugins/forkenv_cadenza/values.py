@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from forkenv.kit import observation_image
+
 
 @attrs.frozen
 class ActionCall:
@@ -47,13 +49,16 @@ class Observation:
     goal: dict[str, float] | None = None
     camera: NDArray[np.uint8] | None = attrs.field(default=None, repr=False)
     depth: NDArray[np.float32] | None = attrs.field(default=None, repr=False)
+    chase: NDArray[np.uint8] | None = attrs.field(default=None, repr=False)
 
     @classmethod
     def of(cls, observation: dict[str, Any]) -> Observation:
-        """From the driver's observation."""
+        """From an environment's observation."""
         fields = dict(observation["structured"])
         fields |= {name: np.array(fields[name]) for name in ("pos", "rpy", "qpos", "qvel")}
         fields["foot_contacts"] = tuple(fields["foot_contacts"])
+        if "screen" in observation:
+            fields["chase"] = np.array(observation_image(observation))
         return cls(**fields, camera=observation.get("camera"), depth=observation.get("depth"))
 
     def to_dict(self) -> dict[str, Any]:

@@ -72,7 +72,9 @@ def _follow(sim: Simulation, steering: Steering, path: Offset, gait: Gait) -> bo
         point = start.moved(forward * gone, left * gone, turn * gone)
         if steering.toward(point, unit.scaled(speed), lower).within(_LEASH_M, _LEASH_RAD):
             gone, waited = gone + speed * seconds, max(0, waited - 10 * steering.ticks)
-        elif (waited := waited + steering.ticks) > _PATIENCE_TICKS:
+        else:
+            waited += steering.ticks
+        if waited > _PATIENCE_TICKS:
             return False
     return True
 

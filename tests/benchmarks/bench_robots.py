@@ -11,11 +11,15 @@ Rate: simulated time per CPU second of whole `GymAdapter.step` calls, observatio
 that of bare `mj_step` on the same model. The bare side replays the joint targets of a recorded
 walk, with only the `mj_step` calls timed, so it meets the same contacts. The two take turns.
 
-Restore is timed against one of those bare steps. The camera, with depth and the trip to its
-process, is timed against `mujoco.Renderer` at its default settings, on the same model and GL.
+Restore is timed against one of those bare steps.
+
+Camera: ours, with the trip to its process, against `mujoco.Renderer` on the same GL. Both give
+colours and depths of the same scene, with the same floor and roundness, and with no shadows,
+reflections or antialiasing. A second row, with no target, gives what those three would cost.
 """
 
 import argparse
+import copy
 import os
 import random
 import statistics
@@ -127,14 +131,28 @@ def speed(robot, dice):
 def camera(robot):
     driver = Cadenza(robot=robot, scene=ramp(1.0)[0], render_camera=True)
     driver.reset()
-    sim = driver._sim
-    with mujoco.Renderer(sim.model, 224, 224) as renderer:
+    sim = driver.simulation
+    alike = copy.copy(sim.model)
+    alike.vis.quality.shadowsize = alike.vis.quality.offsamples = 0
+    alike.vis.quality.numslices, alike.vis.quality.numstacks = 16, 8
+    alike.geom("floor").size = (1000, 1000, 250)
+    timings = []
+    for model in (alike, sim.model):
+        with mujoco.Renderer(model, 224, 224) as renderer:
+            for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+                renderer.scene.flags[effect] = model is not alike
 
-        def default():
-            renderer.update_scene(sim.data, "forward")
-            renderer.render()
+            def colours_and_depths():
+                renderer.update_scene(sim.data, "forward")
+                renderer.disable_depth_rendering()
+                renderer.render()
+                renderer.enable_depth_rendering()
+                renderer.render()
 
-        timings = compare(lambda: driver.observe(("camera", "depth")), default, rounds=10)
+            def ours():
+                driver.observe(("camera", "depth"))
+
+            timings.append(compare(ours, colours_and_depths, rounds=10))
     driver.close()
     return timings
 
@@ -164,8 +182,9 @@ def main():
         detail = f"{real_time:.0f} times real time"
         report.add("rate / bare mj_step", rate, detail, at_least=least_rate)
         report.add("restore, in physics steps", restore, at_most=10)
-        ratio, ours, theirs = camera(robot)
-        report.add("camera, times faster than default", 1 / ratio, ms(ours, theirs), at_least=8)
+        (ratio, *alike), (to_default, *default) = camera(robot)
+        report.add("camera / mujoco.Renderer drawing the same", ratio, ms(*alike), at_most=1)
+        report.add("camera / its default, which has shadows", to_default, ms(*default))
         report.print()
 
 

@@ -1,5 +1,6 @@
 """`GymAdapter` and `CustomEnv`, as a program meets them."""
 
+import inspect
 import json
 import math
 import re
@@ -8,7 +9,7 @@ import attrs
 import numpy as np
 import pytest
 
-from forkenv import InputError, InvalidAction, NotRunning, RequirementError
+from forkenv import InputError, InvalidAction, NotResumable, NotRunning, RequirementError
 from forkenv_cadenza import ActionCall, CustomEnv, GymAdapter, Observation, Scene
 from support import EXAMPLES, ROOT
 from support.robot import ROBOTS
@@ -139,3 +140,52 @@ def test_the_manuals_programs_run(monkeypatch, tmp_path):
     for program, names in zip(programs, results, strict=True):
         exec(program, names)
     assert results[0]["info"]["reason"] == "blocked" and results[1]["reward"] == 1
+
+
+def test_an_adapter_checkpoints_and_forks_into_its_own_type(start):
+    env, _ = start(scene=Scene().add_box((-1.5, 0, 0.2), (0.1, 1, 0.2)))
+    walk = ActionCall("walk_forward", distance_m=2)
+    env.step(ActionCall("sit"))
+    point = env.checkpoint()
+    env.clear_scene()  # This is for the next reset, and so not for a fork or a restore.
+    (fork,) = env.fork(1)
+    with fork:
+        assert type(fork) is GymAdapter
+        forked, info = fork.step(walk)
+    assert (info["step"], info["reason"]) == (2, "blocked")
+    env.reset()
+    assert env.restore(point).posture == "sitting"
+    assert np.array_equal(env.step(walk)[0].qpos, forked.qpos)
+    with pytest.raises(NotResumable, match="another robot"):
+        GymAdapter("g1", headless=True).restore(point)
+
+
+def test_a_mission_forks_into_missions():
+    with mission() as env:
+        env.reset()
+        point = env.checkpoint()
+        for fork in env.fork(4):
+            with fork:
+                assert type(fork) is CustomEnv and fork.env.proof.level == "verified"
+                assert fork.step(ActionCall("sit"))[0].posture == "sitting"
+        assert env.restore(point).posture == "standing"
+
+
+def test_the_scenes_methods_show_their_signatures():
+    for name in ("add_box", "add_slope", "add_sphere"):
+        assert inspect.signature(getattr(GymAdapter, name)) == inspect.signature(
+            getattr(Scene, name)
+        )
+
+
+@pytest.mark.parametrize(
+    ("call", "capped"),
+    [
+        (ActionCall("walk_forward", speed=5), {"speed": 2.4}),
+        (ActionCall("walk_forward", speed=2, extension=0.1), {"extension": 0.7}),
+        (ActionCall("sit", speed=3, extension=2), {"speed": 2, "extension": 1.1}),
+        (ActionCall("walk_forward", speed=2), None),
+    ],
+)
+def test_what_was_capped_is_reported(start, call, capped):
+    assert start()[0].step(call)[1].get("capped") == capped

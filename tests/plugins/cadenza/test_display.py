@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 
+import imageio_ffmpeg
 import numpy as np
 import psutil
 import pytest
@@ -16,7 +17,7 @@ from PIL import ImageGrab
 
 from forkenv import DriverError, from_config, load_run, spawn
 from forkenv_cadenza import ActionCall, GymAdapter, Scene
-from support import CYCLES, EXAMPLES, alive, descendants, eventually, need
+from support import CYCLES, EXAMPLES, alive, command, descendants, eventually, need
 from support.robot import going
 
 pytestmark = pytest.mark.slow
@@ -132,3 +133,27 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch):
 
     assert len({held_after_a_run() for _ in range(CYCLES)}) == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_the_chase_camera_follows_the_robot_at_any_size(start):
+    env, first = start(scene=RED_WALL, chase_camera={"size": (331, 97), "azimuth": 180})
+    assert first.chase.shape == (97, 331, 3) and is_red(first.chase[:, :165]).mean() > 0.1
+    turned, _ = env.step(going("turn_left", 3.14))
+    assert not is_red(turned.chase[:, :165]).any()
+
+
+def test_a_video_shows_the_whole_motion_of_a_run():
+    options = {"render_camera": False, "chase_camera": {"size": [32, 32]}}
+    with from_config(
+        EXAMPLES / "robot", "round-the-wall", {"environment": {"options": options}}, out="run"
+    ) as env:
+        env.reset()
+        for action in ("turn_left", "sit"):
+            env.step({"type": action})
+        seconds = env.world.state()["time_s"]
+    made = command("forkenv", "video", "run", "--size", 96, 64, "--out", "a b/robot.mp4")
+    assert made.returncode == 0, made.stderr
+    about, *frames = imageio_ffmpeg.read_frames("a b/robot.mp4")
+    assert about["size"] == (96, 64) and len(frames) == pytest.approx(25 * seconds, abs=2)
+    assert len(set(frames)) > len(frames) / 2
+    assert "must be even" in command("forkenv", "video", "run", "--size", 95, 64).stderr

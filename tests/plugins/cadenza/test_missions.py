@@ -1,10 +1,11 @@
 """The driver under the core: manifests, checkpoints and the commands."""
 
 import json
+import random
 
 import pytest
 
-from forkenv import InvalidAction, from_config
+from forkenv import InvalidAction, RestoreDiverged, from_config
 from support import EXAMPLES, command, write
 from support.robot import ROBOTS
 
@@ -75,3 +76,37 @@ def test_each_mission_passes_the_check(task):
     quickly = ["--restore-points", 1, "--set", "environment.options.render_camera=false"]
     checked = command("integrate", "check", EXAMPLES / "robot", "--task", task, *quickly)
     assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_waypoints_come_first_and_the_robot_may_act_on_arrival(tmp_path):
+    goal = """goal.position = [0.0, 0.0]
+        goal.waypoints = [{ position = [-0.6, 0.0] }]
+        goal.ends_episode = false"""
+    overrides = {"task": {"verify": [{"type": "driver"}]}}
+    with from_config(manifest(tmp_path, "go1", goal), overrides=overrides) as env:
+        assert env.reset()["structured"]["goal"]["waypoints_left"] == 1
+        assert "0.60 m from waypoint 1" in env.evaluate().detail
+        env.step({"type": "walk_forward", "distance_m": 1.1})  # Over it, without stopping.
+        with env.fork(1)[0] as fork:
+            seen, _, done, _ = fork.step({"type": "walk_backward", "distance_m": 1.1})
+            assert (seen["structured"]["goal"]["arrived"], done) == (True, False)
+            assert fork.step([{"type": "sit"}, {"type": "done"}])[1] == 1
+        assert env.reset()["structured"]["goal"]["waypoints_left"] == 1
+
+
+@pytest.mark.parametrize("robot", ROBOTS)
+def test_a_change_behind_the_proofs_back_is_found(tmp_path, robot):
+    ball = "scene.spheres = [{ position = [2.0, 2.0, 0.3], radius = 0.1, fixed = false }]"
+    with from_config(manifest(tmp_path, robot, ball), record=False) as env:
+        for seed, part in enumerate(["qpos", "qvel", "ctrl"]):
+            env.reset()
+            point, sim = env.checkpoint(), env.world.driver.simulation
+
+            def load_wrongly(saved, load=sim.load, data=sim.data, part=part, seed=seed):
+                load(saved)
+                values = getattr(data, part)
+                values[random.Random(seed).randrange(len(values))] += 1e-9
+
+            sim.load = load_wrongly
+            with pytest.raises(RestoreDiverged):
+                env.restore(point)

@@ -25,7 +25,7 @@ MOVES = [
 def watch(env, look):
     """A list that gets `look(simulation)` at every tick."""
     sim, seen = env._driver._sim, []
-    sim.on_tick = lambda: seen.append(look(sim))
+    sim.watchers.append(lambda: seen.append(look(sim)))
     return seen
 
 

@@ -147,3 +147,21 @@ def test_a_bad_xml_path_is_named(start, tmp_path, text):
         write(tmp_path / "bad.xml", text)
     with pytest.raises(InputError, match=r"bad\.xml"):
         start(xml_path=tmp_path / "bad.xml")
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        Scene(slopes=ramp(0.5, length=2)[0].slopes),
+        Scene().add_slope((-1.5, 0, 0), (1.5, 1, 0.05), 12),
+    ],
+)
+def test_g1_stops_well_short_of_a_ramp_that_ends_in_the_air(start, scene):
+    stopped, info = start("g1", scene=scene)[0].step(going("walk_forward", 3))
+    assert info["reason"] == "blocked" and upright(stopped)
+
+
+@pytest.mark.parametrize("robot", ROBOTS)
+def test_neither_robot_starts_on_top_of_a_box(start, robot):
+    with pytest.raises(InputError, match="free room"):
+        start(robot, scene=Scene().add_box((0, 0, 0.25), (0.5, 0.5, 0.25)))
