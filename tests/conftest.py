@@ -2,10 +2,15 @@ import signal
 
 import pytest
 
-from support import ROOT
+from support import ROOT, loopback
 
 # A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    loopback.move_into_namespaces(items)
 
 
 @pytest.fixture(autouse=True)
