@@ -25,10 +25,12 @@ quick: .venv/.all
 soak: setup
 	CYCLES=50 $(BIN)/pytest --numprocesses 2 -k "leaks_nothing or leak_nothing"
 
-.PHONY: osworld-vm lowest
+.PHONY: guests lowest
 
-osworld-vm: setup
-	FORKENV_OSWORLD_VM=1 $(BIN)/pytest tests/plugins/osworld/test_qemu.py
+# Other systems' tasks, in guests that take minutes to build.
+guests: setup
+	FORKENV_BUILD_GUESTS=1 $(BIN)/pytest tests/plugins/osworld/test_qemu.py \
+		tests/plugins/gym_anything/test_image.py
 
 # The quick tests, with each of our requirements at the lowest version that we allow.
 lowest: | $(BIN)/uv

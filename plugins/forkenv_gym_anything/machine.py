@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from forkenv_gym_anything.presets import PLAIN_BASE
+from forkenv_gym_anything.presets import PLAIN_BASE, is_linux_desktop
 from forkenv_gym_anything.specs import EnvSpec, Table
 
 ENV_HOOKS = ("pre_start", "post_start", "reset")
 _THREADS_PER_CORE = 2
+_TRY_OURS = "--machine gvisor builds one like it"
 _CAPABILITIES = {
     "rgb_screen": "visual_observation",
     "ui_tree": "accessibility_observation",
@@ -17,17 +18,9 @@ _CAPABILITIES = {
     "keyboard": "keyboard_action",
 }
 _MODALITIES = {"rgb_screen": "screen", "ui_tree": "accessibility"}
-_PRIVILEGES = (
-    "privileged",
-    "use_systemd",
-    "cap_add",
-    "devices",
-    "runtime",
-    "mount_cgroups",
-    "seccomp_profile",
-    "network_allowlist",
-    "secrets_ref",
-)
+# Most environments ask for the first kind only because Gym Anything's desktop needs it.
+_DESKTOP_PRIVILEGES = ("privileged", "use_systemd", "cap_add", "runtime", "mount_cgroups")
+_OTHER_PRIVILEGES = ("devices", "seccomp_profile", "network_allowlist", "secrets_ref")
 
 
 def capabilities(env: EnvSpec) -> list[str]:
@@ -66,10 +59,11 @@ def driver_options(env: EnvSpec) -> dict[str, Table]:
     }
 
 
-def needs(env: EnvSpec) -> Iterator[tuple[str, str]]:
+def needs(env: EnvSpec, in_our_image: bool) -> Iterator[tuple[str, str]]:
     """A name for each thing that no driver supplies by itself, and what it is."""
-    if env.base and env.base != PLAIN_BASE:
-        yield "base", f'the programs and accounts of Gym Anything\'s image "{env.base}"'
+    if env.base not in (None, PLAIN_BASE) and not (in_our_image and is_linux_desktop(env.base)):
+        image = f'the programs and accounts of Gym Anything\'s image "{env.base}"'
+        yield "base", f"{image}. {_TRY_OURS}" if is_linux_desktop(env.base) else image
     for key in ("image", "dockerfile", "entrypoint", "apptainer", "apks", "multi_agent"):
         if value := getattr(env, key):
             yield key, f"{value} ({key} in env.json)"
@@ -77,12 +71,13 @@ def needs(env: EnvSpec) -> Iterator[tuple[str, str]]:
         yield "os_type", f"a {env.os_type} machine"
     if env.resources.gpu:
         yield "gpu", f"{env.resources.gpu} GPU"
-    asked = [key for key in _PRIVILEGES if env.security.get(key)]
-    if str(env.security.get("user")).split(":")[0] in ("root", "0"):
+    privileges = _OTHER_PRIVILEGES if in_our_image else _DESKTOP_PRIVILEGES + _OTHER_PRIVILEGES
+    asked = [key for key in privileges if env.security.get(key)]
+    if not in_our_image and str(env.security.get("user")).split(":")[0] in ("root", "0"):
         asked.append("the root user")
     if asked:
         yield "security", ", ".join(asked)
-    if env.user_accounts:
+    if env.user_accounts and not in_our_image:
         yield "user_accounts", ", ".join(str(user.get("name")) for user in env.user_accounts)
     for group, channels in (("observation", env.observation), ("action", env.action)):
         for channel in channels:

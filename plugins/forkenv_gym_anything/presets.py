@@ -46,6 +46,10 @@ def with_preset(env: EnvSpec) -> EnvSpec:
     )
 
 
+def is_linux_desktop(base: str | None) -> bool:
+    return base in _PRESETS
+
+
 def is_empty_script(env: EnvSpec, command: str) -> bool:
     """A preset's hooks name scripts that do nothing, unless the environment mounts its own."""
     preset = _PRESETS.get(env.base or "")

@@ -33,6 +33,34 @@ class Resources:
 
 
 @attrs.frozen
+class Permissions:
+    sudo: bool = False
+    sudo_nopasswd: bool = False
+    shell: str = "/bin/bash"
+    groups: tuple[str, ...] = ()
+    primary_group: str | None = None
+    home_dir: str | None = None
+    home_permissions: str = "755"
+    system_user: bool = False
+    env_vars: dict[str, str] = attrs.field(factory=dict)
+    create_home: Any = None
+    login_shell: Any = None
+    network_access: Any = None
+    max_processes: Any = None
+    max_memory: Any = None
+
+
+@attrs.frozen
+class Account:
+    """An entry of `user_accounts`."""
+
+    name: str
+    password: str | None = None
+    uid: int | None = None
+    permissions: Permissions = Permissions()
+
+
+@attrs.frozen
 class Channel:
     """An entry of `observation` or `action`."""
 

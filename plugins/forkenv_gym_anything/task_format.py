@@ -5,14 +5,14 @@ from __future__ import annotations
 import logging
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import attrs
 
 from forkenv import ManifestError
-from forkenv.kit import Layer
-from forkenv_gym_anything import machine, presets, specs
+from forkenv.kit import Invalid, Layer
+from forkenv_gym_anything import image, machine, presets, specs
 from forkenv_gym_anything.helpers import in_login_shell
 from forkenv_gym_anything.specs import EnvSpec, Table, TaskSpec
 from forkenv_gym_anything.verifier import GymAnythingVerifier
@@ -31,8 +31,15 @@ class GymAnythingFormat:
     def tasks(self, path: Path) -> list[str]:
         return list(_task_files(path)) or [_folder(path).name]
 
-    def load(self, path: Path, task_id: str) -> list[Layer]:
-        return _Translation(_folder(path), _task_files(path).get(task_id)).layers(task_id)
+    def load(self, path: Path, task_id: str, overrides: Table | None = None) -> list[Layer]:
+        task_file = _task_files(path).get(task_id)
+        return _Translation(_folder(path), task_file, _wants_our_image(overrides)).layers(task_id)
+
+
+def _wants_our_image(overrides: Table | None) -> bool:
+    """Whether the user chose the gvisor machine, and no image of their own."""
+    chosen = (overrides or {}).get("environment", {}).get("machine")
+    return isinstance(chosen, Mapping) and chosen.get("type") == "gvisor" and "image" not in chosen
 
 
 def _folder(path: Path) -> Path:
@@ -47,20 +54,31 @@ def _task_files(path: Path) -> dict[str, Path]:
 class _Translation:
     """Gathers all that stands in the way of a task, so that one message names it."""
 
-    def __init__(self, folder: Path, task_file: Path | None) -> None:
+    def __init__(self, folder: Path, task_file: Path | None, in_our_image: bool) -> None:
         env_file = specs.find(folder, "env")
         assert env_file
         self._folder, self._env_file, self._task_file = folder, env_file, task_file
         self._env = presets.with_preset(specs.read(env_file, EnvSpec)[0])
         self._task, self._raw = specs.read(task_file, TaskSpec) if task_file else (TaskSpec(), {})
-        self._needs = dict(machine.needs(self._env))
+        self._in_our_image = in_our_image
+        self._needs = dict(machine.needs(self._env, in_our_image))
         self._problems: list[str] = []
         self._mounted: dict[str, Path] = {}
+        self._scripts: dict[str, str] = {}
+        """Each hook's command, followed by the text of the script that it names."""
 
     def layers(self, task_id: str) -> list[Layer]:
         env, task = self._env, self._task
         setup = [*self._screen(), *self._mounts(), *self._hooks()]
         verify = list(self._verifiers(self._task_file)) if self._task_file else []
+        environment = {
+            "driver": "x11",
+            "observe": machine.modalities(env),
+            "options_for": machine.driver_options(env),
+        }
+        if self._in_our_image:
+            self._move_into_our_image(environment)
+            setup.insert(0, {"run": image.START_DESKTOP, "timeout_s": 120})
         if task.init.reward_type == "dense":
             self._needs["dense_reward"] = "a reward at each step; forkenv gives the final score"
         if task.deps:
@@ -69,11 +87,7 @@ class _Translation:
             needs = (f"It also needs {name}: {what}" for name, what in self._needs.items())
             raise ManifestError("\n".join([*self._problems, *needs]))
         shared = {
-            "environment": {
-                "driver": "x11",
-                "observe": machine.modalities(env),
-                "options_for": machine.driver_options(env),
-            },
+            "environment": environment,
             "task": {
                 "required_capabilities": machine.capabilities(env),
                 "needs": self._needs,
@@ -94,6 +108,21 @@ class _Translation:
             Layer(self._env_file, shared, literal=True),
             Layer(self._task_file or self._env_file, {"task": own}, literal=True),
         ]
+
+    def _move_into_our_image(self, environment: Table) -> None:
+        env = self._env
+        # Without the tasks, so that editing one does not build the image again.
+        tasks = (self._folder / "tasks").resolve()
+        mounts = {at: source for at, source in self._mounted.items() if source.resolve() != tasks}
+        pre_start = env.hooks["pre_start"] if "pre_start" in self._scripts else None
+        try:
+            environment["machine"] = image.machine(env, mounts, pre_start)
+        except Invalid as error:
+            self._problems.append(f"{self._env_file}: user_accounts: {error}")
+        environment["options_for"]["x11"] |= {"network": False, "env": image.VARIABLES}
+        self._needs.update(image.beyond_a_sandbox(self._scripts))
+        if env.resources.net:
+            log.warning("%s: it asks for a network, which only pre_start has.", self._env_file)
 
     def _screen(self) -> Iterator[Table]:
         if size := machine.screen_size(self._env):
@@ -128,7 +157,10 @@ class _Translation:
             script = self._script(name, command)
             if not script and presets.is_empty_script(env, command):
                 continue
-            if command == env.reset_script and "SEED" in command + script:
+            self._scripts[name] = f"{command}\n{script}"
+            if name == "pre_start" and self._in_our_image:
+                continue  # It runs while the image is built.
+            if command == env.reset_script and "SEED" in self._scripts[name]:
                 self._needs["seed"] = "$SEED in reset_script; set-up is the same for each seed"
             timeout = task.hooks.pre_task_timeout if name == "pre_task" else _HOOK_TIMEOUT_S
             if name == "pre_task" and not task.hooks.fail_on_error:
@@ -158,7 +190,8 @@ class _Translation:
     def _verifiers(self, task_file: Path) -> Iterator[Table]:
         task = self._task
         if task.hooks.post_task:
-            self._script("post_task", task.hooks.post_task)
+            script = self._script("post_task", task.hooks.post_task)
+            self._scripts["post_task"] = f"{task.hooks.post_task}\n{script}"
         if "success" not in self._raw:
             self._problems.append(f"{task_file}: success: this key is required")
             return

@@ -136,7 +136,9 @@ def test_starting_and_closing_leaks_nothing(tmp_path, monkeypatch):
 
 
 def test_the_chase_camera_follows_the_robot_at_any_size(start):
-    env, first = start(scene=RED_WALL, chase_camera={"size": (331, 97), "azimuth": 180})
+    env, first = start(
+        scene=RED_WALL, chase_camera={"size": (331, 97), "azimuth": 180, "distance": 1}
+    )
     assert first.chase.shape == (97, 331, 3) and is_red(first.chase[:, :165]).mean() > 0.1
     turned, _ = env.step(going("turn_left", 3.14))
     assert not is_red(turned.chase[:, :165]).any()

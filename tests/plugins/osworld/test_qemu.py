@@ -1,4 +1,4 @@
-"""An OSWorld guest under QEMU. It builds an image of its own, so `make osworld-vm` runs it."""
+"""An OSWorld guest under QEMU. It builds an image of its own, so `make guests` runs it."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from support import EXAMPLES, command, need, osworld_guest
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.timeout(2400),
-    pytest.mark.skipif(not os.environ.get("FORKENV_OSWORLD_VM"), reason="run `make osworld-vm`"),
+    pytest.mark.skipif(not os.environ.get("FORKENV_BUILD_GUESTS"), reason="run `make guests`"),
 ]
 
 PACKAGES = ["python-is-python3", "python3-flask", "python3-pil", "python3-xlib", "wmctrl"]
@@ -21,7 +21,7 @@ SERVE = "import service; service.app.run('0.0.0.0', 5000)"
 
 @pytest.fixture(scope="module")
 def overrides():
-    """Debian's desktop, in which `ready` starts the stand-in service, as OSWorld's systemd would."""
+    """Debian's desktop, in which `ready` starts the stand-in service."""
     need("qemu-system-x86_64", "mmdebstrap")
     words = ["qemu", "build-image", "--name", "osworld-test", "--package", *PACKAGES]
     built = command("forkenv", *words, timeout=1500)

@@ -1,0 +1,64 @@
+"""Environments of Gym Anything's usual shape, on the gvisor machine."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from forkenv import RequirementError, from_config, load_run
+from support import EXAMPLES, write
+
+EDITOR = EXAMPLES / "gym-anything-editor"
+GVISOR = {"environment": {"machine": {"type": "gvisor"}}}
+
+
+@pytest.fixture
+def editor(tmp_path):
+    return shutil.copytree(EDITOR, tmp_path / "editor")
+
+
+def test_without_the_machine_the_way_to_it_is_named():
+    with pytest.raises(RequirementError, match="--machine gvisor builds one like it"):
+        from_config(EDITOR)
+
+
+def test_what_still_needs_systemd_or_docker_is_named(editor):
+    script = "# not: snap install x\nsystemctl start mariadb\ndocker compose up -d"
+    write(editor / "scripts/setup_mousepad.sh", script)
+    with pytest.raises(RequirementError) as caught:
+        from_config(editor, None, GVISOR)
+    needs = [line.split(",")[0].strip() for line in str(caught.value).splitlines()[1:-1]]
+    assert needs == ["systemd: post_start calls systemctl", "docker: post_start calls docker"]
+
+
+@pytest.mark.slow
+def test_only_what_pre_start_may_read_changes_the_image(editor):
+    def recipe():
+        return json.dumps(from_config(editor, None, GVISOR).manifest["environment"]["machine"])
+
+    first = recipe()
+    write(editor / "tasks/add_guest/notes.txt", "A task is no part of the image.")
+    assert recipe() == first
+    write(editor / "scripts/more.sh", "true")
+    assert recipe() != first
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(2400)
+@pytest.mark.skipif(not os.environ.get("FORKENV_BUILD_GUESTS"), reason="run `make guests`")
+def test_an_installed_application_forks_with_its_unsaved_text():
+    with from_config(EDITOR, None, GVISOR) as env:
+        env.reset()
+        facts = env.world.execute("whoami; echo $DISPLAY; ps -o user= -C mousepad; id -Gn ga")
+        assert facts.stdout.split() == ["root", ":1", "ga", "ga", "sudo", "audio", "video"]
+        click, type_name, save = env.task.actions
+        env.step([click, type_name])
+        right, wrong = env.fork(2)
+        with right, wrong:
+            assert right.proof.level == wrong.proof.level == "verified"
+            assert right.step(save, mark_done=True)[1] == 1
+            assert wrong.step([{"keyboard": {"text": "!"}}, save], mark_done=True)[1] == 0
+        assert not env.finish().passed
+    with load_run(env.run_dir).resume(1)[0] as resumed:
+        assert resumed.step(save, mark_done=True)[1] == 1
