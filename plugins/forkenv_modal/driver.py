@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
 import sys
 import time
@@ -25,7 +26,7 @@ from forkenv import (
     hookimpl,
 )
 from forkenv_modal import wire
-from forkenv_modal.image import SetupCache, desktop_image
+from forkenv_modal.image import SetupCache, built, desktop_image
 from forkenv_modal.link import Link
 from forkenv_modal.options import ModalOptions
 from forkenv_modal.pixels import Receiver, Update
@@ -33,9 +34,10 @@ from forkenv_modal.sandbox import Sandbox, modal_errors, require_credentials
 from forkenv_modal.vnc import ViewerPort
 from forkenv_x11.desktop import SETTLE_TIMEOUT_S
 
+log = logging.getLogger(__name__)
+
 # The frame that came with an action serves the `observe` that follows at once, and no later one.
 _FRESH_S = 0.01
-_SNAPSHOT_TIMEOUT_S = 600
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -82,14 +84,14 @@ class Modal(ModalOptions):
         with modal_errors():
             if not self._built:
                 app = modal.App.lookup(self.app, create_if_missing=True)
-                self._built = app, desktop_image(self).build(app)
+                self._built = app, built(desktop_image(self), app)
             app, image = self._built
             cache = SetupCache(image, self, setup.key) if self.cache_setup and task.setup else None
             if not (cache and self._start_from(cache, app)):
                 sandbox = self._start(app, image)
                 setup()
                 if cache and self._link.call("only_files_changed"):
-                    cache.keep(sandbox.remote.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S))
+                    cache.keep(sandbox.remote)
         self._link.call("launch", takes=self.start_timeout_s)
 
     @hookimpl
@@ -160,7 +162,8 @@ class Modal(ModalOptions):
             try:
                 self._start(app, snapshot)
                 return True
-            except modal.exception.NotFoundError:  # Snapshots expire.
+            except modal.exception.NotFoundError:
+                log.info("The snapshot of the set-up has expired, so set-up runs again.")
                 cache.forget()
                 self._end_sandbox()
         return False

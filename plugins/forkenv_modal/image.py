@@ -5,15 +5,21 @@ from __future__ import annotations
 import hashlib
 import importlib.metadata
 import importlib.resources
+import logging
 import posixpath
 import sys
+import threading
 
 import modal
 
-from forkenv.kit import cache_dir
+from forkenv.kit import cache_dir, describe
 from forkenv_modal.options import HOME, ModalOptions
 
+log = logging.getLogger(__name__)
+
 CODE = "/opt/forkenv"
+FIRST_NOTICE_S, _LATER_NOTICES_S = 3.0, 60.0
+_SNAPSHOT_TIMEOUT_S = 600
 _DESKTOP = ("fonts-dejavu-core", "x11-xkb-utils", "xfonts-base", "xkb-data", "xterm", "xvfb")
 _OUR_PACKAGES = ("forkenv", "forkenv_modal", "forkenv_x11")
 _LIBRARIES = (
@@ -37,7 +43,8 @@ def desktop_image(options: ModalOptions) -> modal.Image:
         image = modal.Image.from_registry(options.image, add_python=python).entrypoint([])
     else:
         image = modal.Image.debian_slim(python)
-    packages = [*_DESKTOP, *["x11vnc"] * options.vnc, *options.apt]
+    for_viewers = ["x11vnc"] if options.vnc else []
+    packages = [*_DESKTOP, *for_viewers, *options.apt]
     image = image.env({"DEBIAN_FRONTEND": "noninteractive"}).apt_install(packages)
     image = image.pip_install([f"{n}=={importlib.metadata.version(n)}" for n in _LIBRARIES])
     image = image.run_commands(*options.build)
@@ -52,6 +59,32 @@ def desktop_image(options: ModalOptions) -> modal.Image:
     return image
 
 
+def built(image: modal.Image, app: modal.App) -> modal.Image:
+    """Modal has the image at once if it has built it before. Otherwise, say why it takes long.
+
+    The SDK's own progress display is set for the whole process, and prints on standard output.
+    """
+    finished = threading.Event()
+
+    def tell_while_waiting() -> None:
+        pause = FIRST_NOTICE_S
+        while not finished.wait(pause):
+            log.warning(
+                'Modal is building the image, which takes minutes the first time. The app "%s" in'
+                " Modal's dashboard has the log.",
+                app.name,
+            )
+            pause = _LATER_NOTICES_S
+
+    teller = threading.Thread(target=tell_while_waiting, name="forkenv-modal-build")
+    teller.start()
+    try:
+        return image.build(app)
+    finally:
+        finished.set()
+        teller.join()
+
+
 class SetupCache:
     """Remembers the snapshot of one set-up. Modal derives an image's id from its definition."""
 
@@ -64,8 +97,12 @@ class SetupCache:
         image_id = self._note.read_text() if self._note.exists() else ""
         return modal.Image.from_id(image_id) if image_id else None
 
-    def keep(self, snapshot: modal.Image) -> None:
-        self._note.write_text(snapshot.object_id)
+    def keep(self, sandbox: modal.Sandbox) -> None:
+        """It is only a cache, so the episode goes on without it."""
+        try:
+            self._note.write_text(sandbox.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S).object_id)
+        except (modal.exception.Error, OSError) as error:
+            log.warning("The set-up could not be cached, and will run again: %s", describe(error))
 
     def forget(self) -> None:
         self._note.unlink(missing_ok=True)

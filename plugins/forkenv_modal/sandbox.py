@@ -55,6 +55,7 @@ class Sandbox:
             app=app,
             image=image,
             env={"PYTHONPATH": CODE, "TMPDIR": "/var/tmp", "OPENBLAS_NUM_THREADS": "1"},
+            runtime="gvisor",  # Left alone, Modal may choose another, which we have not tried.
             timeout=options.lifetime_s,
             cpu=options.cpu,
             memory=options.memory_mb,

@@ -12,6 +12,7 @@ from support.modal_service import modal_standin
 from support.osworld_guest import Guest
 
 pytestmark = pytest.mark.slow
+MODAL = pytest.param("modal", marks=pytest.mark.loopback_only)
 
 
 def clicked(button, x, y, count=1):
@@ -134,7 +135,7 @@ def cover_the_screen_with_xev(env):
     env.step(click(200, 200), settle=True)
 
 
-@pytest.fixture(scope="module", params=["x11", "qemu", "playwright", "modal", "osworld"])
+@pytest.fixture(scope="module", params=["x11", "qemu", "playwright", MODAL, "osworld"])
 def application(request, tmp_path_factory):
     """An environment, and a function that gives all that its application has received."""
     need("Xvfb", "xev")

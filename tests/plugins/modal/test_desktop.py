@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 
 from support import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
 
 
 @pytest.fixture(scope="module")

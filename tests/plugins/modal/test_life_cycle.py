@@ -10,9 +10,10 @@ import time
 import pytest
 
 from forkenv import DriverError, RequirementError, SetupError, load_run, spawn
+from forkenv_modal import image
 from support import CYCLES, EXAMPLES, alive, command, eventually, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
 
 STAMP = {"run": "cat /proc/sys/kernel/random/uuid > stamp"}
 
@@ -54,6 +55,21 @@ def test_other_set_up_is_not_cached(make, cloud, step, options):
     assert cloud.snapshots == before
 
 
+def test_a_snapshot_that_fails_does_not_stop_the_reset(make, cloud, monkeypatch, caplog):
+    monkeypatch.setattr(cloud, "failing", {"TaskSnapshotFilesystem"})
+    with make([{"run": "echo kept > file"}], launch=[]) as env:
+        env.reset()
+        assert env.world.read_file("file") == b"kept\n"
+    assert "could not be cached" in caplog.text
+
+
+def test_a_long_build_is_announced(make, monkeypatch, caplog):
+    monkeypatch.setattr(image, "FIRST_NOTICE_S", 0)
+    with make(launch=[]) as env:
+        env.reset()
+    assert "Modal is building the image" in caplog.text
+
+
 def test_options_reach_modal(make, cloud, tmp_path):
     mounts = [{"source": str(write(tmp_path / "data.txt", "42")), "target": "data.txt"}]
     machine = {"cpu": 2, "memory_mb": 512, "network": True, "lifetime_s": 900}
@@ -63,7 +79,7 @@ def test_options_reach_modal(make, cloud, tmp_path):
         assert env._plan.restore == "off"  # Replay could repeat what it did on the network.
     asked = cloud.sandboxes[-1].definition
     assert (asked.resources.milli_cpu, asked.resources.memory_mb) == (2000, 512)
-    assert asked.timeout_secs == 900
+    assert (asked.timeout_secs, asked.runtime) == (900, "gvisor")
     assert not asked.HasField("outbound_policy")
     assert "RUN echo built" in cloud.build_commands
     assert any(line.endswith(" gimp") for line in cloud.build_commands)
