@@ -38,7 +38,7 @@ class SharedImage(Image.Image):
         return self.copy() == (other.copy() if isinstance(other, SharedImage) else other)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.copy().__reduce_ex__(protocol)
+        return Image.Image, (), self.__getstate__()
 
 
 class _SharedPixels:
