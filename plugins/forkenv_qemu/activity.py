@@ -1,4 +1,4 @@
-"""Whether the guest is at work, as the host's scheduler sees it.
+"""Whether the guest is at work, as the host's scheduler sees it, and what it has drawn.
 
 Time is counted in the processor time that the guest was given and not by the clock, so a guest
 that a loaded host keeps waiting is never mistaken for one that has finished.
@@ -6,27 +6,32 @@ that a loaded host keeps waiting is never mistaken for one that has finished.
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
 from forkenv import Frame
+from forkenv.kit import Painted, ProcessWatch, Work
 from forkenv_qemu.machine import Machine
 
-_SAMPLE_S = 0.01
-_IDLE_SHARE = 0.1
-# A guest that never rests counts as quiet once it has worked this long without drawing.
-_BUSY_QUIET_S = 1.0
-_BUSY_LOOK_S = 0.2
+_RGB_BYTES = 3
+# A screendump takes time from the guest. One that has not worked cannot have drawn anything.
+_LEAST_WORK_TO_DRAW_S = 0.004
+_BUSY_LOOK_S = 0.25
 
 
 class Activity:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    """`work` and `painted` are what the kit's `Settler` watches a desktop by."""
+
+    def __init__(self, machine: Machine, frame: Callable[[], Frame]) -> None:
+        self._machine, self._frame = machine, frame
         self._threads = Path(f"/proc/{machine.pid}/task")
         self._processors = {str(cpu["thread-id"]) for cpu in machine.call("query-cpus-fast")}
+        self._qemu = ProcessWatch(lambda: [machine.pid])
+        self._is_busy = False
+        self._worked_s = self.worked_s()
+        self._seen: Frame | None = None
+        self._seen_at = self._worked_when_seen_s = 0.0
 
     def worked_s(self) -> float:
         """The processor time that the guest has had."""
@@ -40,33 +45,26 @@ class Activity:
         """Whether every processor of the guest is waiting for an interrupt."""
         return "HLT=0" not in self._machine.ask("info registers -a")
 
-    def await_quiet(self, quiet_s: float, timeout: float, look: Callable[[], Frame]) -> bool:
-        """Wait until the guest has rested for `quiet_s`, or works on without drawing."""
-        started = looked_at = time.monotonic()
-        window = deque([(started, self.worked_s())])
-        seen, seen_since = None, window[0]
-        while time.monotonic() - started < timeout:
-            time.sleep(_SAMPLE_S)
-            self._machine.check()
-            now, worked = sample = time.monotonic(), self.worked_s()
-            window.append(sample)
-            while now - window[1][0] >= quiet_s:
-                window.popleft()
-            rested = worked - window[0][1] <= _IDLE_SHARE * quiet_s
-            if now - window[0][0] >= quiet_s and rested and self._is_asleep() and self.is_halted():
-                return True
-            if now - looked_at >= max(_BUSY_LOOK_S, quiet_s / 4):
-                frame, looked_at = look(), time.monotonic()
-                if frame is not seen:
-                    seen, seen_since = frame, sample
-                elif worked - seen_since[1] >= _BUSY_QUIET_S and now - seen_since[0] >= quiet_s:
-                    return True
-        return False
+    def work(self) -> Work:
+        self._machine.check()
+        self._is_busy = not (self._is_asleep() and self.is_halted())
+        before_s, self._worked_s = self._worked_s, self.worked_s()
+        return Work("the guest" if self._is_busy else None, self._worked_s - before_s)
+
+    def painted(self) -> Painted:
+        if self._seen and not self._is_time_to_look():
+            return Painted(self._seen.size, [], _RGB_BYTES)
+        before, self._seen = self._seen, self._frame()
+        self._seen_at, self._worked_when_seen_s = time.monotonic(), self._worked_s
+        size = self._seen.size
+        parts = [] if self._seen is before else [((0, 0, *size), self._seen.image().tobytes())]
+        return Painted(size, parts, _RGB_BYTES)
+
+    def _is_time_to_look(self) -> bool:
+        if self._is_busy:
+            return time.monotonic() - self._seen_at >= _BUSY_LOOK_S
+        return self._worked_s - self._worked_when_seen_s >= _LEAST_WORK_TO_DRAW_S
 
     def _is_asleep(self) -> bool:
         """No thread of QEMU is waiting for a processor or for the disk."""
-        for stat in self._threads.glob("*/stat"):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # Workers come and go.
-                if stat.read_text().rpartition(")")[2].split()[0] in "RD":
-                    return False
-        return True
+        return self._qemu().busy is None

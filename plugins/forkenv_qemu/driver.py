@@ -17,6 +17,7 @@ from forkenv import (
     Input,
     Observation,
     RequirementError,
+    Settling,
     Setup,
     Task,
     Traits,
@@ -32,7 +33,9 @@ from forkenv_qemu.storage import link_folder
 from forkenv_qemu.vm import Saved, Vm
 
 _CHECKPOINT_EVERY = 20
-_SETUP_SETTLE_S = 30.0
+_SETTLE_TIMEOUT_S = 30.0  # Under software emulation, a dialog can take many seconds to open.
+_SETUP_SETTLE_S = 60.0
+_NOT_COVERED = ("the guest's memory", "files that the state does not read")
 _log = logging.getLogger("forkenv.qemu")
 
 
@@ -43,21 +46,32 @@ class Qemu(Options):
     _running: Vm | None = attrs.field(init=False, default=None)
     _start: Start | None = attrs.field(init=False, default=None)
     _known_quiet: bool = attrs.field(init=False, default=False)
+    _prefers_bash: bool = attrs.field(init=False, default=True)
 
     @hookimpl
     def capabilities(self) -> set[str]:
         always = {"visual_observation", "pointer_action", "keyboard_action", "snapshot_restore"}
-        return always | ({"shell"} if self.has_agent else set())
+        return always | {"shell"} if self.has_agent else always
 
     @hookimpl
     def traits(self) -> Traits:
         side_effects = "it has network access" if self.network else None
         return Traits(
-            modalities=("screen",), checkpoint_every=_CHECKPOINT_EVERY, side_effects=side_effects
+            modalities=("screen",),
+            checkpoint_every=_CHECKPOINT_EVERY,
+            side_effects=side_effects,
+            settle_timeout_s=_SETTLE_TIMEOUT_S,
+            not_covered=_NOT_COVERED,
+            any_thread=True,
         )
 
     @hookimpl
-    def preflight(self) -> str:
+    def preflight(self, machine: str) -> str:
+        if machine != "local":
+            raise RequirementError(
+                f'a VM is a machine of its own, and is saved whole; it cannot run in "{machine}".'
+                ' Set machine = "local".'
+            )
         description = host.describe_host(self.accelerator)
         if self.chosen_display() == "dbus":
             host.require_dbus_display(host.find_qemu())
@@ -68,7 +82,8 @@ class Qemu(Options):
         return description
 
     @hookimpl
-    def reset(self, task: Task, workdir: Path, setup: Setup) -> None:
+    def reset(self, task: Task, workdir: Path, setup: Setup, run_format: int) -> None:
+        self._note_format(run_format)
         if not self.cache:
             self._boot(workdir)
             setup()
@@ -78,7 +93,8 @@ class Qemu(Options):
             self._restore(self._start.saved, self._start.directory, workdir)
         else:
             self._enter_start(key, workdir, setup if task.setup else None, task.id)
-        self._known_quiet = True
+        assert self._start
+        self._known_quiet = self._start.saved.is_at_rest
 
     @hookimpl
     def observe(self) -> Observation:
@@ -86,17 +102,19 @@ class Qemu(Options):
 
     @hookimpl
     def validate(self, action: Input) -> None:
-        require_typeable(action)
+        if not self.takes_any_text:
+            require_typeable(action)
 
     @hookimpl
-    def act(self, action: Input) -> ActionResult | None:
-        require_typeable(action)  # Set-up and interventions come here without `validate`.
-        return self._vm.inputs.send(action)
+    def act(self, action: Input, hurried: bool) -> ActionResult | None:
+        self.validate(action)  # Set-up and interventions come here without that.
+        return self._vm.act(action, hurried)
 
     @hookimpl
-    def settle(self, timeout: float) -> bool:
-        # A start state was at rest when it was saved.
-        return self._known_quiet or self._vm.settle(timeout)
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        if self._known_quiet:  # A start state that was at rest when it was saved.
+            return Settling.quiet()
+        return self._vm.settle(timeout, patient)
 
     @hookimpl
     def checkpoint(self, directory: Path, just_reset: bool) -> Any:
@@ -106,12 +124,13 @@ class Qemu(Options):
         return unstructure(self._vm.save(directory))
 
     @hookimpl
-    def restore(self, checkpoint: Any, directory: Path, workdir: Path) -> None:
+    def restore(self, checkpoint: Any, directory: Path, workdir: Path, run_format: int) -> None:
+        self._note_format(run_format)
         self._restore(structure(checkpoint, Saved), directory, workdir)
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
-        return self._vm.shell.execute(command, timeout)
+        return self._vm.execute(command, timeout)
 
     @hookimpl
     def read_file(self, path: str) -> bytes:
@@ -134,6 +153,10 @@ class Qemu(Options):
             raise DriverError("no VM is running; reset or restore first")
         return self._running
 
+    def _note_format(self, run_format: int) -> None:
+        """A run of format 1 gave its commands to /bin/sh. They must print the same again."""
+        self._prefers_bash = run_format > 1
+
     def _enter_start(self, key: str, workdir: Path, setup: Setup | None, task_id: str) -> None:
         """Restore a start state from the cache, or make it: the booted guest, or else a task's."""
         self._start = None
@@ -143,7 +166,7 @@ class Qemu(Options):
             if not was_cached and setup:
                 self._enter_start(start_key(self, None), workdir, None, task_id)
                 setup()
-                self._vm.settle(_SETUP_SETTLE_S)
+                self._vm.settle(_SETUP_SETTLE_S, patient=True)
                 slot.fill(self._vm, f"{name}, set up for {task_id}")
             elif not was_cached:
                 self._boot(workdir)
@@ -167,7 +190,7 @@ class Qemu(Options):
     @contextlib.contextmanager
     def _replacing(self, workdir: Path) -> Iterator[Vm]:
         """A new VM to start. The kernel takes the old one apart meanwhile."""
-        old, self._running = self._running, Vm(self, workdir)
+        old, self._running = self._running, Vm(self, workdir, self._prefers_bash)
         try:
             if old:
                 old.kill()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from forkenv import ActionResult, Button, Input, Key, Move, Scroll, Text
-from forkenv_qemu.keyboard import Keyboard, Stroke
+from forkenv_qemu.keyboard import Keyboard, Place, Stroke, us_place
+from forkenv_qemu.lending import Lender
 from forkenv_qemu.pacing import Device, Pacer
+from forkenv_x11.hand import Event
 
 _AXIS_STEPS = 1 << 15
 # More than a PS/2 queue holds would be dropped, so a long chord goes in parts.
@@ -17,57 +19,71 @@ _Report = tuple[Device, list[dict[str, Any]]]
 
 
 class Inputs:
+    """Without a `lender`, the guest is taken to have the US layout."""
+
     def __init__(
         self,
         pacer: Pacer,
         keyboard: Keyboard,
+        lender: Lender | None,
         virtio: bool,
         screen_size: Callable[[], tuple[int, int]],
     ) -> None:
         self._pacer = pacer
-        self._keyboard = keyboard
+        self._keyboard, self._lender = keyboard, lender
         self._virtio = virtio
         self._has_clicked = False
         self._screen_size = screen_size
 
-    def send(self, action: Input) -> ActionResult | None:
+    def refusal(self, action: Input) -> ActionResult | None:
         points = any(isinstance(event, Move | Button | Scroll) for event in action.events)
         if points and self._virtio and not self._pacer.is_driven("tablet"):
             return ActionResult(
                 ok=False,
                 error='the guest has no driver for the virtio tablet; try devices = "legacy"',
             )
-        for device, events in self._reports(action):
-            self._pacer.send(device, events)
-        self._pacer.await_delivery()
         return None
 
-    def _reports(self, action: Input) -> Iterator[_Report]:
+    def send(self, action: Input) -> None:
+        for are_keys, events in itertools.groupby(action.events, lambda e: isinstance(e, Key)):
+            for device, report in self._chord(events) if are_keys else self._reports(events):
+                self._pacer.send(device, report)
+        self._pacer.await_delivery()
+
+    def _chord(self, events: Iterable[Event]) -> Iterator[_Report]:
+        chord: Stroke = ()
+        for event in events:
+            assert isinstance(event, Key)
+            if event.down:
+                (place,) = self._places([event.key])
+                chord += self._keyboard.press(event.key, place)
+            else:
+                chord += self._keyboard.release(event.key)
+        for start in range(0, len(chord), _STROKE_EVENTS):
+            yield self._keys(chord[start : start + _STROKE_EVENTS])
+
+    def _reports(self, events: Iterable[Event]) -> Iterator[_Report]:
         tablet: Device = "tablet" if self._virtio else "usb"
-        for is_key, events in itertools.groupby(action.events, lambda e: isinstance(e, Key)):
-            if is_key:
-                keys = (event for event in events if isinstance(event, Key))
-                chord = sum(map(self._keyboard.key, keys), start=Stroke())
-                for start in range(0, len(chord), _STROKE_EVENTS):
-                    yield self._keys(chord[start : start + _STROKE_EVENTS])
-                continue
-            for event in events:
-                match event:
-                    case Text(text):
-                        yield from map(self._keys, self._keyboard.text(text))
-                    case Move(x, y):
-                        width, height = self._screen_size()
-                        yield tablet, [_axis("x", x, width), _axis("y", y, height)]
-                    case Button(button, down):
-                        # A window manager that is still passing one click on may lose the next.
-                        if down and self._has_clicked:
-                            self._pacer.await_read()
-                        self._has_clicked = not down
-                        yield tablet, [_button(button, down)]
-                    case Scroll(dx, dy):
-                        yield from _notches(tablet, "wheel-down" if dy > 0 else "wheel-up", dy)
-                        # Neither tablet has a second wheel.
-                        yield from _notches("ps2", "wheel-right" if dx > 0 else "wheel-left", dx)
+        for event in events:
+            match event:
+                case Text(text):
+                    yield from map(self._keys, self._keyboard.text(self._places(text)))
+                case Move(x, y):
+                    width, height = self._screen_size()
+                    yield tablet, [_axis("x", x, width), _axis("y", y, height)]
+                case Button(button, down):
+                    # A window manager that is still passing one click on may lose the next.
+                    if down and self._has_clicked:
+                        self._pacer.await_read()
+                    self._has_clicked = not down
+                    yield tablet, [_button(button, down)]
+                case Scroll(dx, dy):
+                    yield from _notches(tablet, "wheel-down" if dy > 0 else "wheel-up", dy)
+                    # Neither tablet has a second wheel.
+                    yield from _notches("ps2", "wheel-right" if dx > 0 else "wheel-left", dx)
+
+    def _places(self, keys: str | list[str]) -> Iterator[Place]:
+        return self._lender.places(keys) if self._lender else map(us_place, keys)
 
     def _keys(self, stroke: Stroke) -> _Report:
         # QEMU itself uses the PS/2 keyboard until a driver starts the virtio one.

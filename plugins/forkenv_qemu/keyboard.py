@@ -1,9 +1,9 @@
-"""From keys and text to QEMU's key codes, for a guest with the US layout."""
+"""From keys and text to QEMU's key codes: those of a US keyboard, or of a key that was lent."""
 
 from __future__ import annotations
 
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -42,17 +42,39 @@ _CODES = {name: name for name in (*NAMED_KEYS, *string.ascii_lowercase, *string.
 }
 
 
-def require_typeable(action: Input) -> None:
+def is_on_us_keyboard(key: str) -> bool:
+    return key in _CODES or key in US_SHIFTED
+
+
+def keys_of(action: Input) -> Iterator[str]:
+    """Each character that is typed, and each key that is pressed."""
     for event in action.events:
-        keys = (
-            event.text if isinstance(event, Text) else [event.key] if isinstance(event, Key) else ()
-        )
-        for key in keys:
-            if key not in _CODES and key not in US_SHIFTED:
-                raise InvalidAction(
-                    f"{key!r} (U+{ord(key):04X}) cannot be typed: the VM has a US keyboard, which"
-                    " has the printable ASCII characters. Nothing was sent."
-                )
+        if isinstance(event, Text):
+            yield from event.text
+        elif isinstance(event, Key) and event.down:
+            yield event.key
+
+
+def require_typeable(action: Input) -> None:
+    for key in keys_of(action):
+        if not is_on_us_keyboard(key):
+            raise InvalidAction(
+                f"{key!r} (U+{ord(key):04X}) cannot be typed: the VM has a US keyboard, which has"
+                " the printable ASCII characters. Only an image from `forkenv qemu build-image`"
+                " takes any text. Nothing was sent."
+            )
+
+
+@attrs.frozen
+class Place:
+    """Where a character is: QEMU's code for its key, and whether it needs Shift."""
+
+    code: str
+    shifted: bool
+
+
+def us_place(key: str) -> Place:
+    return Place(_CODES[US_SHIFTED.get(key, key)], key in US_SHIFTED)
 
 
 @attrs.define
@@ -61,30 +83,37 @@ class Keyboard:
 
     shift: bool = False
     caps_lock: bool = False
+    held: dict[str, Place] = attrs.field(factory=dict)
 
-    def key(self, event: Key) -> Stroke:
-        if event.key == "shift":
-            self.shift = event.down
-        elif event.key == "capslock" and event.down:
+    def press(self, key: str, place: Place) -> Stroke:
+        if key == "shift":
+            self.shift = True
+        elif key == "capslock":
             self.caps_lock = not self.caps_lock
-        change = (_code(event.key), event.down)
-        if event.key not in US_SHIFTED or self.shift:
-            return (change,)
-        return (("shift", True), change) if event.down else (change, ("shift", False))
+        self.held[key] = place
+        if place.shifted and not self.shift:
+            return ("shift", True), (place.code, True)
+        return ((place.code, True),)
 
-    def text(self, text: str) -> Iterator[Stroke]:
+    def release(self, key: str) -> Stroke:
+        if key == "shift":
+            self.shift = False
+        if key not in self.held and not is_on_us_keyboard(key):
+            return ()
+        place = self.held.pop(key, None) or us_place(key)
+        if place.shifted and not self.shift:
+            return (place.code, False), ("shift", False)
+        return ((place.code, False),)
+
+    def text(self, places: Iterable[Place]) -> Iterator[Stroke]:
         caps_lock = [_tap("caps_lock")] if self.caps_lock else []
         yield from caps_lock
-        for character in text:
-            stroke, shifted = _tap(_code(character)), character in US_SHIFTED
-            if shifted != self.shift:
-                stroke = (("shift", shifted), *stroke, ("shift", self.shift))
-            yield stroke
+        for place in places:
+            if place.shifted == self.shift:
+                yield _tap(place.code)
+            else:
+                yield ("shift", place.shifted), *_tap(place.code), ("shift", self.shift)
         yield from caps_lock
-
-
-def _code(key: str) -> str:
-    return _CODES[US_SHIFTED.get(key, key)]
 
 
 def _tap(code: str) -> Stroke:

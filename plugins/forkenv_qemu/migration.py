@@ -20,7 +20,10 @@ from forkenv_qemu.command_line import RAM_BLOCK
 PAGE = 4096
 _ZEROS = bytes(PAGE)
 _MAGIC = b"QEVM\0\0\0\3"
-_START, _PART, _END, _CONFIGURATION, _FOOTER = b"\1", b"\2", b"\3", b"\7", b"\x7e"
+# The kinds of section. Memory comes as a start, some parts and an end. The devices follow.
+_START, _PART, _END, _DEVICE = b"\1", b"\2", b"\3", b"\4"
+_CONFIGURATION, _COMMAND, _FOOTER = b"\7", b"\x08", b"\x7e"
+# The flags in the low bits of a page's offset.
 _ZERO, _SIZES, _DATA, _LAST, _SAME_BLOCK = 0x02, 0x04, 0x08, 0x10, 0x20
 _RAM = RAM_BLOCK.encode()
 
@@ -61,17 +64,38 @@ class _Filter:
         self._kept = 0
 
     def run(self) -> int:
-        _expect(self._copy(8) == _MAGIC and self._copy(1) == _CONFIGURATION)
+        """Returns how many pages of main memory were kept."""
+        _expect(self._copy(8) == _MAGIC, "its header")
+        _expect(self._copy(1) == _CONFIGURATION, "its first section")
         self._copy(int.from_bytes(self._copy(4)))
-        while (kind := self._copy(1)) in (_START, _PART, _END):
-            self._copy(4)
-            if kind == _START:
-                _expect(self._copy(self._copy(1)[0]) == b"ram")
-                self._copy(8)
-            self._pages()
-            _expect(self._copy(5)[:1] == _FOOTER)
-        shutil.copyfileobj(self._source, self._target)  # The devices.
+        while self._section() != _END:
+            pass
+        # Were more memory to follow, it would name no block, or one that we have dropped.
+        while (kind := self._copy(1)) == _COMMAND:
+            self._command()
+        _expect(kind == _DEVICE, f"a section of kind {kind[0]} after the memory")
+        shutil.copyfileobj(self._source, self._target)
         return self._kept
+
+    def _section(self) -> bytes:
+        """Copy one section that comes before the devices, and return its kind."""
+        kind = self._copy(1)
+        if kind == _COMMAND:  # QEMU 10 announces the last of the memory with one.
+            self._command()
+            return kind
+        _expect(kind in (_START, _PART, _END), f"a section of kind {kind[0]} among the memory")
+        self._copy(4)  # The section's number.
+        if kind == _START:
+            name = self._copy(self._copy(1)[0])
+            _expect(name == b"ram", f"a section named {name!r}")
+            self._copy(8)  # Its instance and version.
+        self._pages()
+        _expect(self._copy(5).startswith(_FOOTER), "the end of a section")
+        return kind
+
+    def _command(self) -> None:
+        self._copy(2)
+        self._copy(int.from_bytes(self._copy(2)))
 
     def _pages(self) -> None:
         read, drop = self._source.read, self._drop
@@ -86,7 +110,7 @@ class _Filter:
                 self._target.write(header)
                 if kind == _LAST:
                     return
-                _expect(kind == _SIZES)
+                _expect(kind == _SIZES, f"a page with the flags {flags:#x}")
                 self._block_sizes(offset)
                 continue
             if not flags & _SAME_BLOCK:
@@ -113,8 +137,9 @@ class _Filter:
         return data
 
 
-def _expect(holds: bool) -> None:
+def _expect(holds: bool, what: str) -> None:
     if not holds:
         raise DriverError(
-            "this QEMU writes a migration stream of a form that forkenv does not know"
+            "the VM was not saved: this QEMU writes a migration stream of a form that forkenv"
+            f" does not know ({what})"
         )

@@ -39,6 +39,7 @@ class Options:
     display: Display | None = None
     cache: bool = True
     quiet_s: Seconds = 0.1
+    timer_s: Annotated[float, Between(0, 60)] = 0.3
     boot_quiet_s: Seconds = 5.0
     boot_timeout_s: Seconds = 600.0
     answer_timeout_s: Seconds = 60.0
@@ -58,6 +59,10 @@ class Options:
     @property
     def has_agent(self) -> bool:
         return self.image is None if self.guest_agent is None else self.guest_agent
+
+    @property
+    def takes_any_text(self) -> bool:
+        return self.image is None and self.has_agent
 
     def chosen_display(self) -> Display:
         """The option, or else Gym Anything's variable, or else the default."""

@@ -1,8 +1,12 @@
-"""Commands and files in the guest, through its agent."""
+"""Commands and files in the guest, through its agent.
+
+They behave as those of the kit's `ShellJob` do, which a guest without Python cannot run.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import posixpath
 import shlex
 import time
@@ -16,6 +20,7 @@ from forkenv_qemu.machine import Refused
 
 _CHUNK = 1 << 20
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.1
+_log = logging.getLogger("forkenv.qemu")
 
 # The agent reports an exit only once the output pipes close, which `app &` would never let
 # happen. So the command writes to files, and only this script holds the pipes.
@@ -40,7 +45,8 @@ rm -f /dev/shm/.forkenv-{pid}.?
 
 
 class Shell:
-    def __init__(self, agent: Agent, cwd: str) -> None:
+    def __init__(self, agent: Agent, cwd: str, prefers_bash: bool) -> None:
+        self._program = "bash" if prefers_bash else "/bin/sh"
         self._agent = agent
         self._cwd = cwd
 
@@ -85,8 +91,15 @@ class Shell:
 
     def _start(self, script: str) -> int:
         # On standard input, where a command's own `pgrep -f` does not find it.
-        request = {"path": "/bin/sh", "input-data": b64encode(script.encode()).decode()}
-        return int(self._agent.call("guest-exec", request | {"capture-output": True})["pid"])
+        request = {"input-data": b64encode(script.encode()).decode(), "capture-output": True}
+        try:
+            return int(self._agent.call("guest-exec", {"path": self._program, **request})["pid"])
+        except Refused as error:
+            if self._program != "bash" or "No such file or directory" not in str(error):
+                raise
+        _log.warning("The guest has no Bash, so its commands run in /bin/sh.")
+        self._program = "/bin/sh"
+        return self._start(script)
 
     def _wait(self, pid: int, timeout: float) -> Any:
         # The agent has no event for an exit, and each question takes time from the command.

@@ -19,10 +19,13 @@ from forkenv_qemu.options import Options
 from forkenv_qemu.storage import link_folder
 from forkenv_qemu.vm import Saved, Vm
 
-_FORMAT = 1
+_FORMAT = 2
 _FILES, _SAVED = "files", "saved.json"
 # The image counts by its content and the accelerator by what was chosen; the rest shape no guest.
-_NOT_IN_KEY = {"image", "kernel", "initrd", "build", "accelerator", "display", "cache", "quiet_s"}
+_NOT_IN_KEY = {
+    *("image", "kernel", "initrd", "build", "accelerator"),
+    *("display", "cache", "quiet_s", "timer_s"),
+}
 
 
 @attrs.frozen

@@ -18,6 +18,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from forkenv import DriverError
 from forkenv.kit import link_or_copy
 from forkenv_qemu import migration
 from forkenv_qemu.host import qemu_img
@@ -53,6 +54,15 @@ class Storage:
         for file in files:
             link_or_copy(file, self.folder / IMAGE / file.name)
 
+    def feed_state(self, machine: Machine, feed: socket.socket) -> None:
+        """Send the checkpoint's stream to a QEMU that waits for one."""
+        feed.settimeout(machine.timeout)
+        with feed, (self.folder / STATE).open("rb") as state:
+            try:
+                feed.sendfile(state)
+            except (ConnectionError, TimeoutError):
+                raise machine.failure("QEMU did not take the saved state", lost=True) from None
+
     def frozen(self) -> list[Path]:
         return sorted(self.folder.glob("layer-*"))
 
@@ -64,8 +74,10 @@ class Storage:
             if changed > memory_size * _LARGEST_CHANGED_SHARE:
                 memory.unlink()
         if not memory.exists():
+            unfinished = memory.with_suffix(".partial")  # Later saves would trust half a file.
             with self._paused(machine, target) as stream:
-                migration.write_whole(stream, target / STATE, memory, memory_size)
+                migration.write_whole(stream, target / STATE, unfinished, memory_size)
+            unfinished.rename(memory)
         for file in (memory, *self.frozen()):
             link_or_copy(file, target / file.name)
         if (self.folder / IMAGE).exists():
@@ -89,6 +101,10 @@ class Storage:
             except (EOFError, TimeoutError):
                 _has_migrated(machine)
                 raise machine.failure("QEMU stopped sending the VM's state") from None
+            except (DriverError, OSError):  # We cannot read it or keep it, but the VM is sound.
+                ours.shutdown(socket.SHUT_RDWR)
+                _abandon_migration(machine)
+                raise
         machine.wait_until(lambda: _has_migrated(machine), "QEMU did not finish saving")
         shutil.copyfile(self.top, target / TOP)
         machine.call("cont")
@@ -112,6 +128,15 @@ class Storage:
 
 def _new_overlay(path: Path, size: int) -> None:
     qemu_img("create", "-f", "qcow2", path, str(size))
+
+
+def _abandon_migration(machine: Machine) -> None:
+    def has_ended() -> bool:
+        return machine.call("query-migrate")["status"] in ("completed", "failed", "cancelled")
+
+    machine.call("migrate_cancel")
+    machine.wait_until(has_ended, "QEMU did not stop saving")
+    machine.call("cont")
 
 
 def _has_migrated(machine: Machine) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import logging
 import os
 import shutil
 import socket
@@ -12,7 +14,8 @@ from pathlib import Path
 
 import attrs
 
-from forkenv import DriverError
+from forkenv import ActionResult, CommandResult, DriverError, Input, Settling
+from forkenv.kit import Settler
 from forkenv_qemu import command_line
 from forkenv_qemu.activity import Activity
 from forkenv_qemu.agent import Agent
@@ -20,16 +23,19 @@ from forkenv_qemu.dbus_display import DbusDisplay
 from forkenv_qemu.host import choose_accelerator, find_qemu
 from forkenv_qemu.image import Image
 from forkenv_qemu.input import Inputs
-from forkenv_qemu.keyboard import Keyboard
+from forkenv_qemu.keyboard import Keyboard, is_on_us_keyboard, keys_of
+from forkenv_qemu.lending import Lender, Loans
 from forkenv_qemu.machine import Machine
 from forkenv_qemu.options import Options
 from forkenv_qemu.pacing import Pacer
 from forkenv_qemu.screendump import Screendump
 from forkenv_qemu.shell import Shell
-from forkenv_qemu.storage import IMAGE, MEMORY, STATE, Storage
+from forkenv_qemu.storage import IMAGE, MEMORY, Storage
+from forkenv_x11.hand import Grip, Hand
 
 _BUILT_READY = "test -e /run/desktop-ready"
 _READY_POLL_S = 0.25
+_log = logging.getLogger("forkenv.qemu")
 
 
 @attrs.frozen
@@ -40,6 +46,9 @@ class Saved:
     accelerator: str
     image: dict[str, str]
     keyboard: Keyboard
+    loans: Loans = attrs.field(factory=Loans)
+    grip: Grip = attrs.field(factory=Grip)
+    is_at_rest: bool = True
 
 
 class Vm:
@@ -48,9 +57,11 @@ class Vm:
     machine: Machine
     display: Screendump | DbusDisplay
     _saved: Saved
+    _hand: Hand
 
-    def __init__(self, options: Options, workdir: Path) -> None:
-        self._options = options
+    def __init__(self, options: Options, workdir: Path, prefers_bash: bool) -> None:
+        self._options, self._prefers_bash = options, prefers_bash
+        self._layout_may_have_changed = True
         self._open = contextlib.ExitStack()
         folder = Path(tempfile.mkdtemp(prefix="vm-", dir=workdir))
         self._open.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -81,13 +92,34 @@ class Vm:
         self.machine.check()
         self._image.require_unchanged(self._saved.image)
         self._storage.save(self.machine, directory, self._options.memory_mb << 20)
-        return attrs.evolve(self._saved, keyboard=attrs.evolve(self._keyboard))
+        grip = self._hand.grip()
+        # The guest's clock stood still meanwhile, so for it the last click is as recent as it was.
+        self._hand = Hand(self._inputs.send, self._settler, grip)
+        return copy.deepcopy(attrs.evolve(self._saved, grip=grip))
 
-    def settle(self, timeout: float, quiet_s: float | None = None) -> bool:
-        quiet_s = quiet_s or self._options.quiet_s
-        quiet = self._activity.await_quiet(quiet_s, timeout, self.display.frame)
+    def act(self, action: Input, hurried: bool) -> ActionResult | None:
+        if refusal := self._inputs.refusal(action):
+            return refusal
+        characters = [key for key in keys_of(action) if len(key) == 1]
+        if self._lender and characters:
+            is_ascii = all(map(is_on_us_keyboard, characters))
+            if self._layout_may_have_changed or not (hurried and is_ascii):
+                self._lender.read_layout()
+                self._layout_may_have_changed = False
+            self._lender.prepare(characters)
+        self._hand.perform(action, hurried)
+        return None
+
+    def execute(self, command: str, timeout: float) -> CommandResult:
+        self._layout_may_have_changed = True
+        return self.shell.execute(command, timeout)
+
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        self._hand.end_step()
+        settling = Settling(*self._settler.settle(timeout, patient))
+        self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")
         self.display.catch_up()
-        return quiet
+        return settling
 
     def kill(self) -> None:
         """Begin to end, without waiting. `close` must follow."""
@@ -103,7 +135,7 @@ class Vm:
 
     def _launch(self, saved: Saved, restoring: bool) -> None:
         options, storage, folder = self._options, self._storage, self._storage.folder
-        self._saved, self._keyboard = saved, attrs.evolve(saved.keyboard)
+        self._saved = saved = copy.deepcopy(saved)  # Typing changes its keyboard and its loans.
         dbus = options.chosen_display() == "dbus"
         memory = folder / MEMORY if restoring else None
         command = [
@@ -123,27 +155,44 @@ class Vm:
             if options.has_agent:
                 passed.append(guest_port.fileno())
                 command += command_line.agent_port(passed[-1])
-            if restoring:
-                passed.append(theirs.enter_context((folder / STATE).open("rb")).fileno())
+            if restoring:  # Through a socket, since QEMU 11 refuses a regular file.
+                feed, incoming = socket.socketpair()
+                self._open.enter_context(feed)
+                passed.append(theirs.enter_context(incoming).fileno())
                 command += ["-incoming", f"fd:{passed[-1]}"]
             self.machine = machine = Machine(
                 command, passed, folder / "log", options.answer_timeout_s
             )
             self._open.callback(machine.close)
         machine.connect()
+        if restoring:  # Only now: an event from the resumed VM would upset the monitor's greeting.
+            storage.feed_state(machine, feed)
         machine.wait_until(lambda: machine.call("query-status")["running"], "the VM did not start")
         self.display = Screendump(machine, dump)
         if dbus:
             self.display = DbusDisplay(machine, self.display)
             self._open.callback(self.display.close)
             self.display.connect()
-        self._activity = Activity(machine)
         self._agent = Agent(machine, port)
-        self.shell = Shell(self._agent, options.cwd)
+        self.shell = Shell(self._agent, options.cwd, self._prefers_bash)
+        self._connect_input(saved)
+
+    def _connect_input(self, saved: Saved) -> None:
+        options = self._options
+        activity = self._activity = Activity(self.machine, self.display.frame)
+        self._settler = Settler(activity.painted, activity.work, options.quiet_s, options.timer_s)
+        self._pacer = Pacer(self.machine, activity)
+        self._lender = None
+        if options.takes_any_text:
+            self._lender = Lender(self.shell, saved.loans, self._await_keys_read)
         virtio = options.devices == "virtio"
-        self.inputs = Inputs(
-            Pacer(machine, self._activity), self._keyboard, virtio, self.display.size
-        )
+        self._inputs = Inputs(self._pacer, saved.keyboard, self._lender, virtio, self.display.size)
+        self._hand = Hand(self._inputs.send, self._settler, saved.grip)
+
+    def _await_keys_read(self) -> None:
+        self._pacer.await_read()
+        if not self._settler.await_rest(self._options.quiet_s, self._options.answer_timeout_s):
+            _log.warning("The guest may not have read its keys before spare ones were reused.")
 
     def _await_boot(self) -> None:
         options = self._options
@@ -156,5 +205,21 @@ class Vm:
             if time.monotonic() > deadline:
                 raise self.machine.failure(f"`{ready}` did not succeed {limit}: {ran.failure()}")
             time.sleep(_READY_POLL_S)
-        if not self.settle(deadline - time.monotonic(), None if ready else options.boot_quiet_s):
+        quiet_s = max(options.quiet_s, options.timer_s) if ready else options.boot_quiet_s
+        if not self._await_rest_or_endless_work(quiet_s, deadline):
             raise self.machine.failure(f"the guest did not come to rest {limit}")
+        self.display.catch_up()
+
+    def _await_rest_or_endless_work(self, quiet_s: float, deadline: float) -> bool:
+        """A system that never lets the processor rest has booted when it stops drawing."""
+        shown, worked_s = None, 0.0
+        while not self._settler.await_rest(quiet_s, timeout=2 * quiet_s + 1):
+            if time.monotonic() > deadline:
+                return False
+            if (frame := self.display.frame()) is not shown:
+                shown, worked_s = frame, self._activity.worked_s()
+            elif self._activity.worked_s() - worked_s >= self._options.boot_quiet_s:
+                _log.warning("The guest never rests. It is taken to have booted.")
+                self._saved = attrs.evolve(self._saved, is_at_rest=False)
+                break
+        return True

@@ -1,11 +1,17 @@
 """Guests for the tests of the qemu driver."""
 
 import functools
+import os
+import subprocess
 
 from forkenv import from_config
-from support import EXAMPLES, command, need
+from forkenv.kit import cache_dir
+from support import EXAMPLES, ROOT, command, need
 
 EXAMPLE = EXAMPLES / "vm"
+# The example's image with a GTK editor added, so that one build serves every test.
+BUILD = "tests"
+BUILD_COMMAND = ("forkenv", "qemu", "build-image", "--name", BUILD, "--package", "mousepad")
 
 # Real-mode code that shows each key that the BIOS reads:
 #   xor ah, ah; int 0x16; mov ah, 0x0e; xor bx, bx; int 0x10; jmp short $-10
@@ -18,9 +24,9 @@ HANG_ON_A_KEY = bytes.fromhex("30e4 cd16 fa f4 ebfd")
 
 @functools.cache
 def desktop_image():
-    """The folder of the example's image. The command holds a file lock, and builds only once."""
+    """The folder of the tests' image. The command holds a file lock, and builds only once."""
     need("qemu-system-x86_64", "qemu-img", "mmdebstrap", "fakeroot")
-    built = command("forkenv", "qemu", "build-image", timeout=1500)
+    built = command(*BUILD_COMMAND, timeout=1500)
     assert built.returncode == 0, built.stderr
     return built.stdout.strip()
 
@@ -29,8 +35,18 @@ def desktop(task="note", overrides=None, *, record=False, out=None, **options):
     """An environment of the example, on the fast path and not yet reset."""
     desktop_image()
     overrides = dict(overrides or {})
-    overrides["environment"] = overrides.get("environment", {}) | {"options": options}
+    overrides["environment"] = overrides.get("environment", {}) | {
+        "options": {"build": BUILD, **options}
+    }
     return from_config(EXAMPLE, task, overrides, fast_io=True, record=record, out=out)
+
+
+def path_with_qemu_10():
+    """A PATH on which QEMU 10 comes before the installed one."""
+    need("apt-get", "qemu-system-x86_64")
+    folder = cache_dir("tests") / "qemu-10"
+    subprocess.run([ROOT / ".ci/fetch-qemu-10", folder], check=True, timeout=600)
+    return f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
 
 
 def run(env, script, timeout=120):

@@ -39,6 +39,11 @@ install -D -m 644 guest/xorg.conf "$root/etc/X11/xorg.conf"
 install -m 644 guest/jwmrc.xml "$root/root/.jwmrc"
 install -m 644 guest/Xdefaults "$root/root/.Xdefaults"
 echo "PROMPT_COMMAND=': >/run/desktop-ready'" >>"$root/root/.bashrc"
+# GTK's caret blinks for ten seconds and then stays on, so a frame could never be seen again.
+for toolkit in gtk-3.0 gtk-4.0; do
+    mkdir -p "$root/etc/xdg/$toolkit"
+    printf '[Settings]\ngtk-cursor-blink = false\n' >"$root/etc/xdg/$toolkit/settings.ini"
+done
 # A text console would add a screen's worth of memory to every checkpoint.
 mkdir -p "$root/etc/modprobe.d"
 echo "options drm_kms_helper fbdev_emulation=0" >"$root/etc/modprobe.d/no-console.conf"

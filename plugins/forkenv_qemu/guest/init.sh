@@ -27,7 +27,13 @@ while :; do qemu-ga --statedir /run; sleep 1; done &
 
 # -displayfd reports when the server is ready. -r: a held key does not repeat, so that what is
 # typed does not depend on the host's speed. -s 0: the screen never blanks.
-Xorg :0 -displayfd 3 -r -s 0 -dpms -noreset -nolisten tcp 3>&1 >/dev/null 2>&1 | { read -r _; jwm; } &
+Xorg :0 -displayfd 3 -r -s 0 -dpms -noreset -nolisten tcp 3>&1 >/dev/null 2>&1 | {
+    read -r _
+    # A line for this boot, and one each time that the layouts are set. The driver types by it.
+    { cat /proc/sys/kernel/random/boot_id; exec xprop -root -spy _XKB_RULES_NAMES; } \
+        >/run/keyboard-layouts &
+    jwm
+} &
 
 # busybox's init takes over, to reap orphans and to serve `reboot` and `poweroff`.
 : >/etc/inittab

@@ -86,3 +86,9 @@ def test_prune_spares_images_and_what_is_in_use():
 def test_a_migration_stream_of_an_unknown_form_is_refused(tmp_path):
     with pytest.raises(DriverError, match="does not know"):
         migration.write_whole(io.BytesIO(b"QEVM\0\0\0\4\7"), tmp_path / "s", tmp_path / "m", 4096)
+
+
+def test_memory_that_follows_a_section_of_an_unknown_kind_is_not_passed_on(tmp_path):
+    start = b"QEVM\0\0\0\3" + b"\7\0\0\0\2pc"
+    with pytest.raises(DriverError, match="a section of kind 9 among the memory"):
+        migration.write_whole(io.BytesIO(start + b"\x09"), tmp_path / "s", tmp_path / "m", 4096)

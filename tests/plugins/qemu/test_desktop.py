@@ -4,17 +4,21 @@ import json
 import os
 import random
 import re
+import socket
 import string
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import psutil
 import pytest
 
-from forkenv import DriverError, InvalidAction, load_run, spawn
+from forkenv import DriverError, load_run, spawn
+from forkenv_qemu import host, migration
 from support import command
-from support.vm import EXAMPLE, desktop, desktop_image, run
+from support.desktops import APPLICATIONS, LOADS, ROUNDS, machine_that_is, solve
+from support.vm import BUILD, BUILD_COMMAND, EXAMPLE, desktop, desktop_image, path_with_qemu_10, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -46,6 +50,7 @@ def test_the_example_passes_integrate_check(task, display):
     desktop_image()
     checked = command(
         *("integrate", "check", EXAMPLE, "--task", task, "--restore-points", "2"),
+        *("--set", f'environment.options.build="{BUILD}"'),
         env=os.environ | {"GYM_ANYTHING_QEMU_FAST_IO_BACKEND": display},
         timeout=1200,
     )
@@ -55,6 +60,7 @@ def test_the_example_passes_integrate_check(task, display):
 def test_the_shell(env):
     guest = env.world
     assert run(env, 'sleep 600 & echo "it\'s $PWD"') == "it's /root\n"
+    assert run(env, "[[ -n $BASH_VERSION ]] && echo {a,b}") == "a b\n"
     assert guest.execute("kill -9 $$").returncode == 137
     with pytest.raises(TimeoutError):
         guest.execute("sleep 601 | sleep 602", timeout=1)
@@ -82,11 +88,50 @@ def test_500_mixed_characters_arrive_exactly_on_a_loaded_host(env):
     finally:
         for hog in hogs:
             hog.stop()
-    with pytest.raises(InvalidAction, match=r"'é' \(U\+00E9\) cannot be typed"):
-        env.step([{"type": "type", "text": "never"}, {"type": "type", "text": "café"}])
     env.step([{"type": "key", "keys": "capslock"}, {"type": "key_down", "keys": "shift"}])
     type_text(env, "aB1!\n")
     assert env.world.read_file("typed").decode() == text + "aB1!\n"
+
+
+def test_any_text_arrives_on_any_layout_and_after_a_restore(env):
+    many = "".join(chr(0x4E00 + n) for n in range(60))  # More than there are spare keys.
+    mixed = f"Zebra /q? <Щука> é 🙂 {many}\n"
+    start_in_terminal(env, "cat > typed", "cat")
+    type_text(env, mixed)
+    env.restore(env.checkpoint())
+    run(env, "setxkbmap us,ru -option grp:alt_shift_toggle")
+    env.step({"type": "key", "keys": "alt+shift"}, settle=True)
+    env.step([{"type": "key", "keys": "y"}, {"type": "key", "keys": "é"}], settle=True)
+    type_text(env, mixed)
+    env.step({"type": "key", "keys": "ctrl+d"}, settle=True)
+    assert env.world.read_file("typed").decode() == f"{mixed}yé{mixed}"
+    assert env.world.execute("pgrep -x cat").returncode == 1
+
+
+@pytest.mark.timeout(300 * (ROUNDS + 2))
+@pytest.mark.parametrize("load", LOADS)
+def test_a_correct_solution_in_a_gtk_editor_passes_every_time(load):
+    task = tomllib.loads((APPLICATIONS / "editor.toml").read_text(encoding="utf-8"))["task"]
+    shown = "xwininfo -root -tree | grep -q list.txt"
+    start = f"mousepad list.txt &> /dev/null & until {shown}; do sleep 1; done"
+    task["setup"].append({"run": start, "timeout_s": 240})
+    with machine_that_is(load), desktop(overrides={"task": task}) as env:
+        outcomes = [solve(env) for _ in range(ROUNDS)]
+    assert outcomes == [(True, {"quiet"})] * ROUNDS
+
+
+def test_clicks_in_two_steps_are_no_double_click_across_a_checkpoint(env):
+    run(env, "xev -geometry 300x300+1200+100 -event button > events &")
+    run(env, "until xwininfo -name 'Event Tester' | grep IsViewable; do sleep 0.1; done")
+    click = {"type": "click", "x": 1300, "y": 300}
+    env.step([], settle=True)
+    env.step(click, settle=True)
+    env.step(click, settle=True)
+    env.restore(env.checkpoint())
+    env.step(click, settle=True)
+    times_ms = re.findall(r"ButtonPress event.*?time (\d+)", run(env, "cat events"), re.DOTALL)
+    first, second, third = map(int, times_ms)
+    assert min(second - first, third - second) > 500
 
 
 def test_an_application_gets_every_pointer_event_in_order(env):
@@ -177,6 +222,39 @@ def test_large_changes_to_disk_and_memory_are_saved_once_and_then_shared(env):
     assert run(env, "ls") == "big\n"
 
 
+@pytest.mark.parametrize("version", ["installed", "10."])
+def test_a_guest_with_well_used_memory_and_a_network_is_saved_and_restored(version, monkeypatch):
+    if version != "installed":
+        monkeypatch.setenv("PATH", path_with_qemu_10())
+        assert host.version(host.find_qemu()).startswith(version)
+    with socket.create_server(("127.0.0.1", 0)) as server, desktop(network=True) as env:
+        env.reset()
+        run(env, "head -c 1M /dev/urandom > seed; for n in {1..200}; do cat seed; done > /run/big")
+        env.checkpoint()
+        run(env, "echo changed | dd of=/run/big bs=1M seek=199 conv=notrunc")
+        point = env.checkpoint()
+        assert (point._point.saved.folder.path / "state").stat().st_size < 32 << 20
+        run(env, "rm /run/big")
+        env.restore(point)
+        assert (
+            run(env, "cmp -n 1M -i 150M:0 /run/big seed && tail -c 1M /run/big | head -n 1")
+            == "changed\n"
+        )
+        # QEMU's user network gives the guest our loopback at this address.
+        run(env, f"echo hello > /dev/tcp/10.0.2.2/{server.getsockname()[1]}")
+        with server.accept()[0] as link:
+            assert link.recv(100) == b"hello\n"
+
+
+def test_a_save_that_cannot_be_parsed_fails_at_once_and_the_vm_runs_on(env, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(migration, "_FOOTER", b"?")
+        with pytest.raises(DriverError, match="does not know"):
+            env.world.save(0)
+    assert run(env, "echo alive") == "alive\n"
+    env.restore(env.checkpoint())
+
+
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
@@ -200,5 +278,5 @@ def test_the_built_image_is_a_disk_with_kernel_and_initrd():
     folder = Path(desktop_image())
     info = subprocess.check_output(["qemu-img", "info", "--output=json", folder / "disk"])
     assert json.loads(info)["format"] == "qcow2"
-    again = command("forkenv", "qemu", "build-image")
+    again = command(*BUILD_COMMAND)
     assert (again.stdout.strip(), "up to date" in again.stderr) == (str(folder), True)

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from forkenv import DriverError, InputError, RequirementError, from_config, load_run
 from forkenv_qemu.cache import cache
+from forkenv import DriverError, InputError, InvalidAction, RequirementError, from_config, load_run
 from support import CYCLES, alive, command, descendants, eventually, need, write
 from support.vm import HANG_ON_A_KEY, boot_sector
 
@@ -73,6 +73,8 @@ def test_without_an_agent_it_sees_and_types(devices):
         blank = env.reset()["screen"]["image"]
         assert "shell" not in env.capabilities
         assert blank.getbbox() is None
+        with pytest.raises(InvalidAction, match=r"'é' \(U\+00E9\) cannot be typed"):
+            env.step([{"type": "type", "text": "never"}, {"type": "type", "text": "café"}])
         assert typed(env, text).getbbox()
         assert text_on_screen(env) == text
 
