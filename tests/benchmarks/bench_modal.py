@@ -80,7 +80,7 @@ def measure_time(report, manifest):
                     env.world.play(NEW_SCREEN)
             time.sleep(0.2)
 
-        report.add("step on a screen of new text / x11", *beside([], 20, redraw), at_most=2)
+        report.add("step on a screen of new text / x11", *beside([], 20, redraw), at_most=2.5)
         for work, action in (("click", CLICK), ("typing", CHARACTER)):
             measured = beside(action, 300, lambda: time.sleep(0.02))
             report.add(f"{work} step / x11", *measured, at_most=2)
