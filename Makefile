@@ -41,6 +41,12 @@ lowest: | $(BIN)/uv
 		--editable '.[all]' --group dev $(CONTRIB:%/pyproject.toml=--editable %)
 	.venv/lowest/bin/pytest -m "not slow"
 
+.PHONY: every-time
+
+# Each desktop solution 30 times, idle and busy, and every change that a proof must notice.
+every-time: setup
+	ROUNDS=30 $(BIN)/pytest -k "passes_every_time or one_change_is_noticed"
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .

@@ -32,7 +32,7 @@ from forkenv_modal.options import ModalOptions
 from forkenv_modal.pixels import Receiver, Update
 from forkenv_modal.sandbox import Sandbox, modal_errors, require_credentials
 from forkenv_modal.vnc import ViewerPort
-from forkenv_x11.desktop import SETTLE_TIMEOUT_S
+from forkenv_x11.desktop import NOT_COVERED, SETTLE_TIMEOUT_S
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Modal(ModalOptions):
 
     @hookimpl
     def traits(self) -> Traits:
-        traits = Traits(modalities=("screen",), settle_timeout_s=SETTLE_TIMEOUT_S, any_thread=True)
+        traits = Traits(modalities=("screen",), settle_timeout_s=SETTLE_TIMEOUT_S, not_covered=NOT_COVERED, any_thread=True)
         if self.network:
             return attrs.evolve(traits, side_effects="the sandbox has network access")
         return attrs.evolve(traits, restore="replay")

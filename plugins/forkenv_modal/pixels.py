@@ -34,7 +34,7 @@ class Sender:
 
     def __init__(self) -> None:
         self._sent: NDArray[np.uint32] = np.zeros((0, 0), np.uint32)
-        self._compressor = zstandard.ZstdCompressor(level=1)
+        self._compressor = zstandard.ZstdCompressor(level=1, threads=2)
 
     def update(self, size: tuple[int, int], damage: list[tuple[Region, memoryview]]) -> Update:
         if self._sent.shape != size[::-1]:

@@ -25,6 +25,7 @@ from forkenv_x11.session import Session
 from forkenv_x11.windows import TopWindow, Windows
 
 SETTLE_TIMEOUT_S = 10.0
+NOT_COVERED = ("what programs keep only in memory", "files that the state does not read")
 _INPUT_READ_TIMEOUT_S = 10
 _START_REST_S = 0.1
 _WINDOW_POLL_S = 0.05

@@ -32,7 +32,7 @@ from forkenv_x11 import sandbox
 from forkenv_x11.accessibility.bus import require_at_spi
 from forkenv_x11.accessibility.elements import ClickElement, Elements, Fill
 from forkenv_x11.connection import require_python_xlib
-from forkenv_x11.desktop import SETTLE_TIMEOUT_S, Desktop, DesktopOptions
+from forkenv_x11.desktop import NOT_COVERED, SETTLE_TIMEOUT_S, Desktop, DesktopOptions
 
 _NO_TREE = "the programs were started without accessibility; list it in environment.observe"
 _log = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ class X11(DesktopOptions):
             modalities=("screen", "accessibility"),
             observe=("screen",),  # Describing their windows slows programs down.
             side_effects=self._side_effects() if machine == "local" else None,
+            not_covered=NOT_COVERED,
             any_thread=True,
             settle_timeout_s=SETTLE_TIMEOUT_S,
         )

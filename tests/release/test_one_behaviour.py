@@ -58,6 +58,7 @@ def cases(right, bottom):
         ),
         "chord": ([key("Ctrl+Alt+J")], chord("ctrl", "alt", "j")),
         "shifted symbol": ([key("<")], chord("shift", "<")),
+        "letter with no key": ([{"type": "type", "text": "é"}], chord("é")),
         "held key": (
             [key("shift", "key_down"), click(90, 91), key("b"), key("shift", "key_up")],
             ["+shift", *clicked("left", 90, 91), *chord("B"), "-shift"],
@@ -79,6 +80,7 @@ NAMES = {
     "shift_l": "shift",
     "alt_l": "alt",
     "less": "<",
+    "eacute": "é",
     "super_l": "meta",
     "return": "enter",
     "next": "pagedown",

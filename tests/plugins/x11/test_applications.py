@@ -1,10 +1,13 @@
 """Settling and gestures, on programs that use GTK, Qt and LibreOffice's own toolkit."""
 
+import contextlib
+
 import pytest
 
 from forkenv import load_run
 from support import need
 from support.desktops import APPLICATIONS, LOADS, ROUNDS, application, machine_that_is, solve
+from support.modal_service import modal_standin
 
 pytestmark = pytest.mark.slow
 CLICK_THE_PAD = {"type": "click", "x": 500, "y": 50}
@@ -13,17 +16,38 @@ CLICK_THE_PAD = {"type": "click", "x": 500, "y": 50}
 @pytest.mark.timeout(120 * (ROUNDS + 5))
 @pytest.mark.parametrize("load", LOADS)
 @pytest.mark.parametrize("name", ["editor", "calc", "qt"])
-def test_a_correct_solution_passes_every_time(name, load):
-    with machine_that_is(load), application(name) as env:
+@pytest.mark.parametrize("machine", ["local", "gvisor"] if ROUNDS > 1 else ["local"])
+def test_a_correct_solution_passes_every_time(machine, name, load):
+    with machine_that_is(load), application(name, machine=machine, restore="off") as env:
         outcomes = [solve(env) for _ in range(ROUNDS)]
     assert outcomes == [(True, {"quiet"})] * ROUNDS
 
 
-@pytest.fixture
-def board(desktop):
-    environment = {"restore": "replay", "state_commands": {"seen": "cat seen"}}
+def test_in_gvisor_a_half_filled_form_is_forked_with_its_outline():
+    need("runsc")
+    observe = ["screen", "accessibility"]
+    with application("qt", machine="gvisor", restore="native", observe=observe) as env:
+        env.reset()
+        env.step({"type": "fill", "selector": 'textbox "Title"', "text": "ünsaved"})
+        (fork,) = env.fork(1)
+        with fork:
+            assert fork.proof.compared == ("state", *observe)
+            outline = fork.step({"type": "type", "text": "!"})[0]["accessibility"]
+            assert 'textbox "Title" value="ünsaved!"' in outline
+            assert fork.world.execute("pwd").stdout == "/home/user\n"
+
+
+@pytest.fixture(params=["x11", "modal"])
+def board(request, desktop):
+    environment = {"driver": request.param, "restore": "replay"}
+    environment["state_commands"] = {"seen": "cat seen"}
     task = {"setup": [{"copy": str(APPLICATIONS / "gtk_board.py"), "to": "board.py"}]}
-    return desktop(task, environment, launch=["/usr/bin/python3 board.py"], wait_for=["Board"])
+    options = {"launch": ["/usr/bin/python3 board.py"], "wait_for": ["Board"]}
+    with (
+        modal_standin() if request.param == "modal" else contextlib.nullcontext(),
+        desktop(task, environment, **options) as env,
+    ):
+        yield env
 
 
 def seen(env):

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import random
@@ -14,7 +15,7 @@ from PIL import Image, ImageGrab
 from Xlib import X
 from Xlib.display import Display
 
-from forkenv import DriverError, RestoreDiverged, SetupError, from_config, load_run
+from forkenv import DriverError, RequirementError, RestoreDiverged, SetupError, from_config, load_run
 from support import EXAMPLES, alive, command, descendants, eventually, need
 
 pytestmark = pytest.mark.slow
@@ -238,6 +239,32 @@ def test_nothing_outlives_the_owner(tmp_path, sandbox, death):
         owner.send_signal(death)
     eventually(lambda: not alive(family) and not list((tmp_path / "tmp").iterdir()))
     assert len(load_run("run").steps) == 2
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_detached_jobs_end_at_close(desktop, sandbox):
+    env = desktop(sandbox=sandbox)
+    env.world.execute("nohup sleep 600 & (env -i setsid sleep 600 &)")
+    eventually(lambda: [p.name() for p in descendants()].count("sleep") == 2)
+    family = descendants()
+    env.close()
+    assert not alive(family)
+
+
+def test_four_forks_are_restored_side_by_side(desktop):
+    environment = {"restore": "replay", "state_commands": {"files": "ls"}}
+    env = desktop(environment=environment, launch=["xterm"])
+    env.step(typed("touch made\n"), settle=True)
+    with contextlib.ExitStack() as stack:
+        forks = [stack.enter_context(fork) for fork in env.fork(4)]
+        found = [(fork.proof.level, fork.world.state()) for fork in forks]
+    assert found == [("verified", {"files": "made"})] * 4
+
+
+def test_an_overwritten_python_xlib_is_refused(desktop, monkeypatch):
+    monkeypatch.setattr("Xlib.__version__", (0, 15))
+    with pytest.raises(RequirementError, match="python3-xlib"):
+        desktop()
 
 
 def test_fifty_cycles_leak_nothing():
