@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 CONTRIB := $(wildcard contrib_drivers/*/pyproject.toml)
 BENCH ?= *
 # PyTorch and what goes with it take gigabytes, so they are kept outside the checkout.
 MODELS ?= $(HOME)/.cache/forkenv/models-venv
 TORCH ?= torch
+# Tests start thousands of processes, each of which would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo setup test quick soak lint docs bench model-servers train blame-trials
 
