@@ -12,8 +12,10 @@ import json
 import os
 import runpy
 import shutil
+import stat
 import sys
 import tarfile
+from pathlib import Path
 from typing import Any
 
 UID = 1000
@@ -81,6 +83,16 @@ def _furnish(orders: dict[str, Any], archive: bytes) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extraction_filter = lambda member, _: member  # We made it, a moment ago.
         files.extractall("/")
+    for path in orders["shown"]:
+        _open_the_way_to(path)
+
+
+def _open_the_way_to(path: str) -> None:
+    """Our files may be below a folder that an image keeps for its owner, such as /root."""
+    for folder in Path(path).parents:
+        mode = folder.stat().st_mode
+        if not mode & stat.S_IXOTH:
+            folder.chmod(mode | stat.S_IXOTH)
 
 
 def _reap_until_it_ends(guest: int) -> None:
