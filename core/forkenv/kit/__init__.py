@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from forkenv.contract.task_format import Layer, TaskFormat
     from forkenv.contract.values import Region, Size
     from forkenv.kit.debian import ImageBuild
+    from forkenv.kit.fonts import font_warning
     from forkenv.kit.local_shell import LocalShell
     from forkenv.kit.paging import Pages, ReadMore, observation_pictures, tool_schema
     from forkenv.kit.presenting import observation_image, observation_text
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from forkenv.plumbing.json_schema import json_schema
     from forkenv.plumbing.loading import importing_from, load_source
     from forkenv.plumbing.loop import LoopThread
+    from forkenv.plumbing.peer_process import PeerProcess
     from forkenv.plumbing.plugins import load_plugin, plugin_names
     from forkenv.plumbing.process import Child, Scratch, python_environment
     from forkenv.plumbing.reference import Reference
@@ -80,6 +82,7 @@ _HOMES = {
     "contract.task_format": ("Layer", "TaskFormat"),
     "contract.values": ("Region", "Size"),
     "kit.debian": ("ImageBuild",),
+    "kit.fonts": ("font_warning",),
     "kit.local_shell": ("LocalShell",),
     "kit.paging": ("Pages", "ReadMore", "observation_pictures", "tool_schema"),
     "kit.presenting": ("observation_image", "observation_text"),
@@ -98,6 +101,7 @@ _HOMES = {
     "plumbing.json_schema": ("json_schema",),
     "plumbing.loading": ("importing_from", "load_source"),
     "plumbing.loop": ("LoopThread",),
+    "plumbing.peer_process": ("PeerProcess",),
     "plumbing.plugins": ("load_plugin", "plugin_names"),
     "plumbing.process": ("Child", "Scratch", "python_environment"),
     "plumbing.reference": ("Reference",),
@@ -138,6 +142,7 @@ __all__ = [
     "Pages",
     "Painted",
     "Peer",
+    "PeerProcess",
     "ProcessWatch",
     "ReadMore",
     "Reference",
@@ -162,6 +167,7 @@ __all__ = [
     "cache_dir",
     "describe",
     "file_digest",
+    "font_warning",
     "get_path",
     "glide",
     "importing_from",
