@@ -16,8 +16,8 @@ from pathlib import Path
 from forkenv.kit import Cache, ImageBuild, link_or_copy
 from forkenv_gvisor.recipe import Recipe
 
-# What the machine's shell, folder digests and most install scripts expect.
-_DEBIAN = ("apt", "ca-certificates", "procps")
+# What the machine's shell and most install scripts expect, and what Playwright's Node.js links to.
+_DEBIAN = ("apt", "ca-certificates", "libatomic1", "procps")
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*")
 _TRANSPORTS = ("docker://", "oci:", "oci-archive:", "docker-archive:", "dir:")
 # How this computer reaches its package registries. The script gets these, and no other variable.
@@ -59,7 +59,9 @@ def build(recipe: Recipe, target: Path, mirror: str | None, afresh: bool) -> dic
     return variables
 
 
-def _install_debian(work: ImageBuild, packages: list[str], mirror: str | None, afresh: bool) -> None:
+def _install_debian(
+    work: ImageBuild, packages: list[str], mirror: str | None, afresh: bool
+) -> None:
     """Put root.tar in the build's folder."""
     layers = cache.section("layers")
     layer = layers / hashlib.sha256(repr((packages, mirror)).encode()).hexdigest()[:16]

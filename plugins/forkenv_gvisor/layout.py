@@ -88,6 +88,10 @@ class Layout:
             layout._add(f"the mount {mount.target}", mount.source, mount.target, contents.is_hidden)
         return layout
 
+    @property
+    def targets(self) -> list[str]:
+        return [bind.target for bind in self.binds] + [copy.target for copy in self.copies]
+
     def archive(self) -> bytes:
         """The copies, owned by root and readable by all."""
         packed = io.BytesIO()

@@ -189,7 +189,7 @@ class GvisorSandbox(Sandbox):
             "archive_bytes": archive_bytes,
             "has_image": self._image is not None,
             "remove": [] if self._image else [f"/etc/{name}" for name in _KEYS_IN_ETC],
-            "shown": [one.target for one in (*self._layout.binds, *self._layout.copies)],
+            "shown": self._layout.targets,
             "user": self._user,
             "variables": variables,
             "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),

@@ -123,6 +123,8 @@ class Session:
                 if kind.__name__ in error.kinds:
                     raise kind(message) from None
             if "DriverError" in error.kinds:
+                if doing == "reset":  # A program that does not start says why on its output.
+                    message = message.rstrip(".") + _safe(self._last_words())
                 raise DriverError(message) from None
             raise self._fault(f"failed in {doing}: {error.kinds[0][:80]}: {message}") from None
         except OSError as error:
