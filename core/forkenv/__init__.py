@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from forkenv.contract.machine import Contents, Lanes, Machine, Sandbox
     from forkenv.contract.result import Result
     from forkenv.contract.sink import Acting, Beginning, Sink, StepRecord
-    from forkenv.contract.task import Task
+    from forkenv.contract.task import SetupStep, Task
+    from forkenv.contract.user import Asking, Exchange, User
     from forkenv.contract.values import (
         ActionResult,
         CommandResult,
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
         RequirementError,
         RestoreDiverged,
         SetupError,
+        UserError,
         VerifierError,
     )
     from forkenv.plumbing.process import spawn
@@ -75,7 +77,8 @@ _HOMES = {
     "contract.machine": ("Contents", "Lanes", "Machine", "Sandbox"),
     "contract.result": ("Result",),
     "contract.sink": ("Acting", "Beginning", "Sink", "StepRecord"),
-    "contract.task": ("Task",),
+    "contract.task": ("SetupStep", "Task"),
+    "contract.user": ("Asking", "Exchange", "User"),
     "contract.values": (
         "ActionResult",
         "CommandResult",
@@ -115,6 +118,7 @@ _HOMES = {
         "RequirementError",
         "RestoreDiverged",
         "SetupError",
+        "UserError",
         "VerifierError",
     ),
     "plumbing.process": ("spawn",),
@@ -131,6 +135,7 @@ __all__ = [
     "Agent",
     "AgentError",
     "AgentFlag",
+    "Asking",
     "AsyncEnv",
     "Beginning",
     "Between",
@@ -147,6 +152,7 @@ __all__ = [
     "EditResponse",
     "Ending",
     "Env",
+    "Exchange",
     "ForkenvError",
     "Frame",
     "GymAnythingEnv",
@@ -180,6 +186,7 @@ __all__ = [
     "Settling",
     "Setup",
     "SetupError",
+    "SetupStep",
     "Sink",
     "Step",
     "StepRecord",
@@ -188,6 +195,8 @@ __all__ = [
     "Traits",
     "Turn",
     "Unreadable",
+    "User",
+    "UserError",
     "Verdict",
     "Verifier",
     "VerifierError",

@@ -60,7 +60,12 @@ class Modal(ModalOptions):
 
     @hookimpl
     def traits(self) -> Traits:
-        traits = Traits(modalities=("screen",), settle_timeout_s=SETTLE_TIMEOUT_S, not_covered=NOT_COVERED, any_thread=True)
+        traits = Traits(
+            modalities=("screen",),
+            settle_timeout_s=SETTLE_TIMEOUT_S,
+            not_covered=NOT_COVERED,
+            any_thread=True,
+        )
         if self.network:
             return attrs.evolve(traits, side_effects="the sandbox has network access")
         return attrs.evolve(traits, restore="replay")

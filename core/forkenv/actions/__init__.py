@@ -1,7 +1,7 @@
 """The core's actions. `step` takes these objects, or dicts with their name under "type"."""
 
 from forkenv.actions.browser import Back, ClickElement, Fill, Goto, Targeted
-from forkenv.actions.common import Done, Wait
+from forkenv.actions.common import AskUser, Done, Wait
 from forkenv.actions.input import (
     Click,
     Drag,
@@ -19,6 +19,7 @@ from forkenv.actions.keys import NAMED_KEYS, US_SHIFTED, parse_keys
 __all__ = [
     "NAMED_KEYS",
     "US_SHIFTED",
+    "AskUser",
     "Back",
     "Click",
     "ClickElement",

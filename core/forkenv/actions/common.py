@@ -1,4 +1,4 @@
-"""The actions that every driver has."""
+"""The actions that the core does itself, on any driver."""
 
 from __future__ import annotations
 
@@ -23,6 +23,13 @@ class Wait:
     """Let time pass in the world."""
 
     seconds: Annotated[float, Between(0, 3600)] = 1.0
+
+
+@attrs.frozen
+class AskUser:
+    """Ask the person who gave you the task. The result holds their reply."""
+
+    question: LongText
 
 
 COMMON_ACTIONS: dict[str, type] = {"done": Done, "wait": Wait}

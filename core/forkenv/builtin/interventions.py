@@ -16,7 +16,7 @@ from forkenv.actions.space import ActionSpace
 from forkenv.contract.equality import same
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import Intervention, Moment, Stage, Veto
-from forkenv.contract.task import Table
+from forkenv.contract.task import SetupStep, Table
 from forkenv.contract.values import SCREENS, TEXTS, Observation, Region, Response
 from forkenv.manifest.tables import key_names
 from forkenv.plumbing.dotted_paths import get_path, set_path
@@ -39,12 +39,12 @@ def _need(modalities: Collection[str], observed: Collection[str]) -> None:
 
 @attrs.frozen
 class ReplaceText(Intervention):
-    """Replace `old`, or what `pattern` matches, in text modalities or in responses."""
+    """Replace `old`, or what `pattern` matches, in text modalities, responses or the prompt."""
 
     new: str
     old: Annotated[str, Between(1)] | None = None
     pattern: Regex | None = None
-    on: Literal["observation", "view", "response"] = "observation"
+    on: Literal["observation", "view", "response", "prompt"] = "observation"
     modalities: tuple[str, ...] = (*TEXTS, "structured")
     url: str = "*"
 
@@ -55,10 +55,12 @@ class ReplaceText(Intervention):
             raise ValueError('url goes with on = "response"')
 
     def preflight(self, actions: Mapping[str, type], observed: Collection[str]) -> None:
-        if self.on != "response":
+        if self.on in ("observation", "view"):
             _need(self.modalities, observed)
 
-    def apply(self, value: Observation | Response, moment: Moment) -> Observation | Response:
+    def apply(self, value: Observation | Response | str, moment: Moment) -> Any:
+        if isinstance(value, str):
+            return self._within(value)
         if not isinstance(value, Response):
             return {k: self._within(v) if k in self.modalities else v for k, v in value.items()}
         is_text = re.search("text/|json|javascript|xml", value.content_type)
@@ -217,6 +219,35 @@ class VetoAction(_OnAction):
 
     def apply(self, value: Table, moment: Moment) -> Table | Veto:
         return Veto(self.reason) if self._matches(value) else value
+
+
+@attrs.frozen
+class EditPrompt(Intervention):
+    """Put `before` and `after` around the instruction, or around `text` in its place."""
+
+    before: str = ""
+    text: str | None = None
+    after: str = ""
+    on: Literal["prompt"] = "prompt"
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.before or self.after or self.text is not None):
+            raise ValueError("give before, text or after")
+
+    def apply(self, value: str, moment: Moment) -> str:
+        paragraphs = self.before, value if self.text is None else self.text, self.after
+        return "\n\n".join(filter(None, paragraphs))
+
+
+@attrs.frozen(slots=False)
+class AddSetup(SetupStep, Intervention):
+    """One more set-up step, after the task's own. It has the keys of `[[task.setup]]`."""
+
+    on: Literal["setup"] = "setup"
+
+    def apply(self, value: list[SetupStep], moment: Moment) -> list[SetupStep]:
+        own = {name: getattr(self, name) for name in attrs.fields_dict(SetupStep)}
+        return [*value, SetupStep(**own)]
 
 
 @attrs.frozen

@@ -64,7 +64,9 @@ class Lab:
     @functools.cached_property
     def plan(self) -> Plan:
         """Without interventions: it is the driver that is checked."""
-        return attrs.evolve(preflight(self.document), watch=self._watch, interventions=(), sinks=())
+        plan = preflight(self.document)
+        untreated = attrs.evolve(plan.treatment, scheduled=(), setup_changes={})
+        return attrs.evolve(plan, watch=self._watch, treatment=untreated, sinks=())
 
     @property
     def offered_capabilities(self) -> frozenset[str]:

@@ -16,6 +16,7 @@ _KINDS = (
     "agents",
     "interventions",
     "verifiers",
+    "users",
     "sinks",
     "formats",
     "engines",

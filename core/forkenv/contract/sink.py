@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from forkenv.contract.intervention import InterventionState
 from forkenv.contract.observation import with_edits
 from forkenv.contract.result import Result
 from forkenv.contract.task import Task
+from forkenv.contract.user import Exchange
 from forkenv.contract.values import Covered, Observation, Settling, Volatile
 
 RUN_HEADER = "run.json"
@@ -40,6 +40,9 @@ class Beginning:
     step: int
     """0, or the step that was restored."""
     instruction: str
+    """What the agent is told."""
+    true_instruction: str
+    """The same, before interventions on the prompt."""
     condition: str | None
     origin: Origin | None
     proof: str | None
@@ -59,6 +62,8 @@ class Progress:
     reward: float | None = None
     """The driver's rewards so far; None if it has given none."""
     terminated: bool = False
+    conversation: tuple[Exchange, ...] = ()
+    """What the agent has asked the simulated user, and been told."""
 
 
 @attrs.frozen
@@ -71,12 +76,8 @@ class ResponseEdit:
     body: bytes
     status: int
     content_type: str
-    original: bytes | None = None
-    """The response's own body, compressed by zlib. Runs of format 1 lack it."""
-
-    @property
-    def original_body(self) -> bytes | None:
-        return None if self.original is None else zlib.decompress(self.original)
+    original_body: bytes | None = None
+    """The response's own body. Runs of format 1 lack it."""
 
 
 @attrs.frozen

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
+from forkenv.contract.user import Exchange
 from forkenv.contract.world import World
 
 Uncompared = Literal["explicit", "verdict", "exists", "refused"]
@@ -26,6 +27,8 @@ class Ending:
     instruction: str = ""
     last_actions: tuple[dict[str, Any], ...] = ()
     """What was executed in the step that ended the episode, which is not in the run yet."""
+    conversation: tuple[Exchange, ...] = ()
+    """What the agent asked the simulated user, and was told."""
 
 
 @attrs.frozen

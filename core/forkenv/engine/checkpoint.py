@@ -12,7 +12,7 @@ import attrs
 
 from forkenv.contract.result import Result
 from forkenv.contract.sink import Beginning, Origin, StepRecord
-from forkenv.engine.resume import point_at
+from forkenv.engine.resume import check_same_setup, point_at
 from forkenv.manifest.document import Document
 from forkenv.planning.plan import Plan, world_as_written
 from forkenv.planning.preflight import plan_on_seed
@@ -121,6 +121,7 @@ def _check_fit(header: Header, plan: Plan) -> None:
     recorded = world_as_written(PLAIN.decode(header.manifest))
     if recorded != world_as_written(plan.document.data) or header.restore != plan.restore:
         raise NotResumable(_ANOTHER_MANIFEST)
+    check_same_setup(header, plan)
     for path, digest in plan.inputs.items():
         if digest not in header.inputs.values():
             raise NotResumable(f"{path} is not as it was when this checkpoint was saved")
@@ -134,6 +135,7 @@ def _write_as_run(plan: Plan, point: RestorePoint, folders: RunFolders) -> None:
         seed=point.seed,
         step=step,
         instruction=point.instruction,
+        true_instruction=point.true_instruction,
         condition=plan.condition,
         origin=point.origin,
         proof=None,

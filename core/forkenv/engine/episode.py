@@ -9,14 +9,16 @@ from typing import Any
 
 import attrs
 
-from forkenv.actions.common import Done
+from forkenv.actions.common import AskUser, Done
 from forkenv.actions.space import Action
 from forkenv.contract.intervention import Veto
-from forkenv.contract.observation import with_edits
+from forkenv.contract.observation import editable, with_edits
 from forkenv.contract.result import Result
 from forkenv.contract.sink import Acting, Beginning, Edits, Origin, Progress, Sink, StepRecord
+from forkenv.contract.user import Asking, Exchange
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
+from forkenv.engine.asking import reply_of
 from forkenv.engine.interventions import Interventions
 from forkenv.engine.rebuild import Demand, rebuild
 from forkenv.engine.responses import ResponseEditor
@@ -42,6 +44,7 @@ class _Batch:
     executed: list[Action] = attrs.field(factory=list)
     targets: list[Any] = attrs.field(factory=list)
     outcomes: list[ActionResult] = attrs.field(factory=list)
+    waited_for_user_s: float = 0.0
 
 
 class Episode:
@@ -57,6 +60,7 @@ class Episode:
     ) -> None:
         self.world, self.plan, self.seed, self.writer = world, world.plan, seed, writer
         self.instruction = point.instruction if point else ""
+        self._true_instruction = point.true_instruction if point else ""
         self.progress = point.progress if point else Progress()
         self.shown: Observation = {}
         self.proof: Proof | None = None
@@ -75,7 +79,8 @@ class Episode:
         world.edit_response = self._responses if self._may_edit_responses(point) else None
 
     def start(self) -> None:
-        self.instruction = self.world.reset(self.seed)
+        self._true_instruction = self.world.reset(self.seed)
+        self.instruction = self._interventions.on_prompt(self._true_instruction)
         settling = self.world.wait_for_rest()
         observation = self.world.observe()
         if self._sinks.are_listening:
@@ -92,7 +97,10 @@ class Episode:
                 error.args = (f"{error}\n{_TRY_A_MACHINE}",)
             raise
         edits = point.edits
-        if edits is None or point.interventions.keys() != self._interventions.save().keys():
+        is_treated_anew = point.interventions.keys() != self._interventions.save().keys()
+        if is_treated_anew:
+            self.instruction = self._interventions.on_prompt(self._true_instruction)
+        if edits is None or is_treated_anew:
             edits = self._interventions.edits_of(found.observation)
         self.shown = with_edits(found.observation, edits.shown)
         self._unannounced = attrs.evolve(point, snapshot=found, edits=edits)
@@ -120,8 +128,8 @@ class Episode:
         # The verifiers must not race the last action, even on the fast path.
         settling = self._settle(settle, patient=reason is not None)
         observation = self.world.observe()
-        elapsed_s = self.progress.elapsed_s + time.perf_counter() - started
-        self.progress = attrs.evolve(self.progress, elapsed_s=elapsed_s)
+        took_s = time.perf_counter() - started - batch.waited_for_user_s
+        self.progress = attrs.evolve(self.progress, elapsed_s=self.progress.elapsed_s + took_s)
         if reason is None and self.limit_reached:  # The time ran out during this very step.
             settling, observation = self._settle(settle, patient=True), self.world.observe()
         reason = self._reason_to_end(mark_done)
@@ -177,8 +185,9 @@ class Episode:
             answer=answer,
             success=success,
             run_dir=run_dir,
-            instruction=self.instruction,
+            instruction=self._true_instruction,
             last_actions=tuple(action.to_dict() for action in last_actions),
+            conversation=self.progress.conversation,
         )
 
     def capture(self) -> Observation:
@@ -194,6 +203,7 @@ class Episode:
             seed=self.seed,
             parameters=self.world.task.parameters,
             instruction=self.instruction,
+            true_instruction=self._true_instruction,
             run_format=self.world.run_format,
             progress=self.progress,
             base=self._way_back.here(self.progress.step),
@@ -238,7 +248,13 @@ class Episode:
             if isinstance(action, Veto):
                 batch.outcomes.append(ActionResult(ok=False, error=action.reason))
                 continue
-            outcome = self.world.perform(action, deadline - time.perf_counter(), hurried=hurried)
+            now = time.perf_counter()
+            if isinstance(action.value, AskUser):
+                outcome = ActionResult(info={"reply": self._ask_user(action.value.question)})
+                batch.waited_for_user_s += time.perf_counter() - now
+            else:
+                time_left = deadline + batch.waited_for_user_s - now
+                outcome = self.world.perform(action, time_left, hurried=hurried)
             batch.executed.append(action)
             batch.targets.append(outcome.target)
             batch.outcomes.append(outcome)
@@ -247,10 +263,27 @@ class Episode:
                 break
         return batch
 
+    def _ask_user(self, question: str) -> str:
+        assert self.plan.user
+        so_far = self.progress.conversation
+        asking = Asking(
+            question=question,
+            conversation=so_far,
+            instruction=self._true_instruction,
+            step=self.progress.step + 1,
+            seed=self.seed,
+            parameters=editable(self.world.task.parameters),
+        )
+        exchange = Exchange(question, reply_of(self.plan.user, asking))
+        self.progress = attrs.evolve(self.progress, conversation=(*so_far, exchange))
+        return exchange.reply
+
     def _count_step(self, rewards: list[float], terminated: bool) -> None:
         before = self.progress
         reward = sum(rewards, before.reward or 0.0) if rewards else before.reward
-        self.progress = Progress(before.step + 1, before.elapsed_s, reward, terminated)
+        self.progress = attrs.evolve(
+            before, step=before.step + 1, reward=reward, terminated=terminated
+        )
 
     def _reason_to_end(self, mark_done: bool) -> str | None:
         if (mark_done or self._done) and not self.progress.terminated:
@@ -302,6 +335,7 @@ class Episode:
             seed=self.seed,
             step=self.progress.step,
             instruction=self.instruction,
+            true_instruction=self._true_instruction,
             condition=self.plan.condition,
             origin=origin,
             proof=str(self.proof) if self.proof else None,

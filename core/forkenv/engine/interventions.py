@@ -35,6 +35,8 @@ class Interventions:
         self.step = 0
         self._seed = seed
         self._states = {item.name: saved.get(item.name, InterventionState()) for item in scheduled}
+        for name in plan.treatment.setup_changes.values():  # The preflight has applied these.
+            self._states[name] = InterventionState(0, Memory(), Memory(times_fired=1))
 
     def save(self) -> dict[str, InterventionState]:
         return dict(self._states)
@@ -102,6 +104,18 @@ class Interventions:
                 else:
                     planned.append(action)
         return planned
+
+    def on_prompt(self, instruction: str) -> str:
+        def checked(new: Any) -> str:
+            if not isinstance(new, str):
+                raise TypeError(f"it returned a {type(new).__name__}, not text")
+            return new
+
+        for item in self._begin_stage("prompt"):
+            # The prompt is made anew from the true one, as at a reset.
+            self._states[item.name] = InterventionState(self.step)
+            instruction = self._apply(item, instruction, str, checked)
+        return instruction
 
     def on_response(self, response: Response) -> Response:
         def checked(new: Any) -> Response:

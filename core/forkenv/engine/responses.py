@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
@@ -84,7 +83,7 @@ class ResponseEditor:
                 body=new.body,
                 status=new.status,
                 content_type=new.content_type,
-                original=zlib.compress(response.body),
+                original_body=response.body,
             )
             self._edits.append(edit)
         return new

@@ -46,7 +46,7 @@ def plan_of(
         _check_inputs(header.inputs, now)
     document = Document(PLAIN.decode(header.manifest), {k: now(file) for k, file in header.origins})
     try:
-        plan = preflight(_as_recorded(document, overrides, header), condition)
+        plan = preflight(_as_recorded(document, overrides, header), condition, header.seed)
     except InputError as error:
         if not document.folder.exists():
             error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
@@ -55,7 +55,16 @@ def plan_of(
         raise NotResumable("a run can only be resumed on the kind of machine that saved it")
     if plan.restore != header.restore:
         raise NotResumable(f'the run was recorded with restore = "{header.restore}"; keep that')
+    check_same_setup(header, plan)
     return plan
+
+
+def check_same_setup(header: Header, plan: Plan) -> None:
+    if differing := set(header.setup_changes) ^ set(plan.treatment.setup_changes):
+        raise NotResumable(
+            f"{min(differing)} changes the set-up, which is over when a step is restored. Keep the"
+            " run's condition, choose one with the same set-up, or start a new run."
+        )
 
 
 def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> RestorePoint:
@@ -79,6 +88,7 @@ def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> Restor
         seed=header.seed,
         parameters=codec.decode(header.parameters),
         instruction=codec.decode(header.instruction),
+        true_instruction=codec.decode(header.true_instruction),
         run_format=header.world_format,
         progress=line.progress,
         base=base,

@@ -8,19 +8,20 @@ from pathlib import Path, PurePosixPath
 from forkenv.contract.observation import editable
 from forkenv.contract.task import SetupStep
 from forkenv.contract.world import World
-from forkenv.manifest.document import Document
+from forkenv.planning.plan import Plan
 from forkenv.plumbing.errors import SetupError, describe
 
 
-def run_setup(world: World, document: Document) -> None:
-    for index, step in enumerate(world.task.setup):
+def run_setup(world: World, plan: Plan) -> None:
+    document = plan.document
+    for keys, step in plan.treatment.setup:
         try:
             _run(world, step)
         except Exception as error:
             # As written, so that the message holds no secret.
-            written = document.data["task"]["setup"][index]
-            what = written.get("run") or written.get("copy") or written.get("python")
-            where = document.where(("task", "setup", index))
+            written = document.as_written(keys)
+            what = next(written[key] for key in ("run", "copy", "python", "type") if key in written)
+            where = document.where(keys)
             raise SetupError(f"{where}: set-up step {what!r} failed: {describe(error)}") from error
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from forkenv.actions.common import Done, Wait
+from forkenv.actions.common import AskUser, Done, Wait
 from forkenv.actions.space import Action
 from forkenv.contract.events import Input, Move
 from forkenv.contract.observation import checked_observation, editable
@@ -48,6 +48,7 @@ from forkenv.record.layout import FORMAT
 
 # A patient wait may last this many times `settle_timeout_s`.
 PATIENCE = 5
+_THE_CORES_OWN = (AskUser, Done, Wait)
 _DELIVERED = ActionResult()
 _NOTHING_COVERED = Covered()
 
@@ -95,9 +96,7 @@ class LiveWorld:
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
         self.seed = seed
-        setup = Setup(
-            lambda: run_setup(self, self.plan.document), lambda: self.plan.setup_key(seed)
-        )
+        setup = Setup(lambda: run_setup(self, self.plan), lambda: self.plan.setup_key(seed))
         instruction = self.hooks.call("reset", setup=setup, **self._context("reset", seed))
         self._restored_from = None
         if not self.hooks.takes("reset", "setup"):
@@ -291,7 +290,7 @@ class LiveWorld:
         return self.hooks.call(hook, **arguments)
 
     def _reaches_driver(self, action: Action) -> bool:
-        return action.name in self._own_actions or not isinstance(action.value, Done | Wait)
+        return action.name in self._own_actions or not isinstance(action.value, _THE_CORES_OWN)
 
     def _context(self, hook: str, seed: int) -> Mapping[str, Any]:
         workdir: Path | None = None

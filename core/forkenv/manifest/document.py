@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 MAX_DEPTH = 64
 OVERRIDES = "overrides"
+_MACHINE = ("environment", "machine")
 _SECRET = re.compile(r"\$(\$?)\{env:(\w+)\}")
 
 
@@ -51,6 +52,8 @@ class Document:
                 if isinstance(value, dict) and isinstance(under.get(key), dict):
                     merged[key] = merge(under[key], value, here)
                     continue
+                if here == _MACHINE and _is_table_of_type(under.get(key), value):
+                    continue  # Naming the same machine again keeps its image and mounts.
                 for stale in [keys for keys in origins if keys[: len(here)] == here]:
                     del origins[stale]
                 merged[key], origins[here] = value, layer.file
@@ -87,6 +90,13 @@ class Document:
         except Invalid as error:
             lines = (f"{self.where((*keys, *at))}: {why}" for at, why in error.problems)
             raise ManifestError("\n".join(lines)) from None
+
+    def as_written(self, keys: Keys) -> Any:
+        """The value at `keys`, with its secrets and parameters still as references."""
+        value: Any = self.data
+        for key in keys:
+            value = value[key]
+        return value
 
     def secrets(self, *keys: str) -> dict[str, str]:
         """The value of each secret that the manifest, or its table at `keys`, refers to."""
@@ -138,6 +148,10 @@ class Document:
             return os.environ[name]
 
         return _SECRET.sub(expand, text)
+
+
+def _is_table_of_type(table: Any, name: Any) -> bool:
+    return isinstance(name, str) and isinstance(table, dict) and table.get("type") == name
 
 
 def _storable(value: Any, layer: Layer, depth: int) -> Any:

@@ -20,7 +20,10 @@ PARAMETERS = ("task", "parameters")
 _FILLED_IN_TASK = ("instruction", "max_steps", "actions", "setup", "verify", "measure", "metadata")
 _FILLED_AT_TOP = ("interventions", "conditions", "factors", "user")
 
-_TEXT_KEYS = ("instruction", "text", "answer", "question", "reply", "keys", "old", "new", "reason")
+_TEXT_KEYS = (
+    *("instruction", "text", "answer", "keys", "old", "new", "reason", "before", "after"),
+    *("question", "reply", "replies", "otherwise", "persona"),
+)
 _PATH_KEYS = ("path", "copy", "to")
 _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(_TEXT_KEYS + _PATH_KEYS, "text"),

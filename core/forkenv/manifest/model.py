@@ -53,4 +53,5 @@ class Manifest:
     conditions: dict[str, tuple[Table, ...]] = attrs.field(factory=dict)
     factors: dict[str, dict[str, tuple[Table, ...]]] = attrs.field(factory=dict)
     agent: Table = attrs.field(factory=dict)
+    user: Table | None = None
     sinks: tuple[Table, ...] = ()

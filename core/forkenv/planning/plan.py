@@ -12,6 +12,7 @@ import attrs
 from forkenv.actions.space import ActionSpace
 from forkenv.contract.intervention import Scheduled
 from forkenv.contract.sink import Sink, is_run_folder
+from forkenv.contract.user import User
 from forkenv.contract.values import RestoreMode
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
@@ -19,6 +20,7 @@ from forkenv.planning.driver import Driver
 from forkenv.planning.judge import Judge
 from forkenv.planning.offer import Offer
 from forkenv.planning.placement import Placement
+from forkenv.planning.treatment import Treatment
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import init_fields, unstructure
@@ -46,17 +48,20 @@ class Plan:
     not_covered: tuple[str, ...]
     any_thread: bool
     judge: Judge
-    interventions: tuple[Scheduled, ...]
-    may_edit_responses: bool
-    """Whether any condition, and not only this one, has an intervention on responses."""
+    treatment: Treatment
+    user: User | None
     sinks: tuple[Sink, ...]
     world_files: tuple[Path, ...]
     """The files and folders outside a run from which its world is made."""
     plugin_files: tuple[Path, ...]
-    """The source of each verifier and intervention that is named as "module:Class", and the files
-    that parameters are drawn from."""
+    """The source of each verifier, intervention and user that is named as "module:Class", and the
+    files that parameters are drawn from."""
     watch: Callable[[Driver], None] | None = None
     """Is shown each driver that a world is about to use. The checker times its hooks."""
+
+    @property
+    def interventions(self) -> tuple[Scheduled, ...]:
+        return self.treatment.scheduled
 
     @property
     def ever_replays(self) -> bool:
@@ -70,9 +75,14 @@ class Plan:
     @property
     def files(self) -> dict[Path, str]:
         """The outside inputs, and the files of the verifiers, interventions and parameters."""
-        named = files_named_by([self.judge.checks, self.judge.measures, self.interventions])
-        paths = *self.world_files, *self.plugin_files, *named
+        paths = *self.world_files, *self.experimenters_files
         return {path: input_digest(path) for path in paths if path.exists()}
+
+    @property
+    def experimenters_files(self) -> tuple[Path, ...]:
+        """The files that judge and treat an episode, and that answer its agent."""
+        users = [self.judge.checks, self.judge.measures, self.interventions, self.user]
+        return *self.plugin_files, *files_named_by(users)
 
     def setup_key(self, seed: int) -> str:
         """Equal for set-ups that come out alike. What a function is given counts, and no more."""

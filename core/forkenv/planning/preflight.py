@@ -10,12 +10,12 @@ from typing import Any
 
 import attrs
 
+from forkenv.actions.common import AskUser
 from forkenv.actions.space import ActionSpace
-from forkenv.contract.intervention import Intervention, Schedule, Scheduled
 from forkenv.contract.sink import Sink
-from forkenv.contract.task import Table
+from forkenv.contract.user import User
 from forkenv.contract.verifier import Verifier
-from forkenv.manifest.conditions import CONTROL, conditions_of
+from forkenv.manifest.conditions import CONTROL
 from forkenv.manifest.document import Document
 from forkenv.manifest.filling import has_parameters, parameter_files, with_parameters
 from forkenv.manifest.model import LOCAL, Environment, Manifest
@@ -24,12 +24,11 @@ from forkenv.planning.judge import Expectation, Judge, Measure
 from forkenv.planning.offer import DEFAULT_SETTLE_TIMEOUT_S, Offer, driver_factory
 from forkenv.planning.placement import Placement, placement_of
 from forkenv.planning.plan import Plan, files_named_by
+from forkenv.planning.treatment import Treatment, intervention_groups, treatment_of
 from forkenv.plumbing.codec import Codec
-from forkenv.plumbing.errors import BrokenPlugin, InputError, RequirementError, brief, suggest
+from forkenv.plumbing.errors import InputError, RequirementError
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Keys
-
-_STAGES = ("observation", "view", "action", "response")
 
 
 @attrs.frozen
@@ -37,9 +36,9 @@ class _NoKeys:
     pass
 
 
-def preflight(document: Document, condition: str | None = None) -> Plan:
-    """Parameters that are not filled in yet get their values on the task's own seed."""
-    document = document if document.filled else with_parameters(document)
+def preflight(document: Document, condition: str | None = None, seed: int | None = None) -> Plan:
+    """What varies with the seed, and is not filled in yet, follows `seed` or the task's own."""
+    document = document if document.filled else with_parameters(document, seed)
     manifest = document.get((), Manifest)
     environment, task = manifest.environment, manifest.task
     new_driver = driver_factory(document, environment.driver)
@@ -48,20 +47,19 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         offer = Offer.of(document, new_driver(), placement)
     offer = _with_state_probes(offer, environment)
     offer.require(task.required_capabilities, "task", "required_capabilities")
-    _check_setup(offer, manifest)
     _check_volatile(offer, environment)
-    actions = offer.actions(environment.observe)
+    actions = _actions(offer, manifest)
     _check_solution(document, manifest, actions)
     modalities, observe = offer.observation(environment.observe)
     restore, inspect_only = offer.restoration(environment.restore)
     judge = _judge(offer, manifest)
-    interventions, may_edit_responses = _interventions(
-        offer, manifest, condition or CONTROL, actions, observe
-    )
+    seed = task.seed if seed is None else seed
+    treatment = treatment_of(offer, manifest, condition or CONTROL, seed, actions.types, observe)
+    manifest = _with_setup(offer, manifest, treatment)
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
     if placement:
-        _check_placement(placement, document, manifest, judge)
+        _check_placement(placement, document, treatment, judge)
     if not (placement and placement.machine.has_own_programs):  # Then it fires only inside.
         machine = placement.name if placement else LOCAL
         with document.blaming("environment"):
@@ -88,8 +86,8 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
         not_covered=traits.not_covered,
         any_thread=traits.any_thread,
         judge=judge,
-        interventions=interventions,
-        may_edit_responses=may_edit_responses,
+        treatment=treatment,
+        user=_user(document, manifest),
         sinks=tuple(
             build_plugin(document, ("sinks", index), "sinks", Sink, _NoKeys)[1]
             for index in range(len(manifest.sinks))
@@ -104,23 +102,24 @@ def preflight(document: Document, condition: str | None = None) -> Plan:
 
 def plan_on_seed(plan: Plan, seed: int, recorded: Mapping[str, Any] | None = None) -> Plan:
     """The plan with the parameters of `seed`, or those `recorded`. Its driver stays the same."""
-    if not has_parameters(plan.document):
+    treats_the_setup = any(one.intervention.on == "setup" for one in plan.interventions)
+    if not (has_parameters(plan.document) or treats_the_setup):
         return plan
     document = with_parameters(plan.document, seed, recorded)
     manifest = document.get((), Manifest)
     offer = attrs.evolve(plan.offer, document=document)
     _check_solution(document, manifest, plan.actions)
-    interventions = plan.interventions
-    if interventions:
-        condition = plan.condition or CONTROL
-        interventions, _ = _interventions(offer, manifest, condition, plan.actions, plan.observe)
+    condition = plan.condition or CONTROL
+    treatment = treatment_of(offer, manifest, condition, seed, plan.actions.types, plan.observe)
+    manifest = _with_setup(offer, manifest, treatment)
     return attrs.evolve(
         plan,
         document=document,
         manifest=manifest,
         offer=offer,
         judge=_judge(offer, manifest),
-        interventions=interventions,
+        treatment=treatment,
+        user=_user(document, manifest),
         world_files=_world_files(offer, plan.placement, manifest),
     )
 
@@ -146,20 +145,23 @@ def _with_state_probes(offer: Offer, environment: Environment) -> Offer:
     return offer
 
 
-def _check_setup(offer: Offer, manifest: Manifest) -> None:
-    for index, step in enumerate(manifest.task.setup):
+def _with_setup(offer: Offer, manifest: Manifest, treatment: Treatment) -> Manifest:
+    """The manifest with the set-up that its interventions leave, once that is known to fit."""
+    for keys, step in treatment.setup:
         if step.python:
-            with offer.document.blaming("task", "setup", index, "python"):
+            with offer.document.blaming(*keys, "python"):
                 step.python.check_parameters(["world", "seed", "parameters", *step.args])
         else:
-            offer.require(["shell"], "task", "setup", index)
+            offer.require(["shell"], *keys)
+    steps = tuple(step for _, step in treatment.setup)
+    return attrs.evolve(manifest, task=attrs.evolve(manifest.task, setup=steps))
 
 
 def _check_placement(
-    placement: Placement, document: Document, manifest: Manifest, judge: Judge
+    placement: Placement, document: Document, treatment: Treatment, judge: Judge
 ) -> None:
-    for index, step in enumerate(manifest.task.setup):
-        placement.check_reach(document, ("task", "setup", index), step)
+    for keys, step in treatment.setup:
+        placement.check_reach(document, keys, step)
     for index, (_, verifier, _) in enumerate(judge.checks):
         placement.check_reach(document, ("task", "verify", index), verifier)
     for index, verifier in enumerate(judge.measures.values()):
@@ -179,21 +181,15 @@ def _check_volatile(offer: Offer, environment: Environment) -> None:
 
 
 def _own_plugins(document: Document, manifest: Manifest) -> Iterator[Reference]:
-    """The verifiers and interventions that are named as "module:Class"."""
-    groups = _intervention_groups(manifest)
+    """The verifiers, interventions and user that are named as "module:Class"."""
+    if manifest.user and ":" in manifest.user["type"]:
+        yield document.get(("user", "type"), Reference)
+    groups = intervention_groups(manifest)
     groups |= {("task", "verify"): manifest.task.verify, ("task", "measure"): manifest.task.measure}
     for group, tables in groups.items():
         for index, table in enumerate(tables):
             if ":" in table["type"]:
                 yield document.get((*group, index, "type"), Reference)
-
-
-def _intervention_groups(manifest: Manifest) -> dict[Keys, tuple[Table, ...]]:
-    groups: dict[Keys, tuple[Table, ...]] = {("interventions",): manifest.interventions}
-    groups |= {("conditions", name): tables for name, tables in manifest.conditions.items()}
-    for factor, levels in manifest.factors.items():
-        groups |= {("factors", factor, level): tables for level, tables in levels.items()}
-    return groups
 
 
 def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
@@ -232,46 +228,20 @@ def _judge(offer: Offer, manifest: Manifest) -> Judge:
     return Judge(tuple(checks), measures, Codec(document.secrets()))
 
 
-def _interventions(
-    offer: Offer,
-    manifest: Manifest,
-    condition: str,
-    actions: ActionSpace,
-    observe: tuple[str, ...],
-) -> tuple[tuple[Scheduled, ...], bool]:
-    """Those of this condition, in order; and whether one of any condition edits responses."""
-    document = offer.document
-    conditions = conditions_of(document, manifest)
-    if condition not in conditions:
-        hint = suggest(condition, conditions)
-        with document.blaming("conditions"):
-            raise InputError(f'there is no condition "{condition}". {hint}')
-    active: dict[str, Scheduled] = {}
-    stages = set()
-    for group, tables in _intervention_groups(manifest).items():
-        for index in range(len(tables)):
-            # Every condition is read, so that a mistake shows whichever one is run.
-            keys = (*group, index)
-            kind, intervention, schedule = build_plugin(
-                document, keys, "interventions", Intervention, Schedule
-            )
-            if intervention.on not in _STAGES:
-                with document.blaming(*keys):
-                    raise BrokenPlugin(
-                        f'"{kind}" has on = {brief(intervention.on)}, which must be one of'
-                        f" {', '.join(_STAGES)}"
-                    )
-            stages.add(intervention.on)
-            if group not in (("interventions",), *conditions[condition].groups):
-                continue
-            place = "=".join(map(str, group[1:] or group))
-            name = schedule.name or f"{kind} ({place} #{index + 1})"
-            from_response = ["navigation_response"] if intervention.on == "response" else []
-            offer.require([*intervention.requires(), *from_response], *keys)
-            with document.blaming(*keys):
-                intervention.preflight(actions.types, observe)
-                if name in active:
-                    raise InputError(f'another intervention is named "{name}"')
-            active[name] = Scheduled(name, intervention, schedule)
-    in_order = sorted(active.values(), key=lambda scheduled: scheduled.schedule.order)
-    return tuple(in_order), "response" in stages
+def _user(document: Document, manifest: Manifest) -> User | None:
+    if manifest.user is None:
+        return None
+    user: User = build_plugin(document, ("user",), "users", User, _NoKeys)[1]
+    with document.blaming("user"):
+        user.preflight()
+    return user
+
+
+def _actions(offer: Offer, manifest: Manifest) -> ActionSpace:
+    actions = offer.actions(manifest.environment.observe)
+    if manifest.user is None:
+        return actions
+    if "ask_user" in actions.types:
+        with offer.document.blaming("user"):
+            raise RequirementError(f'driver "{offer.name}" has an ask_user action of its own')
+    return ActionSpace({**actions.types, "ask_user": AskUser})

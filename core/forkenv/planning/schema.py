@@ -53,6 +53,7 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
     top["conditions"]["additionalProperties"]["items"] = intervention
     top["factors"]["additionalProperties"]["additionalProperties"]["items"] = intervention
     top["sinks"]["items"] = _by_type(plugins("sinks"), _Nothing)
+    top["user"] = _by_type(plugins("users"), _Nothing)
     top["agent"] = _by_type(plugins("agents"), _Nothing) | {"required": []}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -96,6 +96,8 @@ class Codec:
             return {self.decode(key): self.decode(item) for key, item in value}
         if tag == "secret":
             return self._secrets.join(value)
+        if tag == "secret bytes":
+            return _as_bytes(self._secrets.join(value))
         if tag == "unreadable":
             return Unreadable(self.decode(value))
         if tag in _TAGGED_COLLECTIONS:
@@ -127,6 +129,10 @@ class Codec:
         for tag, moment in _TIMES.items():
             if isinstance(value, moment):
                 return _tag(tag, value.isoformat())
+        if type(value) is bytes and self._has_secrets:
+            parts = self._secrets.split(value.decode("utf-8", "surrogateescape"))
+            if len(parts) > 1:
+                return _tag("secret bytes", parts)
         if isinstance(value, bytes | bytearray):
             return _tag("bytes" if isinstance(value, bytes) else "bytearray", _base64(value))
         if is_numpy(value) and not value.dtype.hasobject:
@@ -175,6 +181,10 @@ def array_from_bytes(data: bytes) -> Any:
 
 def _tag(tag: str, value: Any) -> dict[str, Any]:
     return {"$": tag, "v": value}
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
 
 
 def _base64(data: bytes | bytearray) -> str:

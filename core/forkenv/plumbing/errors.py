@@ -86,6 +86,10 @@ class InterventionError(ForkenvError, RuntimeError):
     """An intervention raised, or returned something unusable."""
 
 
+class UserError(ForkenvError, RuntimeError):
+    """The simulated user could not reply."""
+
+
 class AgentError(ForkenvError, RuntimeError):
     """An agent raised. `notes` are plain values about the failed turn, kept in `Result.notes`."""
 

@@ -104,6 +104,8 @@ class RestorePoint:
     seed: int
     parameters: Mapping[str, Any]
     instruction: str
+    true_instruction: str
+    """Before interventions on the prompt."""
     run_format: int
     progress: Progress
     base: Base

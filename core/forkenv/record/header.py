@@ -30,7 +30,7 @@ class Parent:
 
 @attrs.frozen(kw_only=True)
 class Header:
-    """`parameters`, `instruction` and `manifest` are in the codec's form."""
+    """`parameters`, both instructions and `manifest` are in the codec's form."""
 
     format: int = FORMAT
     id: str
@@ -41,6 +41,10 @@ class Header:
     seed: int
     parameters: Any = attrs.field(factory=dict)
     instruction: Any
+    true_instruction: Any = attrs.field()
+    """Before interventions on the prompt."""
+    setup_changes: tuple[str, ...] = ()
+    """Where in the manifest the interventions are that changed the set-up."""
     fast_io: bool
     pictures: bool
     restore: RestoreMode
@@ -56,6 +60,10 @@ class Header:
     """The format of the run in which this world was first reset."""
     volatile: Any = attrs.field(factory=list)
     """The driver's rules and the manifest's, as tables in the codec's form."""
+
+    @true_instruction.default
+    def _true_instruction_in_format_1(self) -> Any:
+        return self.instruction
 
     @first_step.default
     def _first_step_in_format_1(self) -> int:

@@ -11,6 +11,7 @@ import attrs
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import InterventionState, Memory
 from forkenv.contract.sink import Edits, Progress, ResponseEdit, StepRecord
+from forkenv.contract.user import Exchange
 from forkenv.contract.values import PICTURES, Covered, Observation, Settling
 from forkenv.plumbing.codec import Codec
 from forkenv.proof.snapshot import Played, Snapshot
@@ -51,7 +52,8 @@ class LineEncoder:
             "settling": record.settling.how,
             "waited_for": record.settling.what,
             "masks": [list(region) for region in record.covered.regions],
-            "progress": attrs.asdict(record.progress),
+            "progress": attrs.asdict(record.progress, filter=attrs.filters.exclude("conversation")),
+            "conversation": [attrs.asdict(one) for one in record.progress.conversation],
             "fired": record.fired,
             "interventions": {name: attrs.asdict(s) for name, s in record.interventions.items()},
             "response_edits": [attrs.asdict(edit) for edit in record.response_edits],
@@ -122,7 +124,8 @@ class Line:
 
     @property
     def progress(self) -> Progress:
-        return Progress(**self.read("progress"))
+        conversation = tuple(Exchange(**one) for one in self.read("conversation", []))
+        return Progress(**self.read("progress"), conversation=conversation)
 
     @property
     def settling(self) -> Settling:

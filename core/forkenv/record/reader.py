@@ -48,6 +48,7 @@ class SavedRun:
         self.parent: Parent | None = header.parent
         self.parameters: dict[str, Any] = PLAIN.decode(header.parameters)
         self.instruction: str = PLAIN.decode(header.instruction)
+        self.true_instruction: str = PLAIN.decode(header.true_instruction)
         # Looked at before the log, so that a run which ends meanwhile does not seem cut short.
         self._had_ended = (path / RESULT).exists()
         self._log = StepLog(path, header.first_step)

@@ -159,6 +159,8 @@ class RunWriter(Sink):
             seed=beginning.seed,
             parameters=self._codec.encode(beginning.task.parameters),
             instruction=self._codec.encode(beginning.instruction),
+            true_instruction=self._codec.encode(beginning.true_instruction),
+            setup_changes=tuple(plan.treatment.setup_changes),
             fast_io=self._recording.fast_io,
             pictures=self._recording.pictures,
             restore=plan.restore,

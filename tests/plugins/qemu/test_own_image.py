@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from forkenv_qemu.cache import cache
 from forkenv import DriverError, InputError, InvalidAction, RequirementError, from_config, load_run
+from forkenv_qemu.cache import cache
 from support import CYCLES, alive, command, descendants, eventually, need, write
 from support.vm import HANG_ON_A_KEY, boot_sector
 

@@ -15,7 +15,14 @@ from PIL import Image, ImageGrab
 from Xlib import X
 from Xlib.display import Display
 
-from forkenv import DriverError, RequirementError, RestoreDiverged, SetupError, from_config, load_run
+from forkenv import (
+    DriverError,
+    RequirementError,
+    RestoreDiverged,
+    SetupError,
+    from_config,
+    load_run,
+)
 from support import EXAMPLES, alive, command, descendants, eventually, need
 
 pytestmark = pytest.mark.slow

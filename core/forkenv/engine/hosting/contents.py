@@ -55,9 +55,8 @@ class _Hidden:
     """Manifests, runs, and the code that sets up, judges and treats an episode."""
 
     def __init__(self, plan: Plan, needed: Iterable[Path]) -> None:
-        outside = [plan.judge.checks, plan.judge.measures, plan.interventions]
         functions = [step.python for step in plan.manifest.task.setup]
-        paths = [*files_named_by([outside, functions]), *plan.plugin_files]
+        paths = [*files_named_by(functions), *plan.experimenters_files]
         paths += plan.document.origins.values()
         # A file that holds both the driver and a verifier has to go in.
         self._paths = {path.resolve() for path in paths} - {path.resolve() for path in needed}

@@ -71,7 +71,7 @@ class Proxy:
         volatile: tuple[Volatile, ...],
     ) -> str | None:
         # A run that edits nothing may be resumed under a condition that does.
-        self._can_edit = edit_response is not None or self._plan.may_edit_responses
+        self._can_edit = edit_response is not None or self._plan.treatment.may_edit_responses
         self._session.edit_response = edit_response
         self._screens.clear()
         arguments = {
