@@ -25,7 +25,7 @@ quick: .venv/.all
 	$(BIN)/pytest --numprocesses 2 -m "not slow"
 
 soak: setup
-	CYCLES=50 $(BIN)/pytest --numprocesses 2 -k "leaks_nothing or leak_nothing"
+	CYCLES=50 $(BIN)/pytest --numprocesses 2 -k "leaks_nothing or leak_nothing or one_change"
 
 .PHONY: guests lowest
 
@@ -45,9 +45,13 @@ lowest: | $(BIN)/uv
 
 .PHONY: every-time
 
-# Each desktop solution 30 times, idle and busy, and every change that a proof must notice.
+# Each desktop solution many times over. LOAD is idle or busy; ROWS picks some, as in x11-calc.
+ROUNDS ?= 30
+LOAD ?= idle
+JOBS ?= 1
 every-time: setup
-	ROUNDS=30 $(BIN)/pytest -k "passes_every_time or one_change_is_noticed"
+	PYTHONPATH=tests $(BIN)/python tests/release/every_time.py --rounds $(ROUNDS) --load $(LOAD) \
+		--jobs $(JOBS) $(ROWS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

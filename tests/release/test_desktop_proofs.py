@@ -7,11 +7,11 @@ import pytest
 
 from forkenv import RestoreDiverged, from_config
 from forkenv.engine import rebuild
-from support import need, vm, write
-from support.desktops import ROUNDS
+from support import CYCLES, need, vm, write
 from support.modal_service import modal_standin
 
 pytestmark = pytest.mark.slow
+MODAL = pytest.param("modal", marks=pytest.mark.loopback_only)
 
 FILES = "mkdir -p work/.git; echo 1 | tee work/a work/.git/HEAD; ln -s a work/link"
 SHELL_CHANGES = [
@@ -30,7 +30,7 @@ SHELL_CHANGES = [
 TYPED_CHANGES = [{"type": "type", "text": text} for text in ("|", " ")]
 
 
-@pytest.fixture(scope="module", params=["x11", "modal", "qemu"])
+@pytest.fixture(scope="module", params=["x11", MODAL, "qemu"])
 def world_and_point(request, tmp_path_factory):
     need("Xvfb", "xterm", "xev")
     environment = {"state_folders": {"work": "work"}}
@@ -56,7 +56,8 @@ def test_an_unchanged_world_is_verified(world_and_point):
     assert (env.proof.level, env.proof.compared) == ("verified", ("state", "screen"))
 
 
-@pytest.mark.parametrize("seed", range(min(ROUNDS + 1, len(SHELL_CHANGES + TYPED_CHANGES))))
+# Each backend gets other changes. `make soak` gives each of them all.
+@pytest.mark.parametrize("seed", range(min(CYCLES - 1, len(SHELL_CHANGES + TYPED_CHANGES))))
 def test_one_change_is_noticed(world_and_point, seed, request, monkeypatch):
     env, point = world_and_point
     changes = SHELL_CHANGES + TYPED_CHANGES

@@ -1,18 +1,22 @@
-"""Real applications on a desktop, and what it takes to show that a solution passes every time."""
+"""Real applications on a desktop, each with a known solution that ends with Enter in a dialog."""
 
-import contextlib
-import os
-import sys
+import time
+import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
-from forkenv import from_config, spawn
-from support import need
+from forkenv import from_config
+from support import need, vm
 
 APPLICATIONS = Path(__file__).with_name("applications")
-# How often each solution is played. `make every-time` asks for 30.
-ROUNDS = int(os.environ.get("ROUNDS", 1))
-# `make test` plays beside other tests, which is load enough.
-LOADS = ["idle", "busy"] if ROUNDS > 1 else ["idle"]
+NAMES = ("editor", "calc", "qt")
+
+
+class Outcome(NamedTuple):
+    passed: bool
+    settlings: list[str]
+    step_seconds: list[float]
+    """Of each step but the last, which includes the longer wait before the verifier."""
 
 
 def application(name, *, record=False, task=None, **environment):
@@ -21,22 +25,22 @@ def application(name, *, record=False, task=None, **environment):
     return from_config(APPLICATIONS / f"{name}.toml", overrides=overrides, record=record)
 
 
-@contextlib.contextmanager
-def machine_that_is(load):
-    """With "busy", every core has a program that never yields it."""
-    count = len(os.sched_getaffinity(0)) if load == "busy" else 0
-    hogs = [spawn([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
-    try:
-        yield
-    finally:
-        for hog in hogs:
-            hog.stop()
+def editor_in_a_vm():
+    task = tomllib.loads((APPLICATIONS / "editor.toml").read_text(encoding="utf-8"))["task"]
+    shown = "xwininfo -root -tree | grep -q list.txt"
+    start = f"mousepad list.txt &> /dev/null & until {shown}; do sleep 1; done"
+    task["setup"].append({"run": start, "timeout_s": 240})
+    return vm.desktop(overrides={"task": task})
 
 
 def solve(env):
-    """Play the known solution from a reset. Returns whether it passed, and how steps settled."""
+    """Play the known solution from a reset."""
     env.reset()
     *first, last = env.task.actions
-    infos = [env.step(action, settle=True)[3] for action in first]
+    infos, seconds = [], []
+    for action in first:
+        started = time.perf_counter()
+        infos.append(env.step(action, settle=True)[3])
+        seconds.append(time.perf_counter() - started)
     infos.append(env.step(last, mark_done=True, settle=True)[3])
-    return infos[-1]["verifier"]["passed"], {info["settling"] for info in infos}
+    return Outcome(infos[-1]["verifier"]["passed"], [info["settling"] for info in infos], seconds)

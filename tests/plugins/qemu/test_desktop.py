@@ -8,7 +8,6 @@ import socket
 import string
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import psutil
@@ -17,7 +16,7 @@ import pytest
 from forkenv import DriverError, load_run, spawn
 from forkenv_qemu import host, migration
 from support import command
-from support.desktops import APPLICATIONS, LOADS, ROUNDS, machine_that_is, solve
+from support.desktops import editor_in_a_vm, solve
 from support.vm import BUILD, BUILD_COMMAND, EXAMPLE, desktop, desktop_image, path_with_qemu_10, run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -108,16 +107,10 @@ def test_any_text_arrives_on_any_layout_and_after_a_restore(env):
     assert env.world.execute("pgrep -x cat").returncode == 1
 
 
-@pytest.mark.timeout(300 * (ROUNDS + 2))
-@pytest.mark.parametrize("load", LOADS)
-def test_a_correct_solution_in_a_gtk_editor_passes_every_time(load):
-    task = tomllib.loads((APPLICATIONS / "editor.toml").read_text(encoding="utf-8"))["task"]
-    shown = "xwininfo -root -tree | grep -q list.txt"
-    start = f"mousepad list.txt &> /dev/null & until {shown}; do sleep 1; done"
-    task["setup"].append({"run": start, "timeout_s": 240})
-    with machine_that_is(load), desktop(overrides={"task": task}) as env:
-        outcomes = [solve(env) for _ in range(ROUNDS)]
-    assert outcomes == [(True, {"quiet"})] * ROUNDS
+def test_a_correct_solution_in_a_gtk_editor_passes():
+    with editor_in_a_vm() as env:
+        outcome = solve(env)
+    assert (outcome.passed, set(outcome.settlings)) == (True, {"quiet"})
 
 
 def test_clicks_in_two_steps_are_no_double_click_across_a_checkpoint(env):

@@ -6,21 +6,19 @@ import pytest
 
 from forkenv import load_run
 from support import need
-from support.desktops import APPLICATIONS, LOADS, ROUNDS, application, machine_that_is, solve
+from support.desktops import APPLICATIONS, NAMES, application, solve
 from support.modal_service import modal_standin
 
 pytestmark = pytest.mark.slow
 CLICK_THE_PAD = {"type": "click", "x": 500, "y": 50}
 
 
-@pytest.mark.timeout(120 * (ROUNDS + 5))
-@pytest.mark.parametrize("load", LOADS)
-@pytest.mark.parametrize("name", ["editor", "calc", "qt"])
-@pytest.mark.parametrize("machine", ["local", "gvisor"] if ROUNDS > 1 else ["local"])
-def test_a_correct_solution_passes_every_time(machine, name, load):
-    with machine_that_is(load), application(name, machine=machine, restore="off") as env:
-        outcomes = [solve(env) for _ in range(ROUNDS)]
-    assert outcomes == [(True, {"quiet"})] * ROUNDS
+@pytest.mark.parametrize("name", NAMES)
+def test_a_correct_solution_passes(name):
+    """`make every-time` does this 30 times over, in gVisor too."""
+    with application(name) as env:
+        outcome = solve(env)
+    assert (outcome.passed, set(outcome.settlings)) == (True, {"quiet"})
 
 
 def test_in_gvisor_a_half_filled_form_is_forked_with_its_outline():
@@ -37,7 +35,7 @@ def test_in_gvisor_a_half_filled_form_is_forked_with_its_outline():
             assert fork.world.execute("pwd").stdout == "/home/user\n"
 
 
-@pytest.fixture(params=["x11", "modal"])
+@pytest.fixture(params=["x11", pytest.param("modal", marks=pytest.mark.loopback_only)])
 def board(request, desktop):
     environment = {"driver": request.param, "restore": "replay"}
     environment["state_commands"] = {"seen": "cat seen"}
