@@ -59,24 +59,24 @@ class Modal(ModalOptions):
         return {"visual_observation", "pointer_action", "keyboard_action", "shell"}
 
     @hookimpl
-    def traits(self) -> Traits:
-        traits = Traits(
-            modalities=("screen",),
-            settle_timeout_s=SETTLE_TIMEOUT_S,
-            not_covered=NOT_COVERED,
-            any_thread=True,
-        )
-        if self.network:
-            return attrs.evolve(traits, side_effects="the sandbox has network access")
-        return attrs.evolve(traits, restore="replay")
-
-    @hookimpl
-    def preflight(self, machine: str) -> None:
+    def traits(self, machine: str = "local") -> Traits:
+        # Here and not in `preflight`, which a machine with an image of its own runs only inside.
         if machine != "local":
             raise RequirementError(
                 f'the desktop runs at Modal, which the machine "{machine}" can neither reach nor'
                 ' save. Set machine = "local", or use the driver "x11".'
             )
+        return Traits(
+            modalities=("screen",),
+            restore=None if self.network else "replay",
+            side_effects="the sandbox has network access" if self.network else None,
+            settle_timeout_s=SETTLE_TIMEOUT_S,
+            not_covered=NOT_COVERED,
+            any_thread=True,
+        )
+
+    @hookimpl
+    def preflight(self) -> None:
         require_credentials()
 
     @hookimpl
@@ -109,13 +109,13 @@ class Modal(ModalOptions):
         return {"screen": self._pixels.frame()}
 
     @hookimpl
-    def act(self, action: Input, hurried: bool) -> None:
+    def act(self, action: Input, hurried: bool = False) -> None:
         self._fresh_until = 0.0
         if update := self._link.call("act", wire.plain_events(action), hurried):
             self._take(update)
 
     @hookimpl
-    def settle(self, timeout: float, patient: bool) -> Settling:
+    def settle(self, timeout: float, patient: bool = False) -> Settling:
         settling, update = self._link.call("settle", timeout, patient, takes=timeout)
         self._take(update)
         return Settling(*settling)

@@ -71,16 +71,14 @@ class Playwright(Options):
     @hookimpl
     def traits(self, machine: str = "local") -> Traits:
         usual = ("screen", "accessibility", "structured")
-        # In a sandbox, whatever listens on loopback is part of the world.
-        is_closed = self.is_closed or (machine != "local" and not self.names_outside_host)
-        outside = None if is_closed else "its pages reach servers that it did not start"
+        outside = self._side_effects(machine)
         # Under the controlled clock an action has waited already. Otherwise the bound must leave
         # room for a long wait, so that a poll is named and not just timed out.
         bound = self.patience_s * (1 if self.is_controlled else LONG_WAIT_FACTOR + 1)
         return Traits(
             modalities=(*usual, "text", "html", "pruned_html", "marked_screen"),
             observe=usual,
-            restore="replay" if is_closed else None,
+            restore=None if outside else "replay",
             side_effects=outside,
             settle_timeout_s=bound,
             not_covered=NOT_COVERED,
@@ -168,6 +166,14 @@ class Playwright(Options):
             return self._run(
                 self._chromium.episode.observer.look(lambda: tabs.current.page.evaluate(script))
             )
+        return None
+
+    def _side_effects(self, machine: str) -> str | None:
+        if machine == "local":
+            return None if self.is_closed else "its pages reach servers that it did not start"
+        # In a sandbox, whatever listens on loopback is part of the world.
+        if self.outside_hosts:
+            return f"its url or allow_hosts names {', '.join(self.outside_hosts)}"
         return None
 
     def _server_state(self) -> dict[str, Any]:

@@ -105,11 +105,11 @@ class Options:
         return self.has_site and self.start_url.startswith(SITE) and not self.allow_hosts
 
     @property
-    def names_outside_host(self) -> bool:
-        hosts = [host.partition(":")[0] for host in self.allow_hosts or ()]
-        return any(
-            host not in (None, *LOOPBACK) for host in [urlsplit(self.start_url).hostname, *hosts]
-        )
+    def outside_hosts(self) -> list[str]:
+        """Those that `url` and `allow_hosts` name, other than this computer."""
+        allowed = [host.partition(":")[0] for host in self.allow_hosts or ()]
+        named = dict.fromkeys([urlsplit(self.start_url).hostname, *allowed])
+        return [host for host in named if host and host not in LOOPBACK]
 
     @property
     def loads_without_trace(self) -> bool:

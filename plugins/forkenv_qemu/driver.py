@@ -51,10 +51,16 @@ class Qemu(Options):
     @hookimpl
     def capabilities(self) -> set[str]:
         always = {"visual_observation", "pointer_action", "keyboard_action", "snapshot_restore"}
-        return always | {"shell"} if self.has_agent else always
+        return {*always, "shell"} if self.has_agent else always
 
     @hookimpl
-    def traits(self) -> Traits:
+    def traits(self, machine: str = "local") -> Traits:
+        # Here and not in `preflight`, which a machine with an image of its own runs only inside.
+        if machine != "local":
+            raise RequirementError(
+                f'a VM is a machine of its own, and is saved whole; it cannot run in "{machine}".'
+                ' Set machine = "local".'
+            )
         side_effects = "it has network access" if self.network else None
         return Traits(
             modalities=("screen",),
@@ -66,12 +72,7 @@ class Qemu(Options):
         )
 
     @hookimpl
-    def preflight(self, machine: str) -> str:
-        if machine != "local":
-            raise RequirementError(
-                f'a VM is a machine of its own, and is saved whole; it cannot run in "{machine}".'
-                ' Set machine = "local".'
-            )
+    def preflight(self) -> str:
         description = host.describe_host(self.accelerator)
         if self.chosen_display() == "dbus":
             host.require_dbus_display(host.find_qemu())
@@ -82,7 +83,7 @@ class Qemu(Options):
         return description
 
     @hookimpl
-    def reset(self, task: Task, workdir: Path, setup: Setup, run_format: int) -> None:
+    def reset(self, task: Task, workdir: Path, setup: Setup, run_format: int = 1) -> None:
         self._note_format(run_format)
         if not self.cache:
             self._boot(workdir)
@@ -106,12 +107,12 @@ class Qemu(Options):
             require_typeable(action)
 
     @hookimpl
-    def act(self, action: Input, hurried: bool) -> ActionResult | None:
+    def act(self, action: Input, hurried: bool = False) -> ActionResult | None:
         self.validate(action)  # Set-up and interventions come here without that.
         return self._vm.act(action, hurried)
 
     @hookimpl
-    def settle(self, timeout: float, patient: bool) -> Settling:
+    def settle(self, timeout: float, patient: bool = False) -> Settling:
         if self._known_quiet:  # A start state that was at rest when it was saved.
             return Settling.quiet()
         return self._vm.settle(timeout, patient)
@@ -124,7 +125,7 @@ class Qemu(Options):
         return unstructure(self._vm.save(directory))
 
     @hookimpl
-    def restore(self, checkpoint: Any, directory: Path, workdir: Path, run_format: int) -> None:
+    def restore(self, checkpoint: Any, directory: Path, workdir: Path, run_format: int = 1) -> None:
         self._note_format(run_format)
         self._restore(structure(checkpoint, Saved), directory, workdir)
 

@@ -59,13 +59,15 @@ class X11(DesktopOptions):
         return seeing | {"pointer_action", "keyboard_action", "shell"}
 
     @hookimpl
-    def actions(self, observe: tuple[str, ...] | None) -> dict[str, type]:
+    def actions(self, observe: tuple[str, ...] | None = None) -> dict[str, type]:
         if observe and "accessibility" in observe:
             return {"click_element": ClickElement, "fill": Fill}
         return {}
 
     @hookimpl
-    def traits(self, machine: str) -> Traits:
+    def traits(self, machine: str = "local") -> Traits:
+        if machine != "local":
+            self._refuse_what_a_machine_cannot_give(machine)
         return Traits(
             modalities=("screen", "accessibility"),
             observe=("screen",),  # Describing their windows slows programs down.
@@ -76,13 +78,11 @@ class X11(DesktopOptions):
         )
 
     @hookimpl
-    def preflight(self, machine: str) -> None:
+    def preflight(self, machine: str = "local") -> None:
         if sys.platform != "linux":
             raise RequirementError('driver "x11" needs Linux')
         require_python_xlib()
-        if machine != "local":
-            self._refuse_what_a_machine_cannot_give(machine)
-        elif self.sandbox and sandbox.is_in_a_machine():
+        if machine == "local" and self.sandbox and sandbox.is_in_a_machine():
             raise RequirementError('FORKENV_MACHINE is set, but the machine is "local"; unset it')
         path = sandbox.PATH if self.is_sandboxed else os.environ.get("PATH")
         for program, is_needed in (("Xvfb", not self.display), ("x11vnc", self.vnc)):
@@ -97,7 +97,7 @@ class X11(DesktopOptions):
             raise RequirementError("mounts needs the sandbox; use a set-up step with copy instead")
 
     @hookimpl
-    def reset(self, setup: Setup, observe: tuple[str, ...]) -> None:
+    def reset(self, setup: Setup, observe: tuple[str, ...] = ("screen",)) -> None:
         self._stop_desktop()
         if self.vnc and not self._viewers:
             self._viewers = socket.create_server(("127.0.0.1", self.vnc_port))
@@ -122,7 +122,7 @@ class X11(DesktopOptions):
 
     @hookimpl
     def act(
-        self, action: Input | ClickElement | Fill, target: Any, hurried: bool
+        self, action: Input | ClickElement | Fill, target: Any = None, hurried: bool = False
     ) -> ActionResult | None:
         if isinstance(action, Input):
             self._running.send(action, hurried)
@@ -136,7 +136,7 @@ class X11(DesktopOptions):
         return self._elements.locate(rules) if self._elements else None
 
     @hookimpl
-    def settle(self, timeout: float, patient: bool) -> Settling:
+    def settle(self, timeout: float, patient: bool = False) -> Settling:
         return self._running.settle(timeout, patient)
 
     @hookimpl

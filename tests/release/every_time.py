@@ -69,14 +69,14 @@ def every_core_busy():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: {' '.join(ROWS)}")
-    parser.add_argument("--rounds", type=positive, default=30)
+    parser.add_argument("--rounds", type=positive(int), default=30)
     parser.add_argument(
         "--load",
         choices=["idle", "busy"],
         default="idle",
         help="busy keeps a program spinning on every core; idle adds nothing",
     )
-    parser.add_argument("--jobs", type=positive, default=1, help="rows to play side by side")
+    parser.add_argument("--jobs", type=positive(int), default=1, help="rows to play side by side")
     arguments = parser.parse_args()
     rows, rounds = arguments.rows or ROWS, arguments.rounds
     if unknown := set(rows) - set(ROWS):

@@ -39,6 +39,8 @@ T = TypeVar("T")
 _TIMEOUT_S = 60
 # A popup's window is larger than what it shows by at most this many pixels.
 _SHADOW = 32
+# The target of an action that pressed nothing. Its replay must press nothing either.
+_REFUSED = {"found": False}
 _SELECT_ALL = Key("ctrl", True), Key("a", True), Key("a", False), Key("ctrl", False)
 
 
@@ -90,6 +92,9 @@ class Elements:
         return self._shown.text
 
     def act(self, action: ClickElement | Fill, target: Any, hurried: bool) -> ActionResult:
+        """`target` is what a run recorded of the action's element, if this is a replay."""
+        if target == _REFUSED:
+            return ActionResult(ok=False, error="the run's action was refused", target=_REFUSED)
         try:
             element, target = self._recorded(target) if target else self._named(action)
             if element.node.is_disabled:
@@ -97,7 +102,7 @@ class Elements:
             keys = _keys_to_fill(element, action.text) if isinstance(action, Fill) else []
             point = self._aim_at(element)
         except _Refusal as refusal:
-            return ActionResult(ok=False, error=str(refusal))
+            return ActionResult(ok=False, error=str(refusal), target=_REFUSED)
         for events in [(point, Button("left", True), Button("left", False)), *keys]:
             self._desktop.send(Input(events), hurried)
         # The id and the box are for a viewer. A replay does not go by them.
@@ -131,8 +136,9 @@ class Elements:
     def _recorded(self, target: dict[str, Any]) -> tuple[Element, dict[str, Any]]:
         element = self.read().find(target)
         if element is None:
+            row = f' in "{target["row"]}"' if "row" in target else ""
             raise RestoreDiverged(
-                f'the replay cannot find {target["role"]} "{target["name"]}" (number'
+                f'the replay cannot find {target["role"]} "{target["name"]}"{row} (number'
                 f" {target['number']} of {target['of']}), on which the run acted"
             )
         return element, target

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -57,6 +58,7 @@ _LAYOUT = {
 }
 _PLAIN_TEXT = {"label", "static", "caption"}
 _CHECKABLE = {"checkbox", "menuitemcheckbox", "menuitemradio", "radio", "switch"}
+_LONGEST_ROW = 200
 _FLAGS = {
     State.SELECTED: "selected",
     State.REQUIRED: "required",
@@ -75,6 +77,14 @@ class Element:
     ancestors: tuple[Node, ...]
     words: str
     """The line after its id."""
+
+    @property
+    def row(self) -> str | None:
+        """The text of the table's row or the list's item that it is in."""
+        for ancestor in reversed(self.ancestors):
+            if ancestor.role in ("table row", "list item"):
+                return " ".join(_names_in(ancestor))[:_LONGEST_ROW]
+        return None
 
 
 def is_layout(node: Node) -> bool:
@@ -95,16 +105,22 @@ class Outline:
 
     def describe(self, element: Element) -> dict[str, Any]:
         """Plain values by which `find` knows the element in another outline of an equal world."""
-        alike = self._alike(element.role, element.node.name)
-        number = [other.id for other in alike].index(element.id) + 1
-        return {"role": element.role, "name": element.node.name, "number": number, "of": len(alike)}
+        description: dict[str, Any] = {"role": element.role, "name": element.node.name}
+        if len(self._alike(description)) > 1 and element.row:
+            description["row"] = element.row
+        ids = [other.id for other in self._alike(description)]
+        return description | {"number": ids.index(element.id) + 1, "of": len(ids)}
 
     def find(self, description: dict[str, Any]) -> Element | None:
-        alike = self._alike(description["role"], description["name"])
+        alike = self._alike(description)
         return alike[description["number"] - 1] if len(alike) == description["of"] else None
 
-    def _alike(self, role: str, name: str) -> list[Element]:
-        return [one for one in self.elements if (one.role, one.node.name) == (role, name)]
+    def _alike(self, description: dict[str, Any]) -> list[Element]:
+        role, name = description["role"], description["name"]
+        alike = [one for one in self.elements if (one.role, one.node.name) == (role, name)]
+        if "row" in description:
+            return [one for one in alike if one.row == description["row"]]
+        return alike
 
     def _add(self, node: Node, ancestors: tuple[Node, ...], indent: str) -> None:
         if node.role == "note" or (node.role in _PLAIN_TEXT and node.box):
@@ -121,6 +137,13 @@ class Outline:
             indent += "  "
         for child in node.children:
             self._add(child, (*ancestors, node), indent)
+
+
+def _names_in(node: Node) -> Iterator[str]:
+    if node.name:
+        yield node.name
+    for child in node.children:
+        yield from _names_in(child)
 
 
 def _only_wraps_a_cell(node: Node) -> bool:

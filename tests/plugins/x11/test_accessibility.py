@@ -5,6 +5,9 @@ import re
 import pytest
 
 from forkenv import InvalidAction, RestoreDiverged, load_run
+from forkenv_x11.accessibility.bus import Ref
+from forkenv_x11.accessibility.nodes import Node
+from forkenv_x11.accessibility.outline import Outline
 from support.desktops import APPLICATIONS, application
 
 pytestmark = pytest.mark.slow
@@ -79,7 +82,7 @@ def test_a_replay_finds_the_elements_again_and_the_outline_is_its_proof():
         assert observation["accessibility"] == outline
 
 
-def test_a_replay_that_misses_its_element_presses_nothing(tmp_path):
+def test_a_replay_presses_nothing_that_the_run_did_not(tmp_path):
     (tmp_path / "name").write_text("Urgent")
     setup = [
         {"copy": str(APPLICATIONS / "qt_notes.py"), "to": "notes.py"},
@@ -88,11 +91,30 @@ def test_a_replay_that_misses_its_element_presses_nothing(tmp_path):
     options = {"mounts": [{"source": str(tmp_path / "name"), "target": "name"}]}
     with application("qt", task={"setup": setup}, observe=BOTH, options=options) as env:
         env.reset()
+        missing = {"type": "click_element", "selector": 'checkbox "Delete all"'}
+        assert not env.step(missing)[3]["action_result"]["ok"]
+        after_the_refusal = env.checkpoint()
         click(env, 'checkbox "Urgent"')
-        point = env.checkpoint()
+        after_the_click = env.checkpoint()
         (tmp_path / "name").write_text("Delete all")
+        env.restore(after_the_refusal, verify=False)
+        assert 'checkbox "Delete all" unchecked' in lines(env)
         with pytest.raises(RestoreDiverged, match='cannot find checkbox "Urgent"'):
-            env.restore(point)
+            env.restore(after_the_click)
+
+
+def test_look_alikes_are_told_apart_by_their_rows():
+    def node(role, name="", *children):
+        return Node(Ref("", ""), role, name, box=(0, 0, 9, 9), children=list(children))
+
+    def orders(*numbers):
+        cells = [(node("label", f"Order {n}"), node("push button", "Delete")) for n in numbers]
+        return Outline([node("table row", "", *row) for row in cells])
+
+    recorded = orders(17, 18)
+    meant = recorded.describe(recorded.elements[1])
+    assert orders(16, 17).find(meant).row == "Order 17 Delete"
+    assert orders(19, 18).find(meant) is None
 
 
 def test_volatile_rules_cover_an_elements_text_and_pixels():
