@@ -92,7 +92,7 @@ class Vm:
         self.machine.check()
         self._image.require_unchanged(self._saved.image)
         self._storage.save(self.machine, directory, self._options.memory_mb << 20)
-        grip = self._hand.grip()
+        grip = self._hand.gestures.grip()
         # The guest's clock stood still meanwhile, so for it the last click is as recent as it was.
         self._hand = Hand(self._inputs.send, self._settler, grip)
         return copy.deepcopy(attrs.evolve(self._saved, grip=grip))
@@ -115,7 +115,7 @@ class Vm:
         return self.shell.execute(command, timeout)
 
     def settle(self, timeout: float, patient: bool) -> Settling:
-        self._hand.end_step()
+        self._hand.gestures.end_step()
         settling = Settling(*self._settler.settle(timeout, patient))
         self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")
         self.display.catch_up()

@@ -126,7 +126,7 @@ class Desktop:
             return self.windows.on_top()
 
     def settle(self, timeout: float, patient: bool) -> Settling:
-        self._hand.end_step()
+        self._hand.gestures.end_step()
         with self.explained():
             return Settling(*self._settler.settle(timeout, patient))
 

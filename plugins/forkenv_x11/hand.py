@@ -1,6 +1,6 @@
 """Giving input the motion and the pauses of a hand, which applications depend on.
 
-This module needs no X library. The `qemu` driver uses it too.
+This module needs no X library. The drivers of other desktops use it too.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
@@ -29,7 +29,7 @@ _MOST_DRAG_PAUSES = 30
 
 
 @attrs.frozen
-class _Pause:
+class Pause:
     """Wait for `seconds`, and then for up to `catch_up_s` while programs are still at work."""
 
     seconds: float
@@ -59,20 +59,13 @@ class Hand:
         self, send: Callable[[Input], None], settler: Settler, grip: Grip | None = None
     ) -> None:
         self._send, self._settler = send, settler
-        grip = grip or Grip()
-        self._place, self._held, self._has_dragged = grip.place, set(grip.held), grip.has_dragged
-        self._last_press, self._pressed_at = grip.last_press, time.monotonic()
-        self._has_pressed_in_this_step = False
-
-    def grip(self) -> Grip:
-        return Grip(self._place, tuple(sorted(self._held)), self._has_dragged, self._last_press)
+        self.gestures = Gestures(grip)
 
     def perform(self, action: Input, hurried: bool) -> None:
-        """With `hurried`, only a drag takes time: without it, a drag would drop nothing."""
         self._settler.note_input()
         batch: list[Event] = []
-        for part in self._paced(action, hurried):
-            if isinstance(part, _Pause):
+        for part in self.gestures.plan(action, hurried):
+            if isinstance(part, Pause):
                 self._deliver(batch)
                 batch = []
                 time.sleep(part.seconds)
@@ -81,20 +74,37 @@ class Hand:
                 batch.append(part)
         self._deliver(batch)
 
+    def _deliver(self, batch: list[Event]) -> None:
+        if batch:
+            self._send(Input(tuple(batch)))
+            self.gestures.note_delivered(batch)
+
+
+class Gestures:
+    """Decides on the motion and the pauses of each action."""
+
+    def __init__(self, grip: Grip | None = None) -> None:
+        grip = grip or Grip()
+        self._place, self._held, self._has_dragged = grip.place, set(grip.held), grip.has_dragged
+        self._last_press, self._pressed_at = grip.last_press, time.monotonic()
+        self._has_pressed_in_this_step = False
+
+    def grip(self) -> Grip:
+        return Grip(self._place, tuple(sorted(self._held)), self._has_dragged, self._last_press)
+
     def end_step(self) -> None:
         """Clicks within a step may make a double click. One after this call starts afresh."""
         self._has_pressed_in_this_step = False
 
-    def _deliver(self, batch: list[Event]) -> None:
-        if batch:
-            self._send(Input(tuple(batch)))
-        # Timed once it has arrived, which on a busy machine can be much later than we asked.
-        for event in batch:
-            if isinstance(event, Button) and event.down:
-                self._last_press = Press(event.button, self._place)
+    def note_delivered(self, parts: Iterable[Event | Pause]) -> None:
+        """A press is timed once it has arrived, which can be much later than it was planned."""
+        for part in parts:
+            if isinstance(part, Button) and part.down:
+                self._last_press = Press(part.button, self._place)
                 self._pressed_at, self._has_pressed_in_this_step = time.monotonic(), True
 
-    def _paced(self, action: Input, hurried: bool) -> Iterator[Event | _Pause]:
+    def plan(self, action: Input, hurried: bool) -> Iterator[Event | Pause]:
+        """With `hurried`, only a drag takes time: without it, a drag would drop nothing."""
         # The clicks of a double click must stay close together, however busy the machine is.
         is_multiple = any(isinstance(event, Button) and event.count > 1 for event in action.events)
         holds = not (hurried or is_multiple)
@@ -110,9 +120,9 @@ class Hand:
                 case Button(down=True) if not hurried and event.count == 1:
                     yield from self._apart_from_earlier_press(event)
                 case Button(down=False) if self._has_dragged:
-                    yield _Pause(_HOLD_S, catch_up_s=1.0)  # For the target to accept the drop.
+                    yield Pause(_HOLD_S, catch_up_s=1.0)  # For the target to accept the drop.
                 case Button(down=False) | Key(down=False) if holds and follows_a_press:
-                    yield _Pause(_HOLD_S)
+                    yield Pause(_HOLD_S)
             if isinstance(event, Button):
                 self._note_button(event)
             if isinstance(event, Text) and not hurried:
@@ -129,7 +139,7 @@ class Hand:
             self._held.discard(event.button)
             self._has_dragged = False
 
-    def _moves(self, path: list[Move]) -> Iterator[Event | _Pause]:
+    def _moves(self, path: list[Move]) -> Iterator[Event | Pause]:
         if not path:
             return
         if not self._held or self._place is None:
@@ -145,25 +155,25 @@ class Hand:
         moves_a_pause = math.ceil(len(moves) / _MOST_DRAG_PAUSES)
         for index, move in enumerate(moves):
             if index % moves_a_pause == 0:
-                yield _Pause(_FRAME_S, catch_up_s=0.25)
+                yield Pause(_FRAME_S, catch_up_s=0.25)
             self._place = move
             yield move
 
-    def _apart_from_earlier_press(self, event: Button) -> Iterator[_Pause]:
+    def _apart_from_earlier_press(self, event: Button) -> Iterator[Pause]:
         last = None if self._has_pressed_in_this_step else self._last_press
         if last and last.button == event.button and _are_close(last.place, self._place):
             left_s = self._pressed_at + _DOUBLE_CLICK_S - time.monotonic()
             if left_s > 0:
-                yield _Pause(left_s, catch_up_s=0)
+                yield Pause(left_s, catch_up_s=0)
 
 
-def _typed(text: str) -> Iterator[Event | _Pause]:
+def _typed(text: str) -> Iterator[Event | Pause]:
     if not 1 < len(text) <= _SHORT_TEXT:
         yield Text(text)
         return
     yield Text(text[0])
     for character in text[1:]:
-        yield _Pause(min(_KEYSTROKE_S, _TYPING_S / (len(text) - 1)))
+        yield Pause(min(_KEYSTROKE_S, _TYPING_S / (len(text) - 1)))
         yield Text(character)
 
 

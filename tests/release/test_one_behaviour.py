@@ -1,7 +1,9 @@
 """The same pointer and keyboard cases on every backend, read back from an application."""
 
 import contextlib
+import itertools
 import re
+from typing import NamedTuple
 
 import pytest
 
@@ -13,6 +15,13 @@ from support.osworld_guest import Guest
 
 pytestmark = pytest.mark.slow
 MODAL = pytest.param("modal", marks=pytest.mark.loopback_only)
+
+
+class Received(NamedTuple):
+    """An event such as "+left 3,4" or "-shift", with the application's own time for it."""
+
+    what: str
+    ms: float
 
 
 def clicked(button, x, y, count=1):
@@ -29,6 +38,10 @@ def click(x, y, **more):
 
 def key(keys, kind="key"):
     return {"type": kind, "keys": keys}
+
+
+def typed(text):
+    return {"type": "type", "text": text}
 
 
 def cases(right, bottom):
@@ -58,7 +71,10 @@ def cases(right, bottom):
         ),
         "chord": ([key("Ctrl+Alt+J")], chord("ctrl", "alt", "j")),
         "shifted symbol": ([key("<")], chord("shift", "<")),
-        "letter with no key": ([{"type": "type", "text": "é"}], chord("é")),
+        "lines and tabs": (
+            [typed("a\tb\n")],
+            [*chord("a"), *chord("tab"), *chord("b"), *chord("enter")],
+        ),
         "held key": (
             [key("shift", "key_down"), click(90, 91), key("b"), key("shift", "key_up")],
             ["+shift", *clicked("left", 90, 91), *chord("B"), "-shift"],
@@ -74,54 +90,88 @@ def cases(right, bottom):
     }
 
 
+# Each is typed after its first keys and before its last, and must arrive key by key as it is.
+TEXTS = {
+    "symbols": ([], "<a b='c'>~|\\\"$", []),
+    "a letter with no key": ([], "é", []),
+    "Cyrillic and Greek": ([], "Щука λΩ", []),
+    "Chinese, Arabic and emoji": ([], "你好 سم 🙂", []),
+    "with CapsLock on": ([key("capslock")], "aB1é", [key("capslock")]),
+    "with Shift held": ([key("shift", "key_down")], "aB1é", [key("shift", "key_up")]),
+}
+# The steps, the events whose spacing matters, and the least time between them in milliseconds.
+PAUSES = {
+    "a key is held": ([key("f7")], r"[+-]f7", 30),
+    "a button is held": ([click(350, 250)], r"[+-]left", 30),
+    "the keys of a code are apart": ([typed("472")], r"\+\d", 10),
+    "clicks in two steps are no double click": ([click(320, 220)] * 2, r"\+left", 500),
+}
+
 NAMES = {
     "control_l": "ctrl",
     "control": "ctrl",
     "shift_l": "shift",
     "alt_l": "alt",
-    "less": "<",
-    "eacute": "é",
     "super_l": "meta",
     "return": "enter",
     "next": "pagedown",
 }
 X_BUTTONS = ["left", "middle", "right", "scroll up", "scroll down", "scroll left", "scroll right"]
-XEV = r"(Button|Key)(Press|Release) event.*?root:\((\d+),(\d+)\).*?(?:button |keysym \w+, )(\w+)"
+XEV = re.compile(
+    r"(?P<kind>(?:Button|Key)(?:Press|Release)|MotionNotify) event.*?time (?P<ms>\d+)"
+    r".*?root:\((?P<place>\d+,\d+)\).*?state (?P<state>\w+), "
+    r"(?:button (?P<button>\d)|keycode \d+ \(keysym (?P<keysym>\w+), (?P<name>\w+)|is_hint)",
+    re.DOTALL,
+)
+X_UNICODE, X_LEFT_BUTTON_HELD = 0x100_0000, 0x100
 PAGE = """<script>
     custom = [];
     const on = (type, events) => addEventListener(type, event => {
         event.preventDefault();
-        custom.push(...events(event));
+        custom.push(...events(event).map(what => [what, performance.now()]));
     }, {passive: false});
     const at = e => `${["left", "middle", "right"][e.button]} ${e.clientX},${e.clientY}`;
     const notches = (pixels, less, more) =>
         Array(Math.round(Math.abs(pixels) / 100)).fill(`scroll ${pixels < 0 ? less : more}`);
     on("mousedown", e => [`+${at(e)}`]);
     on("mouseup", e => [`-${at(e)}`]);
+    on("mousemove", e => e.buttons & 1 ? [`dragged ${e.clientX},${e.clientY}`] : []);
     on("keydown", e => [`+${e.key}`]);
     on("keyup", e => [`-${e.key}`]);
     on("wheel", e => [...notches(e.deltaY, "up", "down"), ...notches(e.deltaX, "left", "right")]);
     on("contextmenu", e => []);
+    setInterval(() => {}, 16);  // As a game's loop would.
 </script>"""
 
 
-def canonical(event):
-    sign, name = event[0], event[1:]
-    return sign + NAMES.get(name.lower(), name.lower()) if len(name) > 1 else event
+def canonical(what):
+    sign, name = what[0], what[1:]
+    return sign + NAMES.get(name.lower(), name.lower()) if len(name) > 1 else what
 
 
 def from_xev(env):
     events = []
-    log = env.world.read_file("events").decode()
-    for device, change, x, y, detail in re.findall(XEV, log, re.DOTALL):
-        sign = "+" if change == "Press" else "-"
-        if device == "Key":
-            events.append(sign + detail)
-        elif int(detail) <= 3:
-            events.append(f"{sign}{X_BUTTONS[int(detail) - 1]} {x},{y}")
-        elif change == "Press":
-            events.append(X_BUTTONS[int(detail) - 1])
+    for found in XEV.finditer(env.world.read_file("events").decode(errors="replace")):
+        if what := xev_event(**found.groupdict()):
+            events.append(Received(canonical(what), int(found["ms"])))
     return events
+
+
+def xev_event(kind, ms, place, state, button, keysym, name):
+    sign = "+" if kind.endswith("Press") else "-"
+    if keysym:
+        number = int(keysym, 16)
+        is_character = number < 0x100 or number > X_UNICODE
+        return sign + (chr(number % X_UNICODE) if is_character else name)
+    if not button:
+        return f"dragged {place}" if int(state, 16) & X_LEFT_BUTTON_HELD else None
+    if int(button) <= 3:
+        return f"{sign}{X_BUTTONS[int(button) - 1]} {place}"
+    return X_BUTTONS[int(button) - 1] if sign == "+" else None
+
+
+def from_page(env):
+    return [Received(canonical(what), ms) for what, ms in env.world.state()["custom"]]
 
 
 def cover_the_screen_with_xev(env):
@@ -129,7 +179,7 @@ def cover_the_screen_with_xev(env):
     env.world.execute(f"if command -v jwm; then echo '{bare}' > ~/.jwmrc; jwm -restart; fi")
     env.world.settle()
     width, height = env.observation["screen"]["resolution"]
-    words = f"-bw 0 -geometry {width}x{height}+0+0 -event button -event keyboard"
+    words = f"-bw 0 -geometry {width}x{height}+0+0 -event mouse -event keyboard"
     env.world.execute(f"xev {words} > events 2>&1 &")
     shown = "xwininfo -name 'Event Tester' | grep IsViewable"
     eventually(lambda: not env.world.execute(shown).returncode, 60)
@@ -137,14 +187,20 @@ def cover_the_screen_with_xev(env):
     env.step(click(200, 200), settle=True)
 
 
-@pytest.fixture(scope="module", params=["x11", "qemu", "playwright", MODAL, "osworld"])
+@pytest.fixture(
+    scope="module", params=["x11", "x11 in gvisor", "qemu", "playwright", MODAL, "osworld"]
+)
 def application(request, tmp_path_factory):
     """An environment, and a function that gives all that its application has received."""
     need("Xvfb", "xev")
-    driver, folder = request.param, tmp_path_factory.mktemp(request.param)
+    driver, _, machine = request.param.partition(" in ")
+    folder = tmp_path_factory.mktemp(driver)
     manifest = write(folder / "plain.toml", f'environment.driver = "{driver}"')
     with contextlib.ExitStack() as stack:
         overrides = {"environment": {"options": {"size": [640, 400]}}}
+        if machine:
+            need("runsc")
+            overrides["environment"]["machine"] = machine
         if driver == "modal":
             stack.enter_context(modal_standin())
         if driver == "osworld":
@@ -160,21 +216,58 @@ def application(request, tmp_path_factory):
             env = from_config(manifest, None, overrides, fast_io=True, record=False)
         stack.enter_context(env).reset(0)
         if driver == "playwright":
-            yield env, lambda: env.world.state()["custom"]
+            yield env, lambda: from_page(env)
         else:
             cover_the_screen_with_xev(env)
             yield env, lambda: from_xev(env)
 
 
-@pytest.mark.parametrize("case", cases(0, 0))
-def test_the_application_receives(application, case):
+def after(application, actions, settle=False):
+    """What the application receives of these actions, each in a step of its own."""
     env, received = application
-    width, height = env.observation["screen"]["resolution"]
-    actions, expected = cases(width - 1, height - 1)[case]
     start = len(received())
     for action in actions:
-        assert env.step(action)[3]["action_result"]["ok"]
-    env.step([], settle=True)
-    with contextlib.suppress(AssertionError):  # The comparison below says more.
-        eventually(lambda: len(received()) >= start + len(expected))
-    assert list(map(canonical, received()[start:])) == expected
+        assert env.step(action, settle=settle)[3]["action_result"]["ok"]
+    if not settle:
+        env.step([], settle=True)
+    return received()[start:]
+
+
+@pytest.mark.parametrize("case", cases(0, 0))
+def test_the_application_receives(application, case):
+    width, height = application[0].observation["screen"]["resolution"]
+    actions, expected = cases(width - 1, height - 1)[case]
+    received = [what for what, _ in after(application, actions)]
+    assert [what for what in received if not what.startswith("dragged")] == expected
+
+
+@pytest.mark.parametrize("case", TEXTS)
+def test_text_arrives_as_typed(application, case):
+    first, text, last = TEXTS[case]
+    events = after(application, [*first, typed(text), *last])
+    received = [what for what, _ in events if re.fullmatch(r"[+-].", what)]
+    assert received == [event for character in text for event in chord(character)]
+
+
+@pytest.fixture
+def with_a_hand(request):
+    if request.node.callspec.params["application"] == "osworld":
+        request.applymarker(pytest.mark.xfail(reason="osworld sends an action's events at once"))
+
+
+@pytest.mark.usefixtures("with_a_hand")
+@pytest.mark.parametrize("case", PAUSES)
+def test_a_gesture_has_a_hands_pauses(application, case):
+    actions, pattern, least_ms = PAUSES[case]
+    times = [ms for what, ms in after(application, actions, settle=True) if re.match(pattern, what)]
+    assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= least_ms
+
+
+@pytest.mark.usefixtures("with_a_hand")
+def test_a_drag_moves_in_strides_and_rests_before_it_drops(application):
+    drag = {"type": "drag", "path": [[50, 250], [350, 250]]}
+    press, *motions, release = after(application, [drag], settle=True)
+    assert (press.what, release.what) == ("+left 50,250", "-left 350,250")
+    assert len({ms for _, ms in motions}) >= 5
+    arrival = next(motion for motion in motions if motion.what == "dragged 350,250")
+    assert release.ms - arrival.ms >= 30
