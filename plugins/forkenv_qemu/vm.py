@@ -114,7 +114,7 @@ class Vm:
         self._layout_may_have_changed = True
         return self.shell.execute(command, timeout)
 
-    def settle(self, timeout: float, patient: bool) -> Settling:
+    def settle(self, timeout: float, patient: bool = False) -> Settling:
         self._hand.gestures.end_step()
         settling = Settling(*self._settler.settle(timeout, patient))
         self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")

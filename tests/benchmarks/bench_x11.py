@@ -1,8 +1,8 @@
 """The x11 driver beside mss, and beside xdotool with Pillow's ImageGrab, on one 1920x1080 Xvfb.
 
-Every side ends with an RGB image that it may draw on; ours is copied only when it is drawn on, which
-a row of its own shows. Before each timed call another client paints nothing, a 200x40 patch or the
-whole screen. Each side keeps its last image until it has the next, as an agent's loop does.
+Every side ends with an RGB image that it may draw on; ours is copied only when it is drawn on,
+which a row of its own shows. Before each timed call another client paints nothing, a 200x40 patch
+or the whole screen. Each side keeps its last image until it has the next, as a loop does.
 
 The rest is on real applications at 1920x1080. A settled step types one character, so the whole step
 is an upper bound on what settling adds. Recording pages through a full spreadsheet, with no pause
@@ -115,7 +115,9 @@ def recording(report):
             env.reset()
             env.step({"type": "key", "keys": "ctrl+shift+f5"})  # To the box with the cell's name.
             env.step({"type": "type", "text": "A1:Z3000\n"})
-            env.step([{"type": "type", "text": "=ROW()*COLUMN()"}, {"type": "key", "keys": "alt+enter"}])
+            env.step(
+                [{"type": "type", "text": "=ROW()*COLUMN()"}, {"type": "key", "keys": "alt+enter"}]
+            )
 
             def work():
                 for _ in range(40):

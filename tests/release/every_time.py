@@ -1,4 +1,4 @@
-"""Play each desktop application's known solution many times, with default options, and count passes.
+"""Play each desktop application's known solution many times, with default options.
 
 Each round starts from a reset and ends with Enter in a dialog, after which the verifier reads the
 saved file. The exit status is 1 if any round failed.

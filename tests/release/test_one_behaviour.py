@@ -245,8 +245,9 @@ def test_the_application_receives(application, case):
 def test_text_arrives_as_typed(application, case):
     first, text, last = TEXTS[case]
     events = after(application, [*first, typed(text), *last])
-    received = [what for what, _ in events if re.fullmatch(r"[+-].", what)]
-    assert received == [event for character in text for event in chord(character)]
+    keys = [what for what, _ in events if re.fullmatch(r"[+-].", what)]
+    assert "".join(pressed[1] for pressed in keys[::2]) == text
+    assert "".join(what[0] for what in keys) == "+-" * len(text)
 
 
 @pytest.fixture
