@@ -25,13 +25,12 @@ from forkenv import (
     hookimpl,
 )
 from forkenv.actions import Wait
-from forkenv.kit import LoopThread, suggest
+from forkenv.kit import LoopThread, font_warning, suggest
 from forkenv_playwright.actions import OWN_ACTIONS
 from forkenv_playwright.app_server import AppServer
 from forkenv_playwright.browser import RunningBrowser
 from forkenv_playwright.chromium import find_chromium
 from forkenv_playwright.folder_server import FolderServer
-from forkenv_playwright.fonts import font_warning
 from forkenv_playwright.hosts import SITE
 from forkenv_playwright.locating import locate
 from forkenv_playwright.observing import WITH_IDS

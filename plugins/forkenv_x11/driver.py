@@ -27,7 +27,7 @@ from forkenv import (
     Volatile,
     hookimpl,
 )
-from forkenv.kit import keep_from_forks
+from forkenv.kit import font_warning, keep_from_forks
 from forkenv_x11 import sandbox
 from forkenv_x11.accessibility.bus import require_at_spi
 from forkenv_x11.accessibility.elements import ClickElement, Elements, Fill
@@ -78,7 +78,7 @@ class X11(DesktopOptions):
         )
 
     @hookimpl
-    def preflight(self, machine: str = "local") -> None:
+    def preflight(self, machine: str = "local") -> str | None:
         if sys.platform != "linux":
             raise RequirementError('driver "x11" needs Linux')
         require_python_xlib()
@@ -95,6 +95,7 @@ class X11(DesktopOptions):
             )
         if self.mounts and not self.is_sandboxed and machine == "local":
             raise RequirementError("mounts needs the sandbox; use a set-up step with copy instead")
+        return font_warning()
 
     @hookimpl
     def reset(self, setup: Setup, observe: tuple[str, ...] = ("screen",)) -> None:

@@ -7,7 +7,8 @@ import pypdfium2
 import pytest
 from PIL import ImageChops
 
-from forkenv_playwright.fonts import font_warning
+from forkenv_playwright.driver import Playwright
+from forkenv_x11.driver import X11
 from support import need, write
 from support.browser import Visit, browser_env
 
@@ -75,10 +76,11 @@ def test_the_text_of_a_pdf_that_a_link_opens(web, tmp_path, browser):
         assert "PDF torn.pdf cannot be read" in page.text
 
 
-def test_missing_fonts_are_named_with_their_packages(tmp_path, monkeypatch):
-    need("fc-list")
+@pytest.mark.parametrize("driver", [Playwright, X11])
+def test_missing_fonts_are_named_with_their_packages(tmp_path, monkeypatch, driver):
+    need("fc-list", "Xvfb", "bwrap")
     only_latin = "<fontconfig><dir>/usr/share/fonts/truetype/liberation</dir></fontconfig>"
     monkeypatch.setenv("FONTCONFIG_FILE", str(write(tmp_path / "fonts.conf", only_latin)))
-    warning = font_warning()
+    warning = driver().preflight()  # The note that `forkenv doctor` shows.
     assert "Chinese and Japanese, Korean, emoji" in warning
     assert "apt install fonts-noto-cjk fonts-noto-color-emoji" in warning
