@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -7,18 +8,29 @@ from support import command
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["custom", "browser", "computer"])
-def test_a_generated_package_passes_its_own_tests_and_is_typed(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "role", "tests"),
+    [
+        *[(kind, "driver", 23) for kind in ("custom", "browser", "computer")],
+        ("verifier", "verifier", 2),
+        ("intervention", "intervention", 1),
+        ("agent", "agent", 1),
+    ],
+)
+def test_a_generated_package_passes_its_own_tests_and_is_typed(tmp_path, kind, role, tests):
     assert command("integrate", "new", "my-app", "--kind", kind).returncode == 0
     for tool in (
         ["pytest", "-q"],
         ["ruff", "check", "--isolated"],
-        ["mypy", "--strict", "my_app_driver.py"],
+        ["mypy", "--strict", "--cache-dir", tmp_path.parent / "mypy", f"my_app_{role}.py"],
     ):
         words = [sys.executable, "-m", *tool]
         ran = subprocess.run(words, cwd=tmp_path / "my-app", capture_output=True, text=True)
         assert ran.returncode == 0, ran.stdout
-        assert tool[0] != "pytest" or "23 passed" in ran.stdout
+        assert tool[0] != "pytest" or f"{tests} passed" in ran.stdout
+    project = tomllib.loads((tmp_path / "my-app/pyproject.toml").read_text())["project"]
+    entry = f"my_app_{role}:MyApp{role.title()}"
+    assert project["entry-points"] == {f"forkenv.{role}s": {"my-app": entry}}
 
 
 def test_the_pytest_cases_fail_for_a_faulty_driver(tmp_path):
