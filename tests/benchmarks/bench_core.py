@@ -43,7 +43,7 @@ def overhead(report):
         ) as env:
             env.reset(0)
             driver, lowered = env.world.driver, env._plan.actions.parse(actions)
-            arguments = [("structured",)] * (task == "market")
+            arguments = [("structured",)] if task == "market" else []
 
             def directly(driver=driver, lowered=lowered, arguments=arguments):
                 for action in lowered:

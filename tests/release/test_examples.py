@@ -10,7 +10,9 @@ from support import EXAMPLES, command, need
     "example", ["memory/market.toml", "memory/notes.toml", "memory/signup.toml", "desktop"]
 )
 def test_an_example_passes_the_check(example):
-    points = ["--restore-points", "0,2,-1"] * (example == "desktop")
-    need(*["Xvfb", "xterm", "bwrap"] * (example == "desktop"))
+    points = []
+    if example == "desktop":
+        need("Xvfb", "xterm", "bwrap")
+        points = ["--restore-points", "0,2,-1"]
     ran = command("integrate", "check", EXAMPLES / example, *points)
     assert ran.returncode == 0, ran.stdout

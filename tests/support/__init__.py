@@ -70,6 +70,12 @@ def descendants(pid=None):
     return psutil.Process(pid).children(recursive=True)
 
 
+def processes_with(text):
+    """The living processes, anyone's, whose command line holds this."""
+    found = psutil.process_iter(["cmdline"])
+    return alive(one for one in found if str(text) in " ".join(one.info["cmdline"] or ()))
+
+
 def alive(processes):
     """Those that still run. Zombies do not: a container may have no init to reap them."""
     running = []

@@ -59,7 +59,8 @@ class Counter:
     def capabilities(self):
         always = {"structured_observation", "text_observation", "state_inspection"}
         visual = {"visual_observation", "pointer_action", "keyboard_action"}
-        return always.union(visual if self.screen else (), ["snapshot_restore"] * self.native)
+        native = {"snapshot_restore"} if self.native else set()
+        return always | native | (visual if self.screen else set())
 
     @hookimpl
     def traits(self):

@@ -14,7 +14,8 @@ import attrs
 import numpy
 from PIL import Image
 
-from forkenv import ActionResult, CommandResult, hookimpl, spawn
+from forkenv import ActionResult, CommandResult, Unreadable, hookimpl, spawn
+from forkenv.kit import LocalShell, ShellJob
 
 FAULTS = {}
 BASIC = {"structured_observation", "state_inspection", "snapshot_restore"}
@@ -164,7 +165,54 @@ class InFile(Sound):
         self.file.write_text((directory / "value").read_text())
 
 
-SOUND = ["Sound", "Blinking", "Ledger", "InFile"]
+class WithALocalShell(Sound):
+    capabilities = declaring("shell")
+    shell = None
+
+    @hookimpl
+    def reset(self, seed, workdir):
+        super().reset(seed)
+        self.start(workdir)
+
+    @hookimpl
+    def restore(self, checkpoint, workdir):
+        super().restore(checkpoint)
+        self.start(workdir)
+
+    def start(self, workdir):
+        self.close()
+        self.shell = LocalShell(Path(tempfile.mkdtemp(dir=workdir)))
+
+    @hookimpl
+    def execute(self, command, timeout):
+        return self.shell.execute(command, timeout)
+
+    @hookimpl
+    def read_file(self, path):
+        return self.shell.read_file(path)
+
+    @hookimpl
+    def write_file(self, path, data):
+        self.shell.write_file(path, data)
+
+    @hookimpl
+    def close(self):
+        if self.shell:
+            self.shell.close()
+
+
+class WithAClock(Sound):
+    """The time is on its screen, which is the task's fault and not the driver's."""
+
+    capabilities = declaring("visual_observation")
+
+    @hookimpl
+    def observe(self):
+        screen = Image.new("RGB", (8, 8), (int(time.monotonic()) % 256, 0, 0))
+        return super().observe() | {"screen": screen}
+
+
+SOUND = ["Sound", "Blinking", "Ledger", "InFile", "WithALocalShell"]
 
 
 @caught_by("wiring")
@@ -475,3 +523,17 @@ class LeaksAFile(Sound):
     def reset(self, seed):
         super().reset(seed)
         Path(tempfile.gettempdir(), "driver.log").touch()
+
+
+@caught_by("close_leaks")
+class LeaksItsShellsJobs(WithALocalShell):
+    @hookimpl
+    def execute(self, command, timeout):
+        return CommandResult(*ShellJob(command, self.shell.folder).result(timeout))
+
+
+@caught_by("state_readable")
+class CannotReadItsState(Sound):
+    @hookimpl
+    def state(self):
+        return super().state() | {"storage": Unreadable("the script threw")}

@@ -175,14 +175,16 @@ class Lab:
 
 def _changes_by_itself(world: LiveWorld, found: Snapshot, difference: Comparison) -> bool:
     """Whether what differed stays the same when looked at twice, and changes as time passes."""
-    found = frozen(found)
+    looks = [frozen(found)]
 
     def changed_fields() -> set[str]:
-        change = Comparison.of(found, world.snapshot(QUIET), world.volatile())
+        looks.append(frozen(world.snapshot(QUIET)))
+        change = Comparison.of(looks[-2], looks[-1], world.volatile())
         return change.fields.keys() & difference.fields.keys()
 
-    if changed_fields():
-        return False  # It may be the looking that changes it.
+    # Twice, since a clock may tick between two looks, but not between three.
+    if changed_fields() and changed_fields():
+        return False  # It is the looking that changes it.
     time.sleep(A_CLOCK_TICKS_S)
     return bool(changed_fields())
 

@@ -64,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
             result = play(env, agent, history=history)
     assert env.proof
     if not arguments.json:
-        print(f"restored, {env.proof}")
+        print(f"restored, {attrs.evolve(env.proof, not_covered=())}")
+        if env.proof.not_covered:
+            print(f"  not covered: {', '.join(env.proof.not_covered)}")
     proof = attrs.asdict(env.proof) | {"level": env.proof.level}
     return report(result, env.run_dir, arguments.json, proof=proof)

@@ -38,6 +38,14 @@ def test_a_sound_driver_raises_no_alarm(tmp_path, driver):
     assert report.costs_ms.keys() == {"reset", "act", "observe", "checkpoint", "restore"}
 
 
+@pytest.mark.slow
+def test_the_advice_about_a_clock_on_the_screen_is_for_the_tasks_author(tmp_path):
+    report = check(manifest(tmp_path, "WithAClock"))
+    advice = [found.detail for found in report.checks if found.status == "fail"]
+    assert advice
+    assert [one for one in advice if "volatile" not in one or "no globals" in one] == []
+
+
 def test_the_zoo_is_large():
     assert len(zoo.FAULTS) >= 25
 
