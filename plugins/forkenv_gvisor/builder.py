@@ -50,12 +50,15 @@ def build(recipe: Recipe, target: Path, mirror: str | None, afresh: bool) -> dic
         else:
             _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
         _write_script(work, recipe, variables)
-        _log.info("running the script, and packing" if recipe.run else "packing")
+        has_script = (work.folder / "build").exists()
+        _log.info("running the script, and packing" if has_script else "packing")
         # With the user's subordinate ids, so that files keep their owners.
         as_root = [] if os.geteuid() == 0 else ["--map-root-user", "--map-auto"]
         assemble = Path(__file__).with_name("assemble.sh")
         unshared = ["unshare", *as_root, "--mount", "--pid", "--fork", "--kill-child"]
-        work.run(*unshared, "sh", assemble, target)
+        work.run(
+            *unshared, "sh", assemble, target, called="the script" if has_script else "packing"
+        )
     return variables
 
 

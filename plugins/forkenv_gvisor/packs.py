@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 Pages = NDArray[numpy.uint8]
 
 PAGE = 4096
-FRAME_PAGES = 128
+FRAME_PAGES = 512
 _DIGEST_BYTES = 16
 _LEVEL = 3
 

@@ -23,7 +23,7 @@ from forkenv_gvisor.packs import FRAME_PAGES, PAGE, Pack, digests_of
 SHARED = "shared"
 _TABLE = "pages.table"
 # A restore reads whole packs. These bounds keep step 300 as quick to restore as step 3.
-_MOST_DEAD_PAGES_FOR_EACH_LIVE = 0.25
+_MOST_DEAD_PAGES_FOR_EACH_LIVE = 0.4
 _MOST_PACKS = 24
 
 Numbers = NDArray[numpy.int64]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import os
 import threading
-import weakref
 from pathlib import Path
 
 import zstandard
@@ -15,7 +14,9 @@ from forkenv_gvisor import pages
 
 KERNEL, PAGES, PAGES_ABOUT = "checkpoint.img", "pages.img", "pages_meta.img"
 _KEPT = 2
-_by_process: weakref.WeakValueDictionary[int, Recent] = weakref.WeakValueDictionary()
+_LEVEL = 6  # It halves the kernel's state, against zstd's default, in the same time.
+_by_process: dict[int, Recent] = {}
+_joining = threading.Lock()
 
 
 class Raw:
@@ -46,7 +47,7 @@ class Raw:
     def pack(self, store: pages.PageStore, checkpoint: Path) -> None:
         store.store(self.path / PAGES, checkpoint)
         for name in (KERNEL, PAGES_ABOUT):
-            packed = zstandard.compress((self.path / name).read_bytes())
+            packed = zstandard.compress((self.path / name).read_bytes(), _LEVEL)
             (checkpoint / f"{name}.zst").write_bytes(packed)
 
 
@@ -60,10 +61,25 @@ class Recent:
         self._parent = Scratch()
         self._by_name: collections.OrderedDict[str, Raw] = collections.OrderedDict()
         self._lock = threading.Lock()
+        self._sandboxes = 0
 
     @classmethod
-    def of_this_process(cls) -> Recent:
-        return _by_process.get(os.getpid()) or _by_process.setdefault(os.getpid(), cls())
+    def join(cls) -> Recent:
+        """This process's, for one more sandbox, which must `leave` when it closes."""
+        with _joining:
+            if os.getpid() not in _by_process:
+                _by_process[os.getpid()] = cls()
+            recent = _by_process[os.getpid()]
+            recent._sandboxes += 1
+            return recent
+
+    def leave(self) -> None:
+        """The files are large, so they go now, and not when a traceback lets go of them."""
+        with _joining:
+            self._sandboxes -= 1
+            if not self._sandboxes:
+                del _by_process[os.getpid()]
+                self._parent.remove()
 
     def new(self) -> Raw:
         return Raw(self._parent)

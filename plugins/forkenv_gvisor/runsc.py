@@ -30,6 +30,7 @@ HOW_TO_GET_IT = (
 )
 _SAVE_TIMEOUT_S = 600
 _LOOK_EVERY_S = 0.1
+_LAST_WORDS_S = 3
 _KEPT_OUTPUT_BYTES = 3000
 _log = logging.getLogger(__name__)
 
@@ -156,6 +157,8 @@ class Running:
 
     def stop(self) -> str:
         """Kill it. Returns why we had done so already, or else the end of its output."""
+        if self._has_hung_up():  # It is ending by itself, and may be about to say why.
+            self._watcher.join(_LAST_WORDS_S)
         self._kill_kernel()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2 if self.pid else 0)  # It reaps its own processes, if it can.
@@ -164,6 +167,13 @@ class Running:
         self._process.stop(grace=0)
         output = bytes(self._output).decode(errors="replace").strip()
         return self._killed_because or (output and f"Its output ends:\n{output}")
+
+    def _has_hung_up(self) -> bool:
+        if self.lanes.calls.fileno() < 0:  # We have closed it.
+            return False
+        hang_up = select.poll()
+        hang_up.register(self.lanes.calls, select.POLLHUP)
+        return bool(hang_up.poll(0))
 
     def _kill_kernel(self) -> None:
         if (pid := self.pid) and self._process.poll() is None:

@@ -51,7 +51,7 @@ class GvisorSandbox(Sandbox):
         self._mounted = self._layout
         """That of the running sandbox, which may have been started on another computer."""
         self._scratch = Scratch()
-        self._recent: Recent | None = Recent.of_this_process()
+        self._recent: Recent | None = Recent.join()
         self._pages = PageStore(self._scratch.path / "packs")
         self._running: Running | None = None
         self._bundle: Scratch | None = None
@@ -113,7 +113,9 @@ class GvisorSandbox(Sandbox):
     def close(self) -> None:
         self.stop()
         self._scratch.remove()
-        self._recent = self._restored_from = None
+        recent, self._recent, self._restored_from = self._recent, None, None
+        if recent:
+            recent.leave()
 
     def _store(self, raw: Raw, open_files: list[str], directory: Path) -> None:
         assert self._recent

@@ -105,8 +105,11 @@ class ImageBuild:
             *self.sources(mirror),
         )
 
-    def run(self, *command: str | Path) -> None:
-        """Run a program in the folder. While it takes long, its latest line is logged."""
+    def run(self, *command: str | Path, called: str | None = None) -> None:
+        """Run a program in the folder. While it takes long, its latest line is logged.
+
+        `called` is its name in an error.
+        """
         log = self.folder / "log"
         with log.open("wb") as output:
             child = spawn(
@@ -122,10 +125,8 @@ class ImageBuild:
             child.stop(grace=30)  # mmdebstrap removes its own tree when asked to stop.
         if child.returncode:
             end = "\n".join(_last_lines(log, 20))
-            raise DriverError(
-                f"the image was not built: {command[0]} ended with status {child.returncode}:"
-                f"\n{end}"
-            )
+            failure = f"{called or command[0]} ended with status {child.returncode}"
+            raise DriverError(f"the image was not built: {failure}:\n{end}")
 
 
 def _last_lines(log: Path, count: int) -> list[str]:

@@ -72,6 +72,7 @@ class Proxy:
     ) -> str | None:
         # A run that edits nothing may be resumed under a condition that does.
         self._can_edit = edit_response is not None or self._plan.treatment.may_edit_responses
+        self._open_session()
         self._session.edit_response = edit_response
         self._screens.clear()
         arguments = {
@@ -160,6 +161,7 @@ class Proxy:
                 " manifest in which no condition edits them. Record the run again."
             )
         self._can_edit = checkpoint["can_edit"]
+        self._open_session()
         self._session.edit_response = edit_response
         self._screens.clear()
         self._session.restore(directory)
@@ -173,11 +175,15 @@ class Proxy:
     @property
     def _session(self) -> Session:
         if self._opened is None:
+            raise DriverError(f'machine "{self._placement.name}" was not started by a reset')
+        return self._opened
+
+    def _open_session(self) -> None:
+        if self._opened is None:
             placement = self._placement
             sandbox = placement.machine.open(contents_of(self._plan, self._local.instance))
             label = f'driver "{self._local.name}" on machine "{placement.name}"'
             self._opened = Session(sandbox, label, placement.keys.reply_timeout_s)
-        return self._opened
 
     def _hook(self, hook: str, extra_s: float = 0, /, **arguments: Any) -> Any:
         reply = self._session.call(hook, "hook", hook, arguments, extra_s=extra_s)

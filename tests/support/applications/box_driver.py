@@ -1,0 +1,78 @@
+"""A stranger's driver with no checkpoint hook, whose world no replay could make again."""
+
+import os
+import secrets
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import attrs
+
+from forkenv import hookimpl
+
+# The guest moves its socket for calls here, out of the way of the standard streams.
+CALLS = 3
+
+
+@attrs.frozen
+class Draw:
+    """Draw a word, and keep `megabytes` of random memory."""
+
+    megabytes: int = 0
+
+
+@attrs.frozen
+class Misbehave:
+    how: str
+
+
+@attrs.define(eq=False)
+class Box:
+    token: str = ""
+    folder: Path | None = None
+    words: list = attrs.field(init=False, factory=list)
+    ballast: list = attrs.field(init=False, factory=list)
+    helper: subprocess.Popen = attrs.field(init=False)
+
+    @hookimpl
+    def capabilities(self):
+        return {"structured_observation", "state_inspection"}
+
+    @hookimpl
+    def actions(self):
+        return {"draw": Draw, "misbehave": Misbehave}
+
+    @hookimpl
+    def reset(self):
+        self.words = [secrets.token_hex(4)]
+        # A child that numbers the lines that it is sent, so that it has a memory of its own.
+        count = 'while read -r word; do echo "$((++n)):$word"; done'
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.helper = subprocess.Popen(["bash", "-c", count], text=True, bufsize=1, **pipes)
+
+    @hookimpl
+    def observe(self):
+        return {"structured": {"words": list(self.words)}}
+
+    @hookimpl
+    def state(self):
+        return {"words": self.words, "count": len(self.words) - 1}
+
+    @hookimpl
+    def act(self, action):
+        match action:
+            case Draw(megabytes):
+                print(secrets.token_hex(4), file=self.helper.stdin)
+                self.words.append(self.helper.stdout.readline().strip())
+                self.ballast += [os.urandom(1 << 20) for _ in range(megabytes)]
+            case Misbehave("malformed"):
+                os.write(CALLS, struct.pack(">I", 5) + b"hello")
+            case Misbehave("huge"):
+                os.write(CALLS, struct.pack(">I", 1 << 31))
+            case Misbehave("late"):
+                time.sleep(600)
+            case Misbehave("dies"):
+                os._exit(7)
+            case Misbehave("raises"):
+                raise OSError("\x1b[2J" + "no " * 100_000)
