@@ -61,6 +61,7 @@ lint: .venv/.all
 
 docs: setup
 	PYTHONPATH=tests $(BIN)/python -m support.generate
+	PYTHONPATH=tests $(BIN)/python -m support.site
 
 bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done

@@ -9,9 +9,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+import forkenv
+from forkenv import actions, kit
 from forkenv.check.checks import CHECKS, NEW_PROCESS
 from forkenv.planning.driver import HOOK_PARAMETERS
-from support import EXAMPLES, ROOT, generate, write
+from support import EXAMPLES, ROOT, generate, site, write
 
 PAGES = sorted(
     [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("contrib_drivers/*/README.md")]
@@ -21,38 +23,83 @@ FILE_NAME = re.compile(r"# ([\w/.-]+\.(?:py|toml))\n")
 INSTALLS = re.compile(
     r"^(make|pip install|git clone|cd forkenv|sudo|apt|source|\.) .*\n", re.MULTILINE
 )
+INSTALLS_ITS_OWN = re.compile(r"^pip install (?:-e )?(\./\w+)$", re.MULTILINE)
+NOTHING_CAN_RUN = {
+    "docs/drivers/modal.md": "it needs an account",
+    "docs/drivers/osworld.md": "it needs OSWorld's virtual machine",
+    "docs/drivers/qemu.md": "the driver's own tests run these commands",
+    "docs/training.md": "the server's own tests run OpenEnv's client",
+}
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
+def has_code(page):
+    return any(language in ("python", "sh") for _, language, _ in BLOCK.findall(page.read_text()))
+
+
 def run(*words):
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    ran = subprocess.run(words, capture_output=True, text=True, env=os.environ | path)
+    variables = {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPATH": f"{Path.cwd() / 'installed'}:{os.environ['PYTHONPATH']}",
+    }
+    ran = subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
     assert ran.returncode == 0, f"{words[-1]}\n{ran.stdout}\n{ran.stderr}"
     return ran.stdout
 
 
+def as_script(code):
+    """Installing forkenv has tests of its own. What a page wrote is installed beside the page."""
+    install = f"uv pip install --quiet --no-deps --python {sys.executable} --target installed"
+    return INSTALLS.sub("", INSTALLS_ITS_OWN.sub(rf"{install} \1", code))
+
+
 @pytest.mark.slow
-@pages
+@pytest.mark.parametrize("page", [str(page.relative_to(ROOT)) for page in PAGES if has_code(page)])
 def test_the_code_runs(page, tmp_path):
     """A page's Python blocks are one program, which runs before the next shell block."""
     for folder in ("examples", "contrib_drivers"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    program, later = "", []
-    for exempt, language, code in BLOCK.findall(page.read_text()):
+    program, later, ran = "", [], []
+    for exempt, language, code in BLOCK.findall((ROOT / page).read_text()):
         if exempt:
             continue
-        if language in ("toml", "json"):
-            assert {"toml": tomllib, "json": json}[language].loads(code)
         if named := FILE_NAME.match(code):
             write(tmp_path / named[1], code)
         elif language == "python":
             program += code
-        elif language == "sh":
-            # Installing has tests of its own. A command that follows Python may need its results.
-            script = ("bash", "-ec", INSTALLS.sub("", code))
-            later.append(script) if program else run(*script)
-    for words in [(sys.executable, "-c", program), *later] if program else []:
-        run(*words)
+        elif language == "sh" and as_script(code).strip():
+            script = ("bash", "-ec", as_script(code))
+            if program:  # A command that follows Python may need its results.
+                later.append(script)
+            else:
+                ran.append(run(*script))
+    if program:
+        ran += [run(*words) for words in [(sys.executable, "-c", program), *later]]
+    if not ran and page in NOTHING_CAN_RUN:
+        pytest.skip(f"none of it can run here: {NOTHING_CAN_RUN[page]}")
+    assert ran, "none of this page's code ran"
+
+
+def test_every_block_of_data_parses():
+    blocks = [block for page in PAGES for block in BLOCK.findall(page.read_text())]
+    readers = {"toml": tomllib, "json": json}
+    data = [
+        (readers[kind], code) for exempt, kind, code in blocks if kind in readers and not exempt
+    ]
+    assert len(data) > 20
+    assert all(reader.loads(code) for reader, code in data)
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_the_reference_and_fails_on_a_broken_link(tmp_path):
+    site.build(tmp_path / "site")
+    reference = (tmp_path / "site/docs/api.html").read_text()
+    for module in (forkenv, actions, kit):
+        names = [f"{module.__name__}.{name}" for name in module.__all__]
+        assert [name for name in names if f'id="{name}"' not in reference] == []
+    write(tmp_path / "project/README.md", "[A page](docs/absent.md)")
+    with pytest.raises(subprocess.CalledProcessError):
+        site.build(tmp_path / "broken", tmp_path / "project")
 
 
 @pages

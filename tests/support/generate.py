@@ -7,6 +7,7 @@ import argparse
 import collections
 import importlib
 import inspect
+import pkgutil
 import re
 import tempfile
 from pathlib import Path
@@ -44,7 +45,9 @@ PUBLIC_MODULES = [
     "forkenv_gymnasium",
     "forkenv_viewer",
 ]
-PLUGIN_KINDS = ["drivers", "agents", "interventions", "verifiers"]
+# Classes that others derive from, in modules that are otherwise private.
+PUBLIC_CLASSES = ["forkenv_playwright.driver.Playwright"]
+PLUGIN_KINDS = ["drivers", "machines", "agents", "interventions", "verifiers", "users"]
 
 
 def driver_table(docs=""):
@@ -66,9 +69,9 @@ def abilities(driver):
     )
     usual = [find_capability(name).modalities[0] for name in has if name.endswith("_observation")]
     takes = [name.removesuffix("_action") for name in has if name.endswith("_action")]
-    takes += ["its own actions"] * (
-        not takes or bool(set(driver.call("actions", observe=None) or ()) - {"wait", "done"})
-    )
+    own_actions = set(driver.call("actions", observe=None) or ()) - {"wait", "done"}
+    if own_actions or not takes:
+        takes.append("its own actions")
     rest = [name for name in has if not name.endswith(("_observation", "_action", "_restore"))]
     if "snapshot_restore" in has:
         restores = "checkpoints"
@@ -109,7 +112,7 @@ def parameters(name, function):
     ]
     for place, parameter in enumerate(found):
         where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
-        needed = " required" * (parameter.default is parameter.empty)
+        needed = " required" if parameter.default is parameter.empty else ""
         yield f"{name}({parameter.name}) {where}{needed}"
 
 
@@ -137,6 +140,8 @@ def public_api():
     for module in map(importlib.import_module, PUBLIC_MODULES):
         for name in module.__all__:
             lines.update(members(f"{module.__name__}.{name}", getattr(module, name)))
+    for name in PUBLIC_CLASSES:
+        lines.update(members(name, pkgutil.resolve_name(name)))
     lines.update(members("hooks", DriverHooks))
     for kind in PLUGIN_KINDS:
         for name in plugin_names(kind):
