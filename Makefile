@@ -53,6 +53,11 @@ every-time: setup
 	PYTHONPATH=tests $(BIN)/python tests/release/every_time.py --rounds $(ROUNDS) --load $(LOAD) \
 		--jobs $(JOBS) $(ROWS)
 
+.PHONY: old-runs
+
+old-runs: setup
+	PYTHONPATH=tests $(BIN)/python tests/release/old_runs.py
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .
