@@ -71,6 +71,7 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     content = {
         "instruction": run.instruction,
         "driver": run.driver,
+        "machine": _machine(manifest),
         "proof": run.header.proof,
         "problems": problems,
         "frames": frames.frames,
@@ -93,6 +94,12 @@ def _status(result: Result | None) -> str:
     if result.error:
         return "error"
     return "closed" if result.reason == "closed" else _VERDICTS[result.passed]
+
+
+def _machine(manifest: Mapping[str, Any]) -> str | None:
+    machine = manifest.get("environment", {}).get("machine", "local")
+    name = machine.get("type") if isinstance(machine, Mapping) else machine
+    return None if name == "local" else name
 
 
 def _agent(frames: list[dict[str, Any]]) -> str | None:

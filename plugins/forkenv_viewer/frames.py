@@ -27,7 +27,7 @@ class Frames:
         self.texts = Texts()
         self.frames: list[dict[str, Any]] = []
         self._run = run
-        self._volatile = VolatileRules(manifest)
+        self._volatile = VolatileRules(run, manifest)
         self._has_secrets = "${env:" in str(manifest)
         self._outline: Any = None
 
@@ -50,7 +50,8 @@ class Frames:
         if state is not None:
             frame["state"] = self.texts.add_json(state)
             if self._volatile:
-                frame["steady"] = self.texts.add_json(self._volatile.steady(state))
+                steady = self._volatile.steady(step.blanked.get("state", state))
+                frame["steady"] = self.texts.add_json(steady)
         self.frames.append(without_blanks(frame))
 
     def _turn(self, step: Step) -> dict[str, Any]:
@@ -63,6 +64,7 @@ class Frames:
             "marks": marks_of(executed),
             "elements": [without_blanks(attrs.asdict(element)) for element in elements],
             "refused": [str(result["error"]) for result in step.results if not result["ok"]],
+            "told": [told for told in map(_beside_the_outcome, step.results) if told],
             "reward": step.reward or None,
             "notes": notes,
         }
@@ -88,9 +90,20 @@ class Frames:
             else:
                 if not seen["pictures"]:
                     seen["problem"] = "Pictures were not recorded."
-        look = [self._volatile.steady(value) for value in words.values()] + digests
+        compared = words | self._without_volatile_elements(step, words, shown)
+        look = [self._volatile.steady(value) for value in compared.values()] + digests
         seen["look"] = hashlib.sha256(ascii(look).encode()).hexdigest()[:10]
         return without_blanks(seen), words.get("accessibility")
+
+    def _without_volatile_elements(
+        self, step: Step, words: Observation, shown: bool
+    ) -> Observation:
+        """The driver wrote these from the true page, so they do not stand for an edited text."""
+        blanked = {name: value for name, value in step.blanked.items() if name in words}
+        if not (shown and blanked):
+            return blanked
+        true = step.observation
+        return {name: value for name, value in blanked.items() if words[name] == true[name]}
 
     def _text(self, name: str, value: Any) -> tuple[str, int, bool]:
         if isinstance(value, str):
@@ -116,7 +129,7 @@ class Frames:
         return pictures, digests
 
     def _response(self, edit: Any) -> dict[str, Any]:
-        response = {"url": edit.url, "status": edit.status}
+        response = {"url": edit.url, "status": edit.status, "isHtml": "html" in edit.content_type}
         if self._has_secrets:  # The record masks secrets in text, and a body is bytes.
             return response | {"withheld": True}
         for name, body in (("true", edit.original_body), ("edited", edit.body)):
@@ -129,6 +142,11 @@ class Frames:
             return self._run.why_not_resumable(step)
         except RecordError as error:
             return str(error)
+
+
+def _beside_the_outcome(result: Mapping[str, Any]) -> dict[str, Any]:
+    """What an agent is told of an action, such as a user's reply or a download."""
+    return {key: value for key, value in result.items() if key not in ("ok", "error")}
 
 
 def _in_words(actions: list[dict[str, Any]]) -> list[str]:

@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from forkenv import Volatile
+from forkenv import Run, Volatile
 from forkenv.kit import structure
 
 
 class VolatileRules:
-    def __init__(self, manifest: Mapping[str, Any]) -> None:
-        tables = manifest.get("environment", {}).get("volatile", [])
-        self._rules = [structure(table, Volatile) for table in tables]
+    def __init__(self, run: Run, manifest: Mapping[str, Any]) -> None:
+        declared = manifest.get("environment", {}).get("volatile", [])
+        # From format 2 on, the header has the driver's rules, and then the manifest's again.
+        drivers = run.header.volatile[: len(run.header.volatile) - len(declared)]
+        self._rules = [structure(table, Volatile) for table in [*drivers, *declared]]
 
     def __bool__(self) -> bool:
         return bool(self._rules)

@@ -1,8 +1,8 @@
 // What `forkenv blame` found: how well an agent does when it goes on from each step of a run.
 
 function conclusion({ step, reason, between, p_value: p }) {
-  if (step !== null) return `Step ${step} lost the run (p = ${rounded(p, 2)}).`;
-  if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${rounded(p, 2)}).`;
+  if (step !== null) return `Step ${step} lost the run (p = ${pValue(p)}).`;
+  if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${pValue(p)}).`;
   if (reason === "errors") return "No step is blamed: from some steps, every episode ended in an error.";
   if (reason === "budget") return `No fall is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
   return "No step is blamed: the agent does not do much worse after any of them.";
@@ -54,7 +54,7 @@ async function blamePage(study, place) {
 function continuationsTable(study, actionOf) {
   const { rates, measure, step: losing } = study.blame;
   // One that failed before it had a run is known only by its name, "step-4.17".
-  const byStep = Map.groupBy(episodesOf(study), (run) => run.parent?.step ?? Number(run.name.match(/\d+/)));
+  const byStep = Map.groupBy(episodesOf(study), (run) => run.parent?.step ?? Number(lastName(run.path).match(/\d+/)));
   const square = (run) => {
     const value = measure && ` · ${measure} ${inWords(run.measures?.[measure] ?? run.reward)}`;
     const title = `${statusOf(run).word} · agent's seed ${run.agentSeed ?? run.seed}${value ?? ""}`;

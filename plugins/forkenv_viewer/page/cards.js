@@ -17,6 +17,7 @@ function actionLines(turn) {
     turn.fired && element("p.warn", `Changed by ${turn.fired.join(", ")}`),
     named?.map(({ name, row }) => element("p", "On ", element("b", name), row && element("span.faint", ` in “${row}”`))),
     turn.refused?.map((why) => element("p.bad", `Refused: ${why}`)),
+    turn.told?.map((told) => Object.entries(told).map(([key, value]) => noteLine(key, value))),
   ];
 }
 

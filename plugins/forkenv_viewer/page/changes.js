@@ -6,12 +6,13 @@ const SHORT_VALUE = 60;
 const areNumbers = (value) =>
   Array.isArray(value) && value.length > 4 && value.every((item) => typeof item === "number");
 
-/** Each differing leaf, as {path, was, now}. A short list, or a list of numbers, is one leaf. */
+/** Each differing leaf, as {path, was, now}. A short, flat list, or a list of numbers, is one leaf. */
 function changesBetween(was, now, path = "") {
   const [before, after] = [JSON.stringify(was), JSON.stringify(now)];
   if (before === after) return [];
   const areAlike = isObject(was) && isObject(now) && Array.isArray(was) === Array.isArray(now);
-  const isShortList = Array.isArray(was) && Math.max(before.length, after?.length) <= SHORT_VALUE;
+  const isShortList =
+    Array.isArray(was) && Math.max(before.length, after?.length) <= SHORT_VALUE && !`${before}${after}`.includes("{");
   if (!areAlike || isShortList || (areNumbers(was) && areNumbers(now))) {
     return [{ path: path || "state", was, now }];
   }

@@ -6,18 +6,24 @@ const CONTEXT = 36;
 const splitLines = (text) => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
 const splitWords = (text) => text.match(/[\p{L}\p{N}]{1,24}|[^]/gu) ?? [];
 
-/** For each of two lists of tokens, its parts in order, as {text, differs}. */
+/** For each of two lists of tokens, its parts as {text, differs}. Part n of one faces part n of the other. */
 function differingParts(left, right) {
   const shorter = Math.min(left.length, right.length);
   let [start, end] = [0, 0];
   while (start < shorter && left[start] === right[start]) start++;
   while (end < shorter - start && left.at(-1 - end) === right.at(-1 - end)) end++;
-  const middles = [left, right].map((tokens) => tokens.slice(start, tokens.length - end));
-  const edited = editedPositions(...middles);
-  return [left, right].map((tokens, side) => {
-    const isInMiddle = (at) => at >= start && at < tokens.length - end;
-    return joined(tokens, (at) => (edited ? edited[side].has(at - start) : isInMiddle(at)));
-  });
+  const both = [left, right];
+  const edited = editedPositions(...both.map((tokens) => tokens.slice(start, tokens.length - end)));
+  const differsAt = (side, at) => (edited ? edited[side].has(at - start) : at >= start && at < both[side].length - end);
+  const [sides, next] = [[[], []], [0, 0]];
+  const hasMore = (side) => next[side] < both[side].length;
+  while (hasMore(0) || hasMore(1)) {
+    const differing = [0, 1].filter((side) => hasMore(side) && differsAt(side, next[side]));
+    const differs = differing.length > 0;
+    if (sides[0].at(-1)?.differs !== differs) for (const parts of sides) parts.push({ text: "", differs });
+    for (const side of differs ? differing : [0, 1]) sides[side].at(-1).text += both[side][next[side]++];
+  }
+  return sides;
 }
 
 /** The positions to take out of `left` and put into `right` (Myers, 1986); null if too many. */
@@ -48,32 +54,14 @@ function editsUpTo(last) {
   return [removed, inserted];
 }
 
-function joined(tokens, differsAt) {
-  const parts = [];
-  tokens.forEach((text, at) => {
-    const differs = differsAt(at);
-    if (parts.at(-1)?.differs === differs) parts.at(-1).text += text;
-    else parts.push({ text, differs });
-  });
-  return parts;
-}
-
 /** Two texts with their differences marked, and with long equal stretches left out. */
 function excerpts(left, right, context = CONTEXT) {
   const sides = differingParts(splitWords(left), splitWords(right));
-  return sides.map((parts, side) => {
-    if (parts.some((part) => part.differs)) return parts.map((part, at) => excerpt(part, at, parts, context));
-    // All that differs is on the other side, so this one shows the place where it would be.
-    const [text, other] = side ? [right, left] : [left, right];
-    let at = 0;
-    while (at < text.length && text[at] === other[at]) at++;
-    const halves = [{ text: text.slice(0, at) }, { text: text.slice(at) }];
-    return halves.map((part, half) => excerpt(part, half, halves, context));
-  });
+  return sides.map((parts) => parts.map((part, at) => excerpt(part, at, parts, context)));
 }
 
 function excerpt({ text, differs }, at, parts, context) {
-  if (differs) return element("mark", text);
+  if (differs) return text && element("mark", text);
   if (text.length <= 2 * context) return text;
   const head = at > 0 ? text.slice(0, context) : "";
   const tail = at < parts.length - 1 ? text.slice(-context) : "";

@@ -50,7 +50,8 @@ function folded(key, label, isOpenAtFirst, build) {
   const fill = () => node.children.length === 1 && node.append(...present([build()]));
   node.open = unfolded.get(key) ?? isOpenAtFirst;
   if (node.open) fill();
-  node.firstChild.onclick = () => {
+  node.firstChild.onclick = (event) => {
+    if (event.target.closest("a")) return;
     unfolded.set(key, !node.open);
     fill();
   };

@@ -1,6 +1,6 @@
 // A robot's world from above. The robot sets out towards -x, which is to the right; -y is up.
 
-const MAP_WIDTH = 720;
+const MAP_WIDTH = 560;
 const MAP_MARGIN_M = 0.35;
 const LONGEST_WHOLE_M = 3;
 const OVERHEAD_M = 0.25;
@@ -26,14 +26,16 @@ function robotMap(journeys) {
 
 function mapDrawing(journeys, { scene, goal }) {
   const { boxes = [], slopes = [], spheres = [] } = scene ?? {};
+  const waypoints = goal?.waypoints ?? [];
   const places = journeys.flatMap(({ frames }) => frames.map(poseOf).map(({ x, y }) => [x, y]));
-  const view = mapView([...places, ...present([boxes, slopes, spheres, goal]).flatMap(corners)]);
+  const view = mapView([...places, ...present([boxes, slopes, spheres, waypoints, goal]).flatMap(corners)]);
   return shape(
     "svg.ground", { viewBox: `0 0 ${MAP_WIDTH} ${view.height}`, role: "img", "aria-label": "A map of the robot's path" },
     mapGrid(view),
     boxes.map((box) => block(view, box, box.size, boxWords(box))),
     slopes.map((slope) => block(view, slope, footprint(slope), `${slope.angle_deg}° slope`)),
     spheres.map((ball) => disc("obstacle", view, ball, ball.radius, ball.fixed === false ? "loose ball" : "ball")),
+    waypoints.map((point, at) => disc("waypoint", view, point, point.radius ?? 0.25, `waypoint ${at + 1}`)),
     goal && disc("goal", view, goal, goal.radius ?? 0.25, "goal"),
     journeys.map((journey, side) => journeyDrawing(view, journey, side ? "second" : "first")),
   );

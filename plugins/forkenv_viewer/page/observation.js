@@ -33,16 +33,12 @@ function markedText(text, theirs, targets) {
   const [start, theirStart] = [text, theirs].map((whole) => whole.slice(0, LONGEST_SHOWN));
   const [parts] = differingParts(splitLines(start), splitLines(theirStart));
   const isTarget = (line) => targets.some(({ id }) => line.trimStart().startsWith(`[${id}] `));
-  const withTargets = (part) =>
-    joinedLines(part, isTarget).map(({ text: lines, differs }) => (differs ? element("span.target", lines) : lines));
-  const nodes = parts.map((part) => (part.differs ? element("mark", withTargets(part.text)) : withTargets(part.text)));
+  const withTargets = (lines) =>
+    targets.length ? splitLines(lines).map((line) => (isTarget(line) ? element("span.target", line) : line)) : lines;
+  const nodes = parts.map(({ text: lines, differs }) =>
+    lines && (differs ? element("mark", withTargets(lines)) : withTargets(lines)));
   const rest = text.length - start.length;
   return [nodes, rest > 0 && element("span.faint", `\n… and ${counted(rest, "character")} more. "forkenv show" prints all.`)];
-}
-
-function joinedLines(text, isPicked) {
-  const lines = splitLines(text);
-  return joined(lines, (at) => isPicked(lines[at]));
 }
 
 function observationCards(frame) {
@@ -59,14 +55,15 @@ function observationCards(frame) {
   );
 }
 
-/** Nothing for a step whose world was seen to come to rest. */
-function settlingChip({ settling, waitedFor }) {
+/** How the wait for the world to come to rest ended. */
+function settlingChip({ settling = "quiet", waitedFor }) {
   const words = {
+    quiet: "quiet",
     assumed: `assumed settled, without waiting for ${waitedFor}`,
     "timed out": `timed out while waiting for ${waitedFor ?? "the world to settle"}`,
     unsettled: "taken unsettled",
   };
-  return settling && element("span.chip.warn", words[settling]);
+  return element(`span.chip.settling${settling === "quiet" ? "" : ".warn"}`, words[settling]);
 }
 
 /** Interventions on actions are shown with the action, which belongs to the frame before. */
@@ -92,9 +89,14 @@ function editedResponse(frame, response) {
   const truth = textOf(frame, response.true);
   const side = (title, parts) => element("div", element("h3", title), scrollingText(title, parts));
   const both = ([was, now]) => element("div.pair.response", side("True response", was), side("Edited response", now));
+  const parsed = response.isHtml && [truth, edited].map(asParsed);
+  const compared = parsed && parsed[0] !== parsed[1] ? parsed : [truth, edited];
   return [
     heading,
-    both(excerpts(truth, edited, RESPONSE_CONTEXT)),
-    folded("responses", "both in full", false, () => both(excerpts(truth, edited, Infinity))),
+    both(excerpts(...compared, RESPONSE_CONTEXT)),
+    folded("responses", "both in full, as they were sent", false, () => both(excerpts(truth, edited, Infinity))),
   ];
 }
+
+/** An edit writes the whole document anew, with differences that no browser would see. Nothing in it runs or loads. */
+const asParsed = (html) => new DOMParser().parseFromString(html, "text/html").documentElement.outerHTML;

@@ -18,6 +18,11 @@ const along = (scale, value) => `${100 * scale.share(value)}%`;
 const wholePercent = (share) => `${rounded(share * 100)}%`;
 const signed = (form) => (value) => (value > 0 ? `+${form(value)}` : form(value));
 
+function pValue(p) {
+  if (typeof p !== "number") return "–";
+  return p > 0 && p < 0.001 ? p.toExponential(1) : rounded(p, 2);
+}
+
 function estimateWords(value, interval, form) {
   if (typeof value !== "number") return "–";
   return interval ? `${form(value)} [${interval.map(form).join(", ")}]` : form(value);

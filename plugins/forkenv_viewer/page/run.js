@@ -1,6 +1,13 @@
 // One run, step by step.
 
 const MOST_FORKS_LISTED = 3;
+const PROOF_LEVELS = {
+  verified: "The state, and all else that was compared, matched.",
+  state_only: "The state matched, but pixels differed.",
+  partial: "What could be read matched, but a part of the state could not be read.",
+  screen_only: "What was observed matched. There was no state to compare.",
+  unverified: "Nothing was compared.",
+};
 
 async function runPage(run, place) {
   const frames = await framesOf(run);
@@ -33,6 +40,7 @@ function forksAlong(run) {
 function factsOf(run) {
   return present([
     run.content.driver,
+    run.content.machine && `in ${run.content.machine}`,
     run.agent && `agent ${run.agent}`,
     run.seed && `seed ${run.seed}`,
     run.agentSeed && `agent's seed ${run.agentSeed}`,
@@ -55,7 +63,18 @@ function originLine(run) {
   const where = run.from
     ? link({ run: run.from.path, step }, `step ${step} of its parent`)
     : `step ${step} of ${path}, which is gone`;
-  return element("p.faint", "Restored from ", where, run.content.proof && ` (${run.content.proof})`);
+  const { proof } = run.content;
+  const line = ["Restored from ", where, proof && [" ", proofChip(proof)]];
+  if (!proof) return element("p.faint.origin", line);
+  const parts = () => proof.replace(/^\w+: /, "").split("; ").map((part) => element("p.note", part));
+  return element("div.origin", folded("proof", line, false, parts));
+}
+
+/** A proof's text begins with its level. */
+function proofChip(proof) {
+  const [level] = proof.match(/^\w*/);
+  const chip = element(`span.chip.proof.${level === "verified" ? "good" : "warn"}`, level);
+  return withProperties(chip, { title: PROOF_LEVELS[level] ?? "" });
 }
 
 function compareMenu(run, currentStep, other) {

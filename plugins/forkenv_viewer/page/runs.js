@@ -26,7 +26,7 @@ const conditionOf = (run) => run.condition ?? "control";
 const lastName = (path) => (path === "." ? index.title : path.split("/").pop());
 const studyName = (study) => (study.path === "." ? index.title : study.path);
 
-/** Gives each run `from` (its parent), `forks` and `name`, and each study its `runs`. */
+/** Gives each run `from` (its parent), `forks` and `name`, and each study its `runs`, `tasks` and `conditions`. */
 function linkRuns() {
   for (const study of index.studies) study.runs = [];
   for (const run of runs) run.forks = [];
@@ -37,6 +37,10 @@ function linkRuns() {
       parent.forks.push(run);
     }
     studyAt.get(run.study)?.runs.push(run);
+  }
+  for (const study of index.studies) {
+    study.tasks = new Set(present(study.runs.map((run) => run.task)));
+    study.conditions = new Set(study.runs.map(conditionOf));
   }
   const uses = new Map();
   for (const run of runs) {
@@ -58,12 +62,23 @@ const forkName = (run) => `${run.agent ?? "fork"} from step ${run.parent.step}`;
 
 function nameFor(run) {
   const folder = lastName(run.path);
-  if (run.study || (!MADE_UP_NAME.test(folder) && !/^\.\.$/.test(folder))) {
-    return run.study || run.outside || run.parent || run.path === "." ? folder : run.path;
+  if (run.study) return episodeName(run) || folder;
+  if (!MADE_UP_NAME.test(folder) && folder !== "..") {
+    return run.outside || run.parent || run.path === "." ? folder : run.path;
   }
   if (run.parent) return forkName(run);
   const details = [run.task, run.condition, run.agent, run.seed && `seed ${run.seed}`];
   return present(details).join(" · ") || folder;
+}
+
+/** An episode is called by what tells it from the others of its study. */
+function episodeName(run) {
+  const { tasks, conditions } = studyAt.get(run.study);
+  if (run.parent) {
+    const seed = run.agentSeed && `seed ${run.agentSeed}`;
+    return present([forkName(run), conditions.size > 1 && conditionOf(run), seed]).join(" · ");
+  }
+  return run.task && present([tasks.size > 1 && run.task, conditionOf(run), `seed ${run.seed}`]).join(" · ");
 }
 
 /** Runs that are worth comparing with this one, the closest first. */

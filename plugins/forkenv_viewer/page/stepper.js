@@ -35,7 +35,7 @@ function redraw(parent, content) {
   parent.style.minHeight = `${Math.min(parent.offsetHeight, byId("main").scrollTop + scrollY + innerHeight / 2)}px`;
   parent.replaceChildren(...present([content]));
   for (const text of texts()) {
-    const marked = text.querySelector(".target") ?? text.querySelector("mark");
+    const marked = text.querySelector("mark") ?? text.querySelector(".target");
     text.scrollTop = marked ? marked.offsetTop - text.clientHeight / 3 : (scrolled.get(text.dataset.key) ?? 0);
     if (text.dataset.key === focused) text.focus({ preventScroll: true });
   }

@@ -111,7 +111,7 @@ function differencesTable(title, rows, pick, isRate) {
     [title, "pairs", "incomplete", "p", "difference [95%]", axis],
     figures.map((found, at) => [
       rows[at].effect ?? `${rows[at].condition} − ${rows[at].baseline}`,
-      found.pairs, found.incomplete_pairs, rounded(found.p_value, 2) ?? "–",
+      found.pairs, found.incomplete_pairs, pValue(found.p_value),
       figureCell(found.difference, found.interval, signed(isRate ? percent : inWords)), cells[at],
     ]),
   );
