@@ -18,7 +18,7 @@ MARK = "__forkenv"
 """The name under which the script keeps its functions, and the start of its messages."""
 _PARTS = (
     *("rest", "questions", "channels", "random", "clock"),
-    *("tree", "outline", "pruned", "targets", "places", "fields", "identity"),
+    *("tree", "outline", "pruned", "targets", "places", "fields", "identity", "controls"),
     *("storage", "state", "styles"),
 )
 _GONE = re.compile(

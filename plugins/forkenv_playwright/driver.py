@@ -75,7 +75,7 @@ class Playwright(Options):
         # room for a long wait, so that a poll is named and not just timed out.
         bound = self.patience_s * (1 if self.is_controlled else LONG_WAIT_FACTOR + 1)
         return Traits(
-            modalities=(*usual, "text", "html", "pruned_html", "marked_screen"),
+            modalities=(*usual, "text", "html", "pruned_html", "marked_screen", "controls"),
             observe=usual,
             restore=None if outside else "replay",
             side_effects=outside,

@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 from playwright.async_api import Frame as PageFrame
 
 from forkenv import DriverError, Frame, Observation
+from forkenv_playwright.controls import controls
 from forkenv_playwright.documents import Gone, loaded_children, noticing_departure
 from forkenv_playwright.marks import Mark, draw_marks
 from forkenv_playwright.pdfs import Pdf
@@ -127,6 +128,8 @@ class Observer:
         texts = self.texts([name for name in modalities if name in TEXTS])
         parts = await asyncio.gather(texts, overview(), self._pictures(modalities))
         read = {name: value for part in parts for name, value in part.items()}
+        if "controls" in modalities:
+            read["controls"] = await controls(self._session, await self.viewports())
         return {name: read[name] for name in modalities}
 
     async def _pictures(self, modalities: tuple[str, ...]) -> Observation:
@@ -167,6 +170,8 @@ class Observer:
                 return dialog.outline()
             case "pruned_html":
                 return dialog.markup()
+            case "controls":
+                return []
             case "html":
                 return dialog.page_before.get("html", "")
             case "text":

@@ -1,0 +1,48 @@
+"""The manifest's secrets. The page and the written actions know them only as references."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# A run writes "${env:NAME|form}" where the value stood escaped, as it does in an address.
+_REFERENCE = re.compile(r"\$(?P<literal>\$?)\{env:(?P<name>\w+)(?P<form>\|\w+)?\}")
+
+
+class Secrets:
+    def __init__(self, manifest: Mapping[str, Any]) -> None:
+        used = {
+            found["name"] for found in _REFERENCE.finditer(repr(manifest)) if not found["literal"]
+        }
+        self._values = {name: os.environ[name] for name in sorted(used) if name in os.environ}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._values)
+
+    def expanded(self, action: dict[str, Any]) -> dict[str, Any]:
+        """A person may type a reference, and so need not know the password."""
+        if not isinstance(text := action.get("text"), str):
+            return action
+        for name, value in self._values.items():
+            text = text.replace(f"${{env:{name}}}", value)
+        return action | {"text": text}
+
+    def for_manifest(self, recorded: str) -> str:
+        """A text from a run, with what only looks like a reference escaped."""
+        for name, value in self._values.items():
+            if value and recorded == value:  # A run does not mask a very short one.
+                return f"${{env:{name}}}"
+
+        def escaped(found: re.Match[str]) -> str:
+            return found[0] if found["name"] in self._values or found["form"] else f"${found[0]}"
+
+        return _REFERENCE.sub(escaped, recorded)
+
+    def are_in(self, text: str) -> bool:
+        return any(found["name"] in self._values for found in _REFERENCE.finditer(text))
+
+    def are_escaped_in(self, text: str) -> bool:
+        return any(found["form"] for found in _REFERENCE.finditer(text))
