@@ -68,6 +68,11 @@ docs: setup
 	PYTHONPATH=tests $(BIN)/python -m support.generate
 	PYTHONPATH=tests $(BIN)/python -m support.site
 
+.PHONY: pictures
+
+pictures: setup
+	PYTHONPATH=tests $(BIN)/python tests/plugins/viewer/draw_picture.py
+
 bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done
 

@@ -142,5 +142,6 @@ def _row(turn: Turn) -> dict[str, Any]:
     return {
         "number": turn.step,
         "words": "; ".join(map(action_text, given)) or "no action",
+        "replies": [result["reply"] for result in turn.results if "reply" in result],
         "refused": [str(result["error"]) for result in turn.results if not result["ok"]],
     }

@@ -70,6 +70,9 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     content = {
         "instruction": run.instruction,
+        "trueInstruction": None
+        if run.true_instruction == run.instruction
+        else run.true_instruction,
         "driver": run.driver,
         "machine": _machine(manifest),
         "proof": run.header.proof,

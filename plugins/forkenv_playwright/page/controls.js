@@ -116,8 +116,8 @@ function actionFor(element, role) {
   if (control.matches(":disabled")) return null;
   if (control.localName === "select") return "select";
   if (control.type === "file") return "upload";
+  if (["slider", "listbox", "canvas"].includes(role)) return null;
   if (takesText(control)) return isEditor(control) ? null : control.readOnly ? "click_element" : "fill";
-  if (role === "slider" || role === "listbox" || element.localName === "canvas") return null;
   const isArea = role === "clickable" && element.querySelector("canvas, iframe, input, select, textarea, button, a[href]");
   return isArea ? null : "click_element";
 }

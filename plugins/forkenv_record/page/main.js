@@ -33,7 +33,7 @@ async function drawScreen({ picture, structured }) {
   byId("tabs").replaceChildren(...(structured?.tabs?.length > 1 ? structured.tabs.map(tab) : []));
 }
 
-function stepRow({ number, words, refused }) {
+function stepRow({ number, words, replies, refused }) {
   const undo = () => {
     dropText();
     sendGesture();
@@ -44,7 +44,12 @@ function stepRow({ number, words, refused }) {
   return element(
     "li", {},
     element("span", {}, String(number)),
-    element("div", {}, element("p", {}, words), ...refused.map((why) => element("p", { className: "bad" }, `Refused: ${why}`))),
+    element(
+      "div", {},
+      element("p", {}, words),
+      ...replies.map((reply) => element("p", { className: "good" }, `Reply: ${reply}`)),
+      ...refused.map((why) => element("p", { className: "bad" }, `Refused: ${why}`)),
+    ),
     world.canGoBack && !world.ending && element("button", { onclick: undo, title, ariaLabel: title }, "↶"),
   );
 }
@@ -55,6 +60,7 @@ function drawTask() {
   byId("instruction").textContent = world.instruction;
   byId("browser").hidden = !takes("goto");
   for (const type of BROWSER_BUTTONS) byId(type).hidden = !takes(type);
+  byId("asking").hidden = !takes("ask_user");
   byId("check").hidden = !world.canCheck;
   const secret = (name) => element("button", { onclick: () => insertText(`\${env:${name}}`) }, `Type $${name}`);
   byId("secrets").replaceChildren(...world.secrets.map(secret));
@@ -88,6 +94,7 @@ const finish = (success) => inOrder(() => ask("finish", { success, answer: byId(
 for (const type of BROWSER_BUTTONS) byId(type).onclick = inOrder(() => act({ type }));
 byId("browser").onsubmit = inOrder(() => act({ type: "goto", url: byId("address").value.trim() }));
 byId("chord").onsubmit = inOrder(() => act({ type: "key", keys: byId("keys").value.trim() }));
+byId("asking").onsubmit = inOrder(() => act({ type: "ask_user", question: byId("question").value }));
 byId("wait").onclick = inOrder(() => act({ type: "wait", seconds: 1 }));
 byId("check").onclick = inOrder(() => ask("check"));
 byId("finish").onclick = finish(true);

@@ -54,6 +54,7 @@ function runHeader(run) {
     element("p.crumbs", study && [link({ study: study.path }, studyName(study)), " / "], run.name),
     element("header", element("h1", run.task ?? run.name), statusChip(run), factsOf(run).map(chip)),
     run.content.instruction && element("p.instruction", run.content.instruction),
+    run.content.trueInstruction && element("p.warn", "◆ The true instruction: ", run.content.trueInstruction),
     run.parent && originLine(run),
   ];
 }

@@ -19,10 +19,11 @@ PAGE = """
     <table></table>
     <div id="pager"><button>Older</button><button>Newer</button></div>
     <div id="host"></div>
-    <iframe height="30" srcdoc="<button id=save-button name=inner onclick='top.custom=this.textContent'>Framed</button>"></iframe>
+    <iframe height="50" srcdoc="<button id=save-button name=inner
+      onclick='top.custom = this.textContent'>Framed</button>"></iframe>
     <button style="position: fixed; top: 250px">Covered</button>
     <div style="position: fixed; top: 240px; height: 50px; width: 100%"></div>
-    <button style="margin-top: 900px">Below</button>
+    <button style="position: absolute; top: 900px">Below</button>
     <script>
       const random = () => Math.random().toFixed(8).slice(2);
       for (const one of document.querySelectorAll(".made-up")) {

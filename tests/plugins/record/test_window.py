@@ -13,7 +13,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
 PASSWORD = 'c0rrect "horse" & co'
 SIGN_UP = """
     <meta charset="utf-8">
-    <form onsubmit="event.preventDefault(); sent = [...new FormData(this).values()].map(v => v.name ?? v)">
+    <form onsubmit="event.preventDefault();
+      sent = [...new FormData(this).values()].map((value) => value.name ?? value)">
     <p><label>Name <input name="who"></label>
     <p><label>Password <input type="password" name="password"></label>
     <p><select name="plan" aria-label="Plan"><option value="7">Free<option value="9">Team</select>
@@ -33,7 +34,11 @@ SIGN_UP_TASK = """
     [task]
     instruction = "Join the Team plan as {who}. <img src=x onerror=alert(1)>"
     parameters.who = { choice = ["Ada L", "Grace H", "Alan T", "Edsger D"] }
-    verify = [{ type = "state", path = "custom", equals = ["{who}", "${env:PASSWORD}", "9", "me.txt"] }]
+
+    [[task.verify]]
+    type = "state"
+    path = "custom"
+    equals = ["{who}", "${env:PASSWORD}", "9", "me.txt"]
 """
 
 
@@ -126,7 +131,8 @@ def test_a_person_takes_over_a_desktop_and_undoes_a_mistake(person, tmp_path, mo
 
 
 def test_each_gesture_is_one_action(person):
-    with recording(EXAMPLES / "memory/notes.toml") as session:
+    user = 'user = { type = "script", default = "Ada." }'
+    with recording(EXAMPLES / "memory/notes.toml", "--set", user) as session:
         person.open(session.address)
         at = person.at
         person.xdotool(*at(200, 96), "click", "--repeat", 2, "--delay", 1, 1)
@@ -144,6 +150,9 @@ def test_each_gesture_is_one_action(person):
         person.click_ours("#keys")
         person.type("ctrl+nope\n")
         expect(person.page.locator("#message")).to_contain_text("unknown key 'nope'")
+        person.click_ours("#question")
+        person.type("Who?\n")
+        expect(person.page.locator("#steps")).to_contain_text("Reply: Ada.")
         person.click_ours("#answer")
         person.type("No list")
         person.click_ours("#decline")
@@ -160,5 +169,6 @@ def test_each_gesture_is_one_action(person):
         {"type": "click", "x": 200 + x, "y": 176 + y},
         {"type": "key_up", "keys": "ctrl"},
         {"type": "drag", "path": [[100 + x, 250 + y], [200 + x, 250 + y], [200 + x, 300 + y]]},
+        {"type": "ask_user", "question": "Who?"},
         {"type": "done", "success": False, "answer": "No list"},
     ]

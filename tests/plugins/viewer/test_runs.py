@@ -39,7 +39,8 @@ class Restless(Counter):
 
     @hookimpl
     def settle(self):
-        return {1: Settling.assumed("a spinner"), 2: Settling.timed_out("a download")}.get(self.value)
+        restless = {1: Settling.assumed("a spinner"), 2: Settling.timed_out("a download")}
+        return restless.get(self.value)
 """
 
 
@@ -234,6 +235,12 @@ def test_what_the_driver_or_the_manifest_calls_volatile_is_folded_away(tab, rest
     tab.click("summary", "2 volatile fields")
     assert tab.each(".change b") == ["value", "clock", "token"]
     tab.open(restless, "#run=one&with=two").shows("These runs never part")
+
+
+def test_an_edited_instruction_stands_beside_the_true_one(tab, tmp_path):
+    lie = '[[interventions]]\ntype = "edit_prompt"\nold = "3"\nnew = "4"'
+    tab.open(write_page(counted(tmp_path, counter.add(), more=lie)))
+    tab.shows("Bring the counter to 4. ◆ The true instruction: Bring the counter to 3.")
 
 
 def test_a_late_difference_and_a_long_action_are_shown(tab, tmp_path):
