@@ -131,7 +131,7 @@ def test_a_person_takes_over_a_desktop_and_undoes_a_mistake(person, tmp_path, mo
 
 
 def test_each_gesture_is_one_action(person):
-    user = 'user = { type = "script", default = "Ada." }'
+    user = 'user = { type = "script", replies = ["Ada."] }'
     with recording(EXAMPLES / "memory/notes.toml", "--set", user) as session:
         person.open(session.address)
         at = person.at

@@ -238,7 +238,7 @@ def test_what_the_driver_or_the_manifest_calls_volatile_is_folded_away(tab, rest
 
 
 def test_an_edited_instruction_stands_beside_the_true_one(tab, tmp_path):
-    lie = '[[interventions]]\ntype = "edit_prompt"\nold = "3"\nnew = "4"'
+    lie = '[[interventions]]\ntype = "edit_prompt"\ntext = "Bring the counter to 4."'
     tab.open(write_page(counted(tmp_path, counter.add(), more=lie)))
     tab.shows("Bring the counter to 4. ◆ The true instruction: Bring the counter to 3.")
 
