@@ -33,7 +33,7 @@ export function ask(name, request = {}) {
 /** One step. `control` is what it acts on, if the driver named that. */
 export function act(actions, control) {
   const name = control?.name ? ` ${JSON.stringify(control.name)}` : "";
-  const notes = control && { on: control.kind + name, field: control.type };
+  const notes = control ? { on: control.kind + name, field: control.type } : {};
   ask("act", { actions: [actions].flat(), notes });
 }
 

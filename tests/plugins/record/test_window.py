@@ -86,7 +86,7 @@ def test_a_task_in_a_sandboxed_browser_becomes_actions_that_pass_on_another_seed
         {"type": "fill", "selector": "input[name=password]", "text": "${env:PASSWORD}"},
         {"type": "select", "selector": "select[name=plan]", "value": "Team"},
         {"type": "upload", "selector": "input[name=photo]", "files": "me.txt"},
-        {"type": "scroll", "x": pytest.approx(400, abs=1), "y": pytest.approx(200, abs=1), "dy": 3},
+        {"type": "scroll", "x": 400, "y": 200, "dy": 3},
         {"type": "click_element", "selector": "form button"},
     ]
     assert person.page.locator("#toml").text_content() == Path("run/actions.toml").read_text()
@@ -157,18 +157,16 @@ def test_each_gesture_is_one_action(person):
         person.type("No list")
         person.click_ours("#decline")
         assert session.wait() == 1
-    x, y = session.actions[0]["x"] - 200, session.actions[0]["y"] - 96
-    assert max(abs(x), abs(y)) <= 1  # The page lies at a fraction of a pixel.
     assert session.actions == [
-        {"type": "click", "x": 200 + x, "y": 96 + y, "count": 2},
+        {"type": "click", "x": 200, "y": 96, "count": 2},
         {"type": "type", "text": "Hi there!"},
         {"type": "key", "keys": "ctrl+a"},
         {"type": "key", "keys": "shift+left"},
-        {"type": "click", "x": 300 + x, "y": 200 + y, "button": "right"},
+        {"type": "click", "x": 300, "y": 200, "button": "right"},
         {"type": "key_down", "keys": "ctrl"},
-        {"type": "click", "x": 200 + x, "y": 176 + y},
+        {"type": "click", "x": 200, "y": 176},
         {"type": "key_up", "keys": "ctrl"},
-        {"type": "drag", "path": [[100 + x, 250 + y], [200 + x, 250 + y], [200 + x, 300 + y]]},
+        {"type": "drag", "path": [[100, 250], [200, 250], [200, 300]]},
         {"type": "ask_user", "question": "Who?"},
         {"type": "done", "success": False, "answer": "No list"},
     ]
