@@ -44,7 +44,13 @@ class Finish(Look):
     success: bool = True
 
 
-REQUESTS = {"look": Look, "act": Act, "back": GoBack, "check": Check, "finish": Finish}
+REQUESTS: dict[str, type[Look]] = {
+    "look": Look,
+    "act": Act,
+    "back": GoBack,
+    "check": Check,
+    "finish": Finish,
+}
 
 
 class Session:

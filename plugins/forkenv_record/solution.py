@@ -11,7 +11,7 @@ from forkenv import Run, Turn
 from forkenv.kit import jsonable
 from forkenv_record.secrets import Secrets
 
-_USUAL = {
+_USUAL: dict[str, dict[str, Any]] = {
     "click": {"button": "left", "count": 1},
     "drag": {"button": "left"},
     "scroll": {"dx": 0, "dy": 0},
@@ -52,8 +52,6 @@ class Solution:
         if not isinstance(value, str):
             return value
         text = self._secrets.for_manifest(value)
-        if self._secrets.are_in(text) and text != value:
-            return text
         paths = [path for path, drawn in self._parameters if str(drawn) == value]
         if key in _TYPED and len(paths) == 1:
             # Alone in a "value", a number would stay a number.
@@ -89,7 +87,7 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping | list | tuple):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             if re.fullmatch(r"\w+", str(key)):
-                yield from _leaves(item, f"{path}.{key}" if path else key)
+                yield from _leaves(item, f"{path}.{key}" if path else str(key))
     elif value not in ("", None) and not isinstance(value, bool):
         yield path, value
 
