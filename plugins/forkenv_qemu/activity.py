@@ -6,6 +6,7 @@ that a loaded host keeps waiting is never mistaken for one that has finished.
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -35,11 +36,11 @@ class Activity:
 
     def worked_s(self) -> float:
         """The processor time that the guest has had."""
-        try:
-            counters = [(self._threads / id / "schedstat").read_text() for id in self._processors]
-        except (FileNotFoundError, ProcessLookupError):
-            raise self._machine.failure("the VM is gone", lost=True) from None
-        return sum(int(line.split()[0]) for line in counters) / 1e9
+        return sum(running_s for running_s, _ in self._schedules())
+
+    def clock(self) -> float:
+        """A time that stands still while the host keeps the guest waiting for a processor."""
+        return time.monotonic() - statistics.mean(queued_s for _, queued_s in self._schedules())
 
     def is_halted(self) -> bool:
         """Whether every processor of the guest is waiting for an interrupt."""
@@ -59,6 +60,15 @@ class Activity:
         size = self._seen.size
         parts = [] if self._seen is before else [((0, 0, *size), self._seen.image().tobytes())]
         return Painted(size, parts, _RGB_BYTES)
+
+    def _schedules(self) -> list[tuple[float, float]]:
+        """For how many seconds each of the guest's processors has run, and has waited to."""
+        try:
+            lines = [(self._threads / id / "schedstat").read_text() for id in self._processors]
+        except (FileNotFoundError, ProcessLookupError):
+            raise self._machine.failure("the VM is gone", lost=True) from None
+        nanoseconds = (line.split() for line in lines)
+        return [(int(running) / 1e9, int(queued) / 1e9) for running, queued, _ in nanoseconds]
 
     def _is_time_to_look(self) -> bool:
         if self._is_busy:

@@ -180,7 +180,9 @@ class Vm:
     def _connect_input(self, saved: Saved) -> None:
         options = self._options
         activity = self._activity = Activity(self.machine, self.display.frame)
-        self._settler = Settler(activity.painted, activity.work, options.quiet_s, options.timer_s)
+        self._settler = Settler(
+            activity.painted, activity.work, options.quiet_s, options.timer_s, activity.clock
+        )
         self._pacer = Pacer(self.machine, activity)
         self._lender = None
         if options.takes_any_text:

@@ -14,7 +14,7 @@ class Desktop:
 
     def __init__(self):
         self.now, self.paints, self.busy_until = 0.0, [], 0.0
-        self.settler = Settler(self.painted, self.work, quiet_s=0.04)
+        self.settler = Settler(self.painted, self.work, quiet_s=0.04, clock=self.monotonic)
 
     def monotonic(self):
         return self.now
@@ -78,6 +78,12 @@ def test_long_work_that_timed_out_is_still_waited_for_before_a_verifier(desktop)
     desktop.busy_until = 30
     assert desktop.step()[0] == "timed out"
     assert desktop.settler.settle(50, patient=True).how == "quiet"
+
+
+def test_a_desktop_that_gets_a_fifth_of_a_processor_gets_five_times_as_long(desktop):
+    desktop.settler = Settler(desktop.painted, desktop.work, 0.04, clock=lambda: desktop.now / 5)
+    desktop.busy_until = 30
+    assert desktop.step() == ("quiet", pytest.approx(30.3, abs=0.05))
 
 
 def test_a_clock_with_seconds_lets_a_step_settle_but_not_a_patient_one(desktop):

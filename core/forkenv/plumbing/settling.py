@@ -60,6 +60,7 @@ class Settler:
 
     The desktop has settled once it has rested for `timer_s` since the last input or change. Rest
     that an earlier call saw still counts, but each call sees at least `quiet_s` of its own.
+    `clock` gives the seconds by which `settle` times out.
     """
 
     def __init__(
@@ -68,8 +69,9 @@ class Settler:
         work: Callable[[], Work],
         quiet_s: float,
         timer_s: float = 0.3,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._painted, self._work = painted, work
+        self._painted, self._work, self._clock = painted, work, clock
         self._quiet_s, self._timer_s = quiet_s, timer_s
         self._screen = _ScreenWatch()
         self._rested_s = 0.0
@@ -88,10 +90,10 @@ class Settler:
         usual_s = max(self._quiet_s, min(self._timer_s, timeout / 2))
         needed_s = max(self._quiet_s, min(self._timer_s * factor, timeout / 2))
         rest = _Rest(self._rested_s, usual_s)
-        started = time.monotonic()
+        started = self._clock()
         while True:
             self._look(rest)
-            waited_s = time.monotonic() - started
+            waited_s = self._clock() - started
             if rest.watched_s >= self._quiet_s and rest.total_s >= usual_s:
                 self._timed_out = self._is_restless = False
                 if rest.total_s >= needed_s:
