@@ -23,7 +23,7 @@ from forkenv import (
     from_config,
     load_run,
 )
-from support import EXAMPLES, alive, command, descendants, eventually, need
+from support import CYCLES, EXAMPLES, alive, command, descendants, eventually, need
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +52,9 @@ def test_typing_is_exact(desktop, caps_lock):
     env, dice = desktop(launch=[TYPEWRITER]), random.Random(0)
     many = [chr(0x4E00 + n) for n in range(400)]  # More than there are spare keys.
     text = "".join(dice.sample([*many, *(string.printable[:95] + "éÉßñÑ¿€жЖ你🙂🎉") * 2], 500))
-    env.step([{"type": "key", "keys": "capslock"}] * caps_lock + [typed(text), typed("aé")])
+    if caps_lock:
+        env.step({"type": "key", "keys": "capslock"})
+    env.step([typed(text), typed("aé")])
     env.step({"type": "key", "keys": "b"})
     expected = text + "aé" + ("B" if caps_lock else "b")
     eventually(lambda: len(env.world.read_file("typed").decode(errors="replace")) >= len(expected))
@@ -274,16 +276,11 @@ def test_an_overwritten_python_xlib_is_refused(desktop, monkeypatch):
         desktop()
 
 
-def test_fifty_cycles_leak_nothing():
+def test_starting_and_closing_leaks_nothing():
     need("Xvfb", "bwrap")
-    me, overrides = (
-        psutil.Process(),
-        {
-            "environment": {
-                "options": {"launch": [], "size": [64, 64], "quiet_ms": 2, "timer_ms": 0}
-            }
-        },
-    )
+    me = psutil.Process()
+    options = {"launch": [], "size": [64, 64], "quiet_ms": 2, "timer_ms": 0}
+    overrides = {"environment": {"options": options}}
 
     def footprint():
         with from_config(EXAMPLES / "desktop", "greeting", overrides, record=False) as env:
@@ -292,5 +289,5 @@ def test_fifty_cycles_leak_nothing():
         shared = [area for area in me.memory_maps(grouped=False) if "forkenv-screen" in area.path]
         return me.num_fds(), threading.active_count(), len(descendants()), len(shared)
 
-    first, *_, last = [footprint() for _ in range(50)]
+    first, *_, last = [footprint() for _ in range(CYCLES)]
     assert all(after <= before for before, after in zip(first, last, strict=True)), (first, last)
