@@ -148,7 +148,8 @@ class Session:
         self._alarm.set()
 
     def _on_navigation(self, frame: Frame) -> None:
-        if not (frame.parent_frame or frame.url.endswith(MARK)):
+        # A tab that was opened for a download has no URL, and may say so after the download.
+        if frame.url and not (frame.parent_frame or frame.url.endswith(MARK)):
             self.downloads.pdf = None
 
     def _on_response(self, response: Response) -> None:

@@ -156,7 +156,8 @@ class DbusDisplay:
                 self._changed.notify_all()
 
     def _take(self, message: Message) -> None:
-        self._unanswered -= bool(message.reply_serial)
+        if message.reply_serial:
+            self._unanswered -= 1
         if message.member in ("Scanout", "Update"):
             *region, stride, pixel_format, pixels = message.body
             x, y, width, height = region if message.member == "Update" else (0, 0, *region)

@@ -45,7 +45,6 @@ class Qemu(Options):
 
     _running: Vm | None = attrs.field(init=False, default=None)
     _start: Start | None = attrs.field(init=False, default=None)
-    _known_quiet: bool = attrs.field(init=False, default=False)
     _prefers_bash: bool = attrs.field(init=False, default=True)
 
     @hookimpl
@@ -94,7 +93,7 @@ class Qemu(Options):
         else:
             self._enter_start(key, workdir, setup if task.setup else None, task.id)
         assert self._start
-        self._known_quiet = self._start.saved.is_at_rest
+        self._vm.is_untouched_start = self._start.saved.is_at_rest
 
     @hookimpl
     def observe(self) -> Observation:
@@ -112,8 +111,6 @@ class Qemu(Options):
 
     @hookimpl
     def settle(self, timeout: float, patient: bool = False) -> Settling:
-        if self._known_quiet:  # A start state that was at rest when it was saved.
-            return Settling.quiet()
         return self._vm.settle(timeout, patient)
 
     @hookimpl
@@ -148,7 +145,6 @@ class Qemu(Options):
 
     @property
     def _vm(self) -> Vm:
-        self._known_quiet = False  # Whoever asks for the VM may stir it.
         if self._running is None:
             raise DriverError("no VM is running; reset or restore first")
         return self._running

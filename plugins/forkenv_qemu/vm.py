@@ -61,6 +61,8 @@ class Vm:
 
     def __init__(self, options: Options, workdir: Path, prefers_bash: bool) -> None:
         self._options, self._prefers_bash = options, prefers_bash
+        self.is_untouched_start = False
+        """Whether this is a start state that was at rest. The first `settle` then needs no wait."""
         self._layout_may_have_changed = True
         self._open = contextlib.ExitStack()
         folder = Path(tempfile.mkdtemp(prefix="vm-", dir=workdir))
@@ -98,6 +100,7 @@ class Vm:
         return copy.deepcopy(attrs.evolve(self._saved, grip=grip))
 
     def act(self, action: Input, hurried: bool) -> ActionResult | None:
+        self.is_untouched_start = False
         if refusal := self._inputs.refusal(action):
             return refusal
         characters = [key for key in keys_of(action) if len(key) == 1]
@@ -111,10 +114,13 @@ class Vm:
         return None
 
     def execute(self, command: str, timeout: float) -> CommandResult:
-        self._layout_may_have_changed = True
+        self.is_untouched_start, self._layout_may_have_changed = False, True
         return self.shell.execute(command, timeout)
 
     def settle(self, timeout: float, patient: bool = False) -> Settling:
+        if self.is_untouched_start:
+            self.is_untouched_start = False
+            return Settling.quiet()
         self._hand.gestures.end_step()
         settling = Settling(*self._settler.settle(timeout, patient))
         self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")

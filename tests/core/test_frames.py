@@ -1,6 +1,7 @@
 """A frame's images share the buffer's pixels, and must still behave as copies."""
 
 import copy
+import io
 import pickle
 import random
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from forkenv import Frame
 from forkenv.kit import FrameBuffer
 
 SIZE = 120, 90
@@ -61,3 +63,11 @@ def test_an_image_compares_copies_and_converts_as_any_other():
     assert image == plain and plain == image and image != Image.new("RGB", SIZE, "red")
     assert pickle.loads(pickle.dumps(image)) == copy.deepcopy(image) == plain
     assert np.asarray(image).shape == (90, 120, 3)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 3), (640, 401)])
+def test_a_frames_png_holds_its_pixels(size):
+    image = Image.frombytes("RGB", size, random.Random(0).randbytes(3 * size[0] * size[1]))
+    png = Frame.of(image).png()
+    Image.open(io.BytesIO(png)).verify()
+    assert Image.open(io.BytesIO(png)).tobytes() == image.tobytes()

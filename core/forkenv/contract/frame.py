@@ -7,6 +7,7 @@ import io
 import struct
 import threading
 import weakref
+import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,8 @@ _LEAST_AREA = 8192
 # One for the screen, one for the image that the caller still has, and one for a frame being saved.
 _MOST_CANVASES = 3
 _MOST_OUTDATED = 64
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_8_BIT_RGB = bytes([8, 2, 0, 0, 0])
 
 
 class Frame:
@@ -70,13 +73,26 @@ class Frame:
     def png(self) -> bytes:
         if self._png is not None:
             return self._png
-        buffer = io.BytesIO()
-        self.image().save(buffer, "PNG", compress_level=1)
-        return buffer.getvalue()
+        return _unfiltered_png(self.image())
 
     def fingerprint(self) -> bytes:
         """Bytes that are equal only for equal pictures, made the cheapest way."""
         return self._png or struct.pack(">II", *self.size) + self.image().tobytes()
+
+
+def _unfiltered_png(image: Image) -> bytes:
+    """Pillow tries every filter on each row, which triples its time and hardly shrinks a screen."""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        checksum = zlib.crc32(data, zlib.crc32(kind))
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
+
+    # A row starts with a zero for "no filter". The padding of the row before it serves as that.
+    padded_rows = image.tobytes("raw", "RGB", 3 * image.width + 1)
+    packer = zlib.compressobj(level=1)
+    pixels = packer.compress(b"\0") + packer.compress(memoryview(padded_rows)[:-1]) + packer.flush()
+    header = struct.pack(">II", *image.size) + _PNG_8_BIT_RGB
+    return _PNG_SIGNATURE + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
 
 
 class FrameBuffer:

@@ -15,10 +15,15 @@ function watchNew(name, made) {
   });
 }
 
+// A port whose other end was sent to a worker is one more way to that worker.
+const workersBehind = new WeakMap();
+const channelOf = (target) => workersBehind.get(target) ?? target;
+
 /** Count an event as an answer, and keep it from the page's listeners while it is held back. */
 function screenEvent(event) {
-  const channel = event.currentTarget;
-  const deliver = () => channel.dispatchEvent(new event.constructor(event.type, event));
+  const target = event.currentTarget;
+  const channel = channelOf(target);
+  const deliver = () => target.dispatchEvent(new event.constructor(event.type, event));
   if (!event.isTrusted) return;
   // A server drops a socket whose heartbeats go unanswered, so they are never held back.
   if (questions.get(channel)?.overdue && isHeartbeat(channel, event.data)) answerPush();
@@ -85,17 +90,49 @@ if (window.SharedWorker) {
   });
 }
 
-for (const [owner, name] of [
-  [WebSocket, "send"],
-  [Worker, "postMessage"],
-  [MessagePort, "postMessage"],
-]) {
-  wrap(owner.prototype, name, (call, channel, [message]) => {
+const otherEnds = new WeakMap();
+
+watchNew("MessageChannel", ({ port1, port2 }) => {
+  otherEnds.set(port1, port2).set(port2, port1);
+  for (const port of [port1, port2]) {
+    listen.call(port, "message", (event) => workersBehind.has(port) && screenEvent(event), true);
+  }
+});
+
+/** `transfer` is the second argument of postMessage: a list, or options that hold one. */
+function onPosted(channel, message, transfer) {
+  if (!openChannels.has(channel)) return;
+  const sent = Array.from(transfer?.transfer ?? transfer ?? []);
+  const ports = sent.filter((one) => otherEnds.has(one));
+  for (const port of ports) workersBehind.set(otherEnds.get(port), channel);
+  askOn(channel, kindOfMessage(message) + (ports.length ? " with a port" : ""));
+}
+
+for (const owner of [Worker, MessagePort]) {
+  wrap(owner.prototype, "postMessage", (call, target, [message, transfer]) => {
     call();
-    const endsUpgrade = message === "5" && isSocketIo(channel); // Nothing answers this.
-    if (openChannels.has(channel) && !endsUpgrade) askOn(channel, kindOfMessage(message));
+    onPosted(channelOf(target), message, transfer);
   });
 }
+
+// A sandboxed frame, whose origin is "null", may not even look at its service workers.
+if (window.ServiceWorker && window.origin !== "null") {
+  const container = navigator.serviceWorker;
+  channelNames.set(container, "the service worker");
+  listen.call(container, "message", screenEvent, true);
+  wrap(ServiceWorker.prototype, "postMessage", (call, _, [message, transfer]) => {
+    call();
+    openChannels.add(container);
+    onPosted(container, message, transfer);
+  });
+}
+
+wrap(WebSocket.prototype, "send", (call, socket, [message]) => {
+  call();
+  const endsUpgrade = message === "5" && isSocketIo(socket); // Nothing answers this.
+  if (!endsUpgrade) askOn(socket, kindOfMessage(message));
+});
+
 for (const [owner, name] of [
   [EventSource, "close"],
   [Worker, "terminate"],

@@ -31,11 +31,12 @@ api.planFill = (element, text) => {
   if (control.localName === "select") return { error: "is a list; use the select action" };
   const field = fieldOf(element);
   if (!field) return { error: `is ${describe(control)}, which takes no text` };
-  if (field.readOnly) return { error: "is read-only" };
   if (field.matches(":disabled")) return { error: "is disabled" };
   const isInput = field.localName === "input";
   const isNoNumber = field.type === "number" && Number.isNaN(Number(text));
   const isPicked = isInput && (PICKED_TYPES.test(field.type) || isNoNumber);
+  // One that is typed into may become writable when it is clicked, as login forms do.
+  if (field.readOnly && (isPicked || config.format1)) return { error: "is read-only" };
   const kind = isPicked ? "picked" : "typed";
   return { handle: handles.of(field), kind, is_editor: isEditor(field) };
 };
@@ -48,6 +49,7 @@ api.beginFill = (handle) => {
   if (!focusedElement() || !takesText(focusedElement())) handles.find(handle)?.focus();
   const field = focusedElement() ?? (document.body?.isContentEditable ? document.body : null);
   if (!field || !takesText(field)) return { error: "did not take the focus when it was clicked" };
+  if (field.readOnly) return { error: "is read-only" };
   if (isEditor(field)) return { is_editor: true, has_text: true };
   field.select();
   return { is_editor: false, has_text: field.value !== "" };

@@ -63,6 +63,8 @@ const METHODS_THAT_ARE_CHORES = {
   FileSystemDirectoryHandle: ["getDirectoryHandle", "getFileHandle", "removeEntry"],
   FileSystemFileHandle: ["createWritable", "getFile"],
   FileSystemWritableFileStream: ["truncate", "write"],
+  HTMLImageElement: ["decode"],
+  OffscreenCanvas: ["convertToBlob"],
   Response: ["arrayBuffer", "blob", "formData", "json", "text"],
   StorageBucket: ["getDirectory"],
   StorageBucketManager: ["delete", "keys", "open"],
@@ -73,16 +75,40 @@ const METHODS_THAT_ARE_CHORES = {
   ],
   WritableStream: ["close"],
 };
+
+function makeChore(owner, name, label) {
+  wrap(owner, name, (call) => {
+    const result = call();
+    addChore(result, label);
+    return result;
+  });
+}
+
 for (const [owner, names] of Object.entries(METHODS_THAT_ARE_CHORES)) {
   if (!window[owner]) continue; // Most of these exist only on https and loopback.
-  for (const name of names) {
-    wrap(window[owner].prototype, name, (call) => {
-      const result = call();
-      addChore(result, `${owner}.${name}()`);
-      return result;
-    });
-  }
+  for (const name of names) makeChore(window[owner].prototype, name, `${owner}.${name}()`);
 }
+makeChore(window, "createImageBitmap", "createImageBitmap()");
+for (const name of ["compile", "compileStreaming", "instantiate", "instantiateStreaming"]) {
+  if (window.WebAssembly) makeChore(WebAssembly, name, `WebAssembly.${name}()`);
+}
+
+for (const name of ["readAsArrayBuffer", "readAsBinaryString", "readAsDataURL", "readAsText"]) {
+  wrap(FileReader.prototype, name, (call, reader) => {
+    call();
+    addChore(untilEvent(reader, "loadend"), "the reading of a file");
+  });
+}
+wrap(HTMLCanvasElement.prototype, "toBlob", (call, _, args) => {
+  const [callback] = args;
+  const { promise, resolve } = Promise.withResolvers();
+  args[0] = (blob) => {
+    resolve();
+    callback(blob);
+  };
+  call();
+  addChore(promise, "the encoding of a canvas");
+});
 
 wrap(IDBFactory.prototype, "open", (call) => {
   const request = call();

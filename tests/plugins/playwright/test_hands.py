@@ -140,6 +140,12 @@ def test_closed_shadow_roots_in_markup_are_reached(visit, web):
     page.do("click_element", id=page.id_of('button "Framed"'))
 
 
+def test_a_field_that_is_read_only_until_it_is_clicked_can_be_filled(visit):
+    page = visit("<input name=user readonly onfocus='readOnly = false'>")
+    page.do("fill", selector="input", text="ada")
+    assert page.state["forms"] == {"user": "ada"}
+
+
 def test_a_page_can_write_and_read_the_clipboard(visit):
     page = visit("""<button id=copy onclick="navigator.clipboard.writeText('K-7')">Copy</button>
         <button id=paste onclick="navigator.clipboard.readText().then(t => custom = t)">Paste""")
@@ -148,13 +154,15 @@ def test_a_page_can_write_and_read_the_clipboard(visit):
     assert page.custom == page.state["clipboard"] == "K-7"
 
 
-@pytest.mark.parametrize("link", ["#link", "#script", "#empty"])
+@pytest.mark.parametrize("link", ["#link", "#script", "#blob", "#empty"])
 def test_a_new_tab_that_gets_no_page_is_closed(visit, web, link):
     web.pages["/a.zip"] = 200, {"Content-Type": "application/zip"}, b"PK" * 500_000
     web.pages["/nothing"] = 204, {}, b""
     page = visit("""<a id=link href=/a.zip target=_blank>a</a>
-        <a id=script onclick="window.open('/a.zip')">b</a> <a id=empty href=/nothing target=_blank>c
-        """)
+        <a id=script onclick="window.open('/a.zip')">b</a> <a id=empty href=/nothing target=_blank>c</a>
+        <a id=blob onclick="window.open(made)">d</a><script>
+        made = URL.createObjectURL(new Blob([new Uint8Array(1e6)], {type: "application/zip"}))
+        </script>""")
     downloads = page.click(link).get("downloads", [])
     assert [one.get("bytes") for one in downloads] == ([] if link == "#empty" else [1_000_000])
-    assert (len(page.facts["tabs"]), page.text, page.settling) == (1, "a b c", "quiet")
+    assert (len(page.facts["tabs"]), page.text, page.settling) == (1, "a b c d", "quiet")

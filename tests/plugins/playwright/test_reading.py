@@ -64,6 +64,7 @@ def test_the_text_of_a_pdf_that_a_link_opens(web, tmp_path, browser):
     web.pages["/bill.pdf"] = 200, {"Content-Type": "application/pdf"}, whole.getvalue()
     web.pages["/torn.pdf"] = 200, {"Content-Disposition": "attachment"}, INVOICE[:30]
     web.pages["/"] = "<a id=bill href=/bill.pdf>Bill</a> <a id=torn href=/torn.pdf>Torn</a>"
+    web.pages["/aside"] = "<a href=/bill.pdf target=_blank>Bill</a>"
     with browser_env(tmp_path, url=web.url, browser=shutil.which(browser)) as env:
         page = Visit(env)
         page.click("#bill")
@@ -74,6 +75,10 @@ def test_the_text_of_a_pdf_that_a_link_opens(web, tmp_path, browser):
         assert page.text == "Bill Torn"
         page.click("#torn")
         assert "PDF torn.pdf cannot be read" in page.text
+        page.do("goto", url="/aside")
+        page.click("a")
+        page.do("wait", seconds=0)
+        assert "Pay 271 EUR" in page.text
 
 
 @pytest.mark.parametrize("driver", [Playwright, X11])

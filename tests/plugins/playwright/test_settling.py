@@ -43,6 +43,10 @@ def answers(web):
     worker = b"const go = async port => port.postMessage(await (await fetch('/answer')).text());"
     web.pages["/own.js"] = 200, SCRIPT, worker + b"onmessage = () => setTimeout(go, 300, self)"
     shared = b"onconnect = ({ports: [port]}) => port.onmessage = () => setTimeout(go, 300, port)"
+    by_port = b"onmessage = ({ports: [port]}) => setTimeout(go, 300, port)"
+    web.pages["/port.js"] = 200, SCRIPT, worker + by_port
+    to_client = b"onmessage = ({source}) => setTimeout(go, 300, source)"
+    web.pages["/service.js"] = 200, SCRIPT, worker + to_client
     web.pages["/shared.js"] = 200, SCRIPT, worker + shared
     yield answers
     answers.allowed.set()
@@ -56,6 +60,12 @@ WAYS = {
         ask = () => worker.postMessage(1)""",
     "shared worker": """const {port} = new SharedWorker("/shared.js");
         port.onmessage = e => show(e.data); ask = () => port.postMessage(1)""",
+    "port": """const worker = new Worker("/port.js");
+        ask = () => { const {port1, port2} = new MessageChannel();
+          port1.onmessage = e => show(e.data); worker.postMessage(1, [port2]) }""",
+    "service worker": """const workers = navigator.serviceWorker; workers.register("/service.js");
+        workers.onmessage = e => show(e.data);
+        ask = async () => (await workers.ready).active.postMessage(1)""",
     "fetch": """ask = async () => show(await (await fetch("/answer")).text())""",
     "xhr": """ask = () => { const r = new XMLHttpRequest();
         r.onreadystatechange = () => r.readyState == 4 && show(r.responseText);
@@ -70,7 +80,7 @@ def asking(way, answers):
         {script}</script>"""
 
 
-@pytest.mark.parametrize("way", ["socket", "worker", "shared worker"])
+@pytest.mark.parametrize("way", ["socket", "worker", "shared worker", "service worker", "port"])
 def test_a_step_waits_for_the_answer(visit, answers, way):
     page = visit(asking(way, answers))
     page.click("button")
@@ -83,7 +93,7 @@ def hasty_env(_web, tmp_path_factory):
         yield env
 
 
-@pytest.mark.parametrize("way", ["socket", "worker", "fetch", "xhr"])
+@pytest.mark.parametrize("way", ["socket", "port", "fetch", "xhr"])
 def test_a_late_answer_comes_with_wait_however_long_the_agent_thought(hasty_env, web, answers, way):
     web.pages["/"] = asking(way, answers)
 
@@ -173,6 +183,20 @@ def test_a_body_that_is_read_as_a_stream_is_waited_for(visit, web):
         }</script>""")
     page.click("button")
     assert (page.custom, page.settling) == ("one two three", "quiet")
+
+
+def test_work_that_the_browser_does_for_a_page_is_waited_for(visit):
+    page = visit("""<button onclick="work()">Go</button><canvas id=c width=2000 height=2000></canvas>
+        <script>async function work() {
+          const picture = await new Promise(done => c.toBlob(done));
+          const {width} = await createImageBitmap(picture);
+          await WebAssembly.compile(new Uint8Array([0, 97, 115, 109, 1, 0, 0, 0]));
+          const reader = new FileReader();
+          reader.onload = () => custom = [width, reader.result.byteLength];
+          reader.readAsArrayBuffer(new Blob([new Uint8Array(2e7)]));
+        }</script>""")
+    page.click("button")
+    assert (page.custom, page.settling) == ([2000, 2e7], "quiet")
 
 
 def test_a_worker_that_never_stops_talking_is_named(visit, web):
