@@ -103,14 +103,15 @@ class OSWorld(OSWorldOptions):
             validate(action)
 
     @hookimpl
-    def act(self, action: Input | Done) -> None:
+    def act(self, action: Input | Done, hurried: bool = False) -> None:
         if isinstance(action, Input):
-            self._devices.send(action)
+            self._devices.send(action, hurried)
         elif self._machine:
             self._machine.finish(action.success)
 
     @hookimpl
     def settle(self, timeout: float, patient: bool) -> Settling:
+        self._devices.gestures.end_step()
         timeout, quiet_s = min(timeout, LONGEST_WAIT_S), self.quiet_ms / 1000
         return Settling(*self._guest.run_program("quiet", quiet_s, timeout, patient, takes=timeout))
 

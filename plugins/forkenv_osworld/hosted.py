@@ -46,9 +46,9 @@ class OSWorldQemu(Qemu):
         return super().capabilities() | {"shell", "accessibility_observation", capability.NAME}
 
     @hookimpl
-    def traits(self) -> Traits:
+    def traits(self, machine: str = "local") -> Traits:
         both = ("screen", "accessibility")
-        return attrs.evolve(super().traits(), modalities=both, observe=("screen",))
+        return attrs.evolve(super().traits(machine), modalities=both, observe=("screen",))
 
     @hookimpl
     def observe(self, modalities: tuple[str, ...]) -> Observation:  # type: ignore[override]

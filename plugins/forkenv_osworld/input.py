@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from forkenv import Button, Input, InvalidAction, Key, Move, Scroll, Text
 from forkenv.actions import NAMED_KEYS
 from forkenv_osworld.service import LONGEST_WAIT_S, Service
+from forkenv_x11.hand import Event, Gestures, Pause
 
 _PYAUTOGUI_NAMES = {"meta": "winleft", "menu": "apps"}
 _SPARE_KEYS = 96
@@ -28,19 +29,23 @@ class Devices:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._releases: set[Button | Key] = set()
+        self.gestures = Gestures()
 
-    def send(self, action: Input) -> None:
-        calls, foreign = list(_calls(action)), _foreign(action)
+    def send(self, action: Input, hurried: bool) -> None:
+        """The guest makes the pauses, since each request starts a Python there."""
+        parts = list(self.gestures.plan(action, hurried))
+        calls, foreign = list(_calls(parts)), _foreign(action)
         for start in range(0, len(calls), _CALLS_A_REQUEST):
             batch = calls[start : start + _CALLS_A_REQUEST]
             takes = LONGEST_WAIT_S if len(batch) > _QUICK_CALLS else 0
             self._service.run_program("devices", batch, foreign, takes=takes)
+        self.gestures.note_delivered(parts)
         for event in action.events:
             if isinstance(event, Button | Key):
                 self._note_held(event)
 
     def release_all(self) -> None:
-        self.send(Input(tuple(self._releases)))
+        self.send(Input(tuple(self._releases)), hurried=True)
 
     def _note_held(self, event: Button | Key) -> None:
         release = Key(event.key, False) if isinstance(event, Key) else Button(event.button, False)
@@ -50,9 +55,11 @@ class Devices:
             self._releases.discard(release)
 
 
-def _calls(action: Input) -> Iterator[list[Any]]:
-    for event in action.events:
-        match event:
+def _calls(parts: Iterable[Event | Pause]) -> Iterator[list[Any]]:
+    for part in parts:
+        match part:
+            case Pause(seconds):
+                yield ["sleep", seconds]
             case Move(x, y):
                 yield ["moveTo", x, y]
             case Button(button, down):

@@ -53,7 +53,13 @@ class Qemu(Options):
         return {*always, "shell"} if self.has_agent else always
 
     @hookimpl
-    def traits(self) -> Traits:
+    def traits(self, machine: str = "local") -> Traits:
+        # Here and not in `preflight`, which a machine with an image of its own runs only inside.
+        if machine != "local":
+            raise RequirementError(
+                f'a VM is a machine of its own, and is saved whole; it cannot run in "{machine}".'
+                ' Set machine = "local".'
+            )
         side_effects = "it has network access" if self.network else None
         return Traits(
             modalities=("screen",),
@@ -65,12 +71,7 @@ class Qemu(Options):
         )
 
     @hookimpl
-    def preflight(self, machine: str = "local") -> str:
-        if machine != "local":
-            raise RequirementError(
-                f'a VM is a machine of its own, and is saved whole; it cannot run in "{machine}".'
-                ' Set machine = "local".'
-            )
+    def preflight(self) -> str:
         description = host.describe_host(self.accelerator)
         if self.chosen_display() == "dbus":
             host.require_dbus_display(host.find_qemu())

@@ -8,6 +8,8 @@ from forkenv import InputError, from_config
 from support import write
 
 CASES = [
+    ("qemu", {}, "a VM is a machine of its own"),
+    ("qemu", {"network": True}, "a VM is a machine of its own"),
     ("modal", {}, "the desktop runs at Modal"),
     ("modal", {"network": True}, "the desktop runs at Modal"),
     ("playwright", {"url": "https://shop.test/cart"}, r"names shop\.test.*has no network"),

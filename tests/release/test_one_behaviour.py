@@ -250,13 +250,6 @@ def test_text_arrives_as_typed(application, case):
     assert "".join(what[0] for what in keys) == "+-" * len(text)
 
 
-@pytest.fixture
-def with_a_hand(request):
-    if request.node.callspec.params["application"] == "osworld":
-        request.applymarker(pytest.mark.xfail(reason="osworld sends an action's events at once"))
-
-
-@pytest.mark.usefixtures("with_a_hand")
 @pytest.mark.parametrize("case", PAUSES)
 def test_a_gesture_has_a_hands_pauses(application, case):
     actions, pattern, least_ms = PAUSES[case]
@@ -264,7 +257,6 @@ def test_a_gesture_has_a_hands_pauses(application, case):
     assert min(later - earlier for earlier, later in itertools.pairwise(times)) >= least_ms
 
 
-@pytest.mark.usefixtures("with_a_hand")
 def test_a_drag_moves_in_strides_and_rests_before_it_drops(application):
     drag = {"type": "drag", "path": [[50, 250], [350, 250]]}
     press, *motions, release = after(application, [drag], settle=True)
