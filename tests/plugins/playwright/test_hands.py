@@ -159,7 +159,8 @@ def test_a_new_tab_that_gets_no_page_is_closed(visit, web, link):
     web.pages["/a.zip"] = 200, {"Content-Type": "application/zip"}, b"PK" * 500_000
     web.pages["/nothing"] = 204, {}, b""
     page = visit("""<a id=link href=/a.zip target=_blank>a</a>
-        <a id=script onclick="window.open('/a.zip')">b</a> <a id=empty href=/nothing target=_blank>c</a>
+        <a id=script onclick="window.open('/a.zip')">b</a>
+        <a id=empty href=/nothing target=_blank>c</a>
         <a id=blob onclick="window.open(made)">d</a><script>
         made = URL.createObjectURL(new Blob([new Uint8Array(1e6)], {type: "application/zip"}))
         </script>""")

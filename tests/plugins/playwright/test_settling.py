@@ -186,7 +186,8 @@ def test_a_body_that_is_read_as_a_stream_is_waited_for(visit, web):
 
 
 def test_work_that_the_browser_does_for_a_page_is_waited_for(visit):
-    page = visit("""<button onclick="work()">Go</button><canvas id=c width=2000 height=2000></canvas>
+    page = visit("""<button onclick="work()">Go</button>
+        <canvas id=c width=2000 height=2000></canvas>
         <script>async function work() {
           const picture = await new Promise(done => c.toBlob(done));
           const {width} = await createImageBitmap(picture);
