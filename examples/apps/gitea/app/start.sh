@@ -1,9 +1,0 @@
-# Gitea's database goes in $DATA, where the state and the verifiers find it.
-set -e
-export GITEA_WORK_DIR="$HOME/gitea"
-mkdir -p "$GITEA_WORK_DIR/custom/conf"
-sed "s|@PORT@|$PORT|; s|@DATA@|$DATA|" app.ini >"$GITEA_WORK_DIR/custom/conf/app.ini"
-gitea migrate
-gitea admin user create --username dev --password practice-only --email dev@example.test \
-    --must-change-password=false
-exec gitea web

@@ -1,0 +1,1 @@
+"""The Django project that Oscar needs: settings, addresses, and a payment page."""
