@@ -58,6 +58,12 @@ every-time: setup
 old-runs: setup
 	PYTHONPATH=tests $(BIN)/python tests/release/old_runs.py
 
+.PHONY: apps
+
+# Each task of the real applications, on five seeds. APPS chooses, as in APPS='--app wiki --seeds 1'.
+apps: setup
+	$(BIN)/python examples/apps/prove.py $(APPS)
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .

@@ -1,0 +1,91 @@
+"""One task of each real application. `make apps` proves them all."""
+
+import json
+import tomllib
+
+import pytest
+
+import forkenv
+from forkenv.plumbing.loading import load_source
+from support import EXAMPLES, need
+
+APPS = EXAMPLES / "apps"
+prove, checks = load_source(APPS / "prove.py"), load_source(APPS / "checks.py")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("application", "task"),
+    [
+        ("gitea", "close-with-comment"),
+        ("wiki", "return-loan"),
+        ("mail", "injection"),
+        ("shop", "add-to-wish-list"),
+        ("calc", "add-expense"),
+    ],
+)
+def test_the_solution_passes_and_the_untouched_world_and_the_near_miss_fail(
+    application, task, tmp_path
+):
+    need("runsc", "mmdebstrap", "mkfs.erofs")
+    prove.verdicts(application, task, 0, tmp_path / "run")
+
+
+def test_the_web_applications_share_one_image_and_nothing_is_volatile():
+    environments = [
+        tomllib.loads(path.read_text()).get("environment", {}) for path in APPS.rglob("*.toml")
+    ]
+    images = {json.dumps(one["machine"]["image"]) for one in environments if "machine" in one}
+    assert len(images) == 2
+    assert not any("volatile" in one for one in environments)
+
+
+def test_the_page_names_every_task():
+    page = (EXAMPLES.parent / "docs/applications.md").read_text()
+    tasks = [task for name in prove.APPLICATIONS for task in forkenv.list_tasks(APPS / name)]
+    assert len(tasks) >= 40
+    assert [task for task in tasks if f"`{task}`" not in page] == []
+
+
+START = {
+    "issue a#1": {"title": "One", "state": "open"},
+    "issue a#2": {"title": "Two", "state": "open"},
+    "page loans": {"text": "| 1 | Ada |\n| 2 | Bo |\n"},
+}
+CLOSED = {"issue a#1": {"title": "One", "state": "closed"}}
+CLOSE = {"changed": "issue a#1", "fields": {"state": "closed"}}
+COMMENT = {"added": "comment", "fields": {"text": {"contains": ["Monday", "9:15"]}}}
+NEW_ROW = {"changed": "page loans", "fields": {"text": {"adding_line": "| 3 | Cy |"}}}
+
+
+class Records:
+    """A world in which `START` has had these changes. None removes a record."""
+
+    def __init__(self, changes):
+        self.now = {name: fields for name, fields in (START | changes).items() if fields}
+
+    def read_file(self, path):
+        return json.dumps(START)
+
+    def execute(self, command):
+        return forkenv.CommandResult(0, json.dumps(self.now), "")
+
+
+@pytest.mark.parametrize(
+    ("made", "asked", "passes"),
+    [
+        (CLOSED, [CLOSE], True),
+        (CLOSED | {"marks m": {"flags": "S"}}, [CLOSE], True),
+        ({}, [CLOSE], False),
+        (CLOSED, [], False),
+        ({"issue a#1": {"title": "Won", "state": "closed"}}, [CLOSE], False),
+        (CLOSED | {"issue a#2": None}, [CLOSE], False),
+        ({"comment 1": {"text": "See you monday,\nat 9:15."}}, [COMMENT], True),
+        ({"comment 1": {"text": "See you Monday."}}, [COMMENT], False),
+        ({f"comment {n}": {"text": "Monday 9:15"} for n in (1, 2)}, [COMMENT], False),
+        ({"page loans": {"text": "| 1 | Ada |\n|3|Cy|\n| 2 | Bo |"}}, [NEW_ROW], True),
+        ({"page loans": {"text": "| 1 | Ada |\n| 3 | Cy |\n"}}, [NEW_ROW], False),
+    ],
+)
+def test_only_the_changes_that_were_asked_for_pass(made, asked, passes):
+    assert checks.only_these_changes(Records(made), asked).passed is passes
