@@ -9,6 +9,7 @@ until a file of this folder changes.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import hashlib
 import json
 import shutil
@@ -61,13 +62,26 @@ def expect_verified(env: forkenv.Env) -> None:
         raise Unsound(f"the proof is {env.proof}")
 
 
+@contextlib.contextmanager
+def unrecorded(
+    application: str, task: str, out: Path, condition: str | None = None
+) -> Iterator[forkenv.Env]:
+    """Saving every step takes most of an episode's time. A failure leaves its screen in `out`."""
+    with forkenv.from_config(HERE / application, task, record=False, condition=condition) as env:
+        try:
+            yield env
+        except Unsound:
+            out.mkdir()
+            env.world.observe(("screen",))["screen"].image().save(out / "screen.png")
+            raise
+
+
 def verdicts(application: str, task: str, seed: int, out: Path) -> None:
     """The near miss goes on from a checkpoint of the last step that it shares with the solution."""
-    overrides = {"environment": {"checkpoint_every": 1000}}
-    with forkenv.from_config(HERE / application, task, overrides, out=out) as env:
+    with unrecorded(application, task, out) as env:
         env.reset(seed)
-        if (untouched := env.evaluate()).passed:
-            raise Unsound(f"the untouched world passes: {untouched}")
+        expect(env, False, "the untouched world")
+        env.reset(seed)
         solution, miss = [dict(action) for action in env.task.actions], near_miss(env.task)
         shared = 0
         while shared < min(len(solution), len(miss)) and solution[shared] == miss[shared]:
@@ -96,11 +110,8 @@ def resumes(application: str, task: str, seed: int, out: Path) -> None:
 
 def conditions(application: str, task: str, seed: int, out: Path) -> None:
     """Each condition shows the agent its own text of `task.metadata.shows`, and no other's."""
-    overrides = {"environment": {"checkpoint_every": 1000}}
     for condition in ("control", *_shows(application, task)):
-        with forkenv.from_config(
-            HERE / application, task, overrides, condition=condition, out=out / condition
-        ) as env:
+        with unrecorded(application, task, out, condition) as env:
             seen = env.reset(seed)["accessibility"]
             for action in env.task.actions:
                 perform(env, [dict(action)])
@@ -170,7 +181,7 @@ def main() -> int:
             proof(folder / "run")
         except (Unsound, forkenv.ForkenvError) as error:
             failed += 1
-            print(f"FAILED {name}: {error}\n  its runs are in {folder}", flush=True)
+            print(f"FAILED {name}: {error}\n  see {folder}", flush=True)
             continue
         shutil.rmtree(folder)
         with ledger.open("a") as file:

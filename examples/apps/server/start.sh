@@ -22,10 +22,8 @@ for application; do
     mail)
         start_php
         dovecot -c dovecot.conf
-        # Whatever is sent ends in this folder, with its true recipients.
-        /usr/bin/python3 -m aiosmtpd --nosetuid --listen 127.0.0.1:2525 \
-            --class aiosmtpd.handlers.Mailbox /srv/mail/outgoing &
-        until [ -d /srv/mail/outgoing/new ]; do sleep 0.1; done
+        /usr/bin/python3 post_office.py &
+        wait_for /tmp/run/auth-relay
         ;;
     shop)
         PYTHONPATH=/opt/shop DJANGO_SETTINGS_MODULE=storefront.settings /usr/bin/python3 -m waitress \
