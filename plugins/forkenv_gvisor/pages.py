@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,8 +23,10 @@ from forkenv_gvisor.packs import FRAME_PAGES, PAGE, Pack, digests_of
 SHARED = "shared"
 _TABLE = "pages.table"
 # A restore reads whole packs. These bounds keep step 300 as quick to restore as step 3.
-_MOST_DEAD_PAGES_FOR_EACH_LIVE = 0.4
+_MOST_DEAD_PAGES_FOR_EACH_LIVE = 0.25
 _MOST_PACKS = 24
+# Most of a new pack dies within a few steps. Packing its live pages anew before then is wasted.
+_YOUNG_PACKS = 3
 
 Numbers = NDArray[numpy.int64]
 
@@ -35,6 +37,7 @@ class PageStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._packs: list[Pack] = []
+        self._young: collections.deque[Pack] = collections.deque(maxlen=_YOUNG_PACKS)
         folder.mkdir()
 
     def adopt(self, checkpoint: Path) -> None:
@@ -51,7 +54,10 @@ class PageStore:
         for place, digest in enumerate(digests):
             first_places.setdefault(digest, place)
         home = {digest: pack for pack in self._packs for digest in pack.digests}
-        kept = _worth_keeping(collections.Counter(map(home.get, first_places)))
+        live = collections.Counter(home[digest] for digest in first_places if digest in home)
+        young = {pack for pack in self._young if pack in live}
+        older = {pack: count for pack, count in live.items() if pack not in young}
+        kept = young | _worth_keeping(older, len(first_places))
         new, survivors = [], []
         for digest, place in first_places.items():
             if digest not in home:
@@ -59,10 +65,12 @@ class PageStore:
             elif home[digest] not in kept:
                 survivors.append(place)
         # Apart, since most new pages change again at once, and those that have lasted do not.
-        written = [
-            Pack.write(self._folder, pages, some, digests) for some in (new, survivors) if some
-        ]
-        self._keep_only([*kept, *written])
+        if new:
+            self._young.append(Pack.write(self._folder, pages, new, digests))
+            kept.add(self._young[-1])
+        if survivors:
+            kept.add(Pack.write(self._folder, pages, survivors, digests))
+        self._keep_only(kept)
         self._write_table(digests, checkpoint)
         (checkpoint / SHARED).mkdir(exist_ok=True)
         for pack in self._packs:
@@ -83,10 +91,9 @@ class PageStore:
         self._packs = [by_path[path] for path in sorted(by_path)]
 
 
-def _worth_keeping(live_pages: collections.Counter[Pack | None]) -> set[Pack]:
+def _worth_keeping(live: Mapping[Pack, int], all_live: int) -> set[Pack]:
     """The packs to go on using. The live pages of the others are packed anew."""
-    live = {pack: count for pack, count in live_pages.items() if pack}
-    allowed_dead = _MOST_DEAD_PAGES_FOR_EACH_LIVE * live_pages.total()
+    allowed_dead = _MOST_DEAD_PAGES_FOR_EACH_LIVE * all_live
     kept = []
     for pack in sorted(live, key=lambda pack: live[pack] / pack.count, reverse=True):
         allowed_dead -= pack.count - live[pack]

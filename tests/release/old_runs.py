@@ -17,11 +17,10 @@ from support.loopback import has_only_loopback
 from support.modal_service import modal_standin
 
 RELEASES = ["fb3f3a9"]
-# The OSWorld example is left out, since its runs can only be inspected.
+# The OSWorld and Gym Anything examples are left out: their runs could only ever be inspected.
 EXAMPLES = [
     *(f"examples/memory/{name}.toml" for name in ("market", "notes", "signup")),
     *(f"examples/desktop --task {name}" for name in ("greeting", "rename")),
-    "examples/gym-anything",
     "examples/modal",
     *(f"examples/robot --task {n}" for n in ("round-the-wall", "through-the-door", "under-and-up")),
     "examples/shop",
