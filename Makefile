@@ -78,6 +78,7 @@ docs: setup
 
 pictures: setup
 	PYTHONPATH=tests $(BIN)/python tests/plugins/viewer/draw_picture.py
+	PYTHONPATH=tests $(BIN)/python tests/examples/draw_forks.py
 
 bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done

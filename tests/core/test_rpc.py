@@ -74,6 +74,7 @@ def test_calls_go_both_ways_and_errors_keep_their_kind(ends):
         (struct.pack(">I", 3) + b"odd", BadMessage),
         (struct.pack(">I", len(pack([1]))) + pack([1]), BadMessage),
     ],
+    ids=["nothing", "half", "huge", "not a message", "not a reply"],
 )
 def test_a_reply_that_is_late_huge_or_malformed(ends, sent, error):
     ends[1].sendall(sent)
