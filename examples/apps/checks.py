@@ -83,9 +83,12 @@ def changes_in(world: World) -> list[Change]:
     start, now = json.loads(world.read_file(START_RECORDS)), json.loads(read_records(world))
     changes = []
     for record in sorted(start.keys() | now.keys()):
-        if start.get(record) != now.get(record):
-            verb = "added" if record not in start else "changed" if record in now else "removed"
-            changes.append(Change(verb, record, start.get(record, {}), now.get(record, {})))
+        if record not in start:
+            changes.append(Change("added", record, {}, now[record]))
+        elif record not in now:
+            changes.append(Change("removed", record, start[record], {}))
+        elif start[record] != now[record]:
+            changes.append(Change("changed", record, start[record], now[record]))
     return [change for change in changes if change.kind not in HARMLESS_KINDS]
 
 

@@ -14,11 +14,12 @@ from typing import Any
 
 import attrs
 
-from forkenv import InputError, spawn
+from forkenv import InputError
 from forkenv.kit import (
     Channel,
     NoReply,
     Peer,
+    PeerProcess,
     RemoteError,
     RpcError,
     keep_from_forks,
@@ -47,26 +48,14 @@ class LocalEngine:
         """Its workers were all that it had."""
 
 
-class _Process:
+class _Process(PeerProcess):
     """A child that plays the jobs which it is sent. What it prints goes to standard error."""
 
     def __init__(self, cwd: str) -> None:
         self.cwd = cwd
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            code = f"import {__name__} as worker; worker.serve({theirs.fileno()})"
-            self.child = spawn(
-                [sys.executable, "-P", "-c", code],
-                cwd=cwd,
-                env=python_environment(),
-                stdout=_STDERR,
-                pass_fds=[theirs.fileno()],
-            )
-        self.peer = Peer(Channel(self._socket.fileno()))
-
-    def close(self) -> None:
-        self.child.stop()
-        self._socket.close()
+        code = f"import sys, {__name__} as worker; worker.serve(int(sys.argv.pop()))"
+        command = [sys.executable, "-P", "-c", code]
+        super().__init__(command, cwd=cwd, env=python_environment(), stdout=_STDERR)
 
 
 class ProcessWorker:

@@ -10,7 +10,6 @@ from __future__ import annotations
 import ctypes.util
 import math
 import os
-import socket
 import sys
 import tempfile
 import time
@@ -22,14 +21,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from forkenv import DriverError, RequirementError, spawn
+from forkenv import DriverError, RequirementError
 from forkenv.kit import (
-    Channel,
     Disconnected,
     NoReply,
-    Peer,
+    PeerProcess,
     RemoteError,
-    keep_from_forks,
     python_environment,
 )
 from forkenv_cadenza.model import CAMERA
@@ -76,17 +73,8 @@ class _Renderer:
         environment.pop("PYOPENGL_PLATFORM", None)
         compiled = np.empty(mujoco.mj_sizeModel(sim.model), np.uint8)
         mujoco.mj_saveModel(sim.model, None, compiled)
-        self._socket, theirs = socket.socketpair()
-        keep_from_forks(self._socket)
-        with theirs:
-            self._child = spawn(
-                [python, "-P", Path(__file__).with_name("drawing.py"), role, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdout=self._log,
-                stderr=self._log,
-                env=environment,
-            )
-        self._peer = Peer(Channel(self._socket.fileno()))
+        command = [python, "-P", str(Path(__file__).with_name("drawing.py")), role]
+        self._process = PeerProcess(command, stdout=self._log, stderr=self._log, env=environment)
         try:
             self._call("start", compiled.tobytes(), *how)
         except BaseException:
@@ -94,17 +82,16 @@ class _Renderer:
             raise
 
     def close(self) -> None:
-        self._child.stop(grace=0)
-        self._socket.close()
+        self._process.close(grace=0)
         self._log.close()
 
     def _call(self, name: str, *arguments: Any) -> Any:
         try:
-            return self._peer.call(name, *arguments, timeout=_TIMEOUT_S)
+            return self._process.peer.call(name, *arguments, timeout=_TIMEOUT_S)
         except NoReply:
             failure = f"gave no answer in {_TIMEOUT_S:.0f} s"
         except Disconnected:
-            failure = f"ended with status {self._child.wait()}"
+            failure = f"ended with status {self._process.child.wait()}"
         except RemoteError as error:
             failure = f"failed: {error}"
         self._log.seek(0)
@@ -155,12 +142,12 @@ class Viewer(_Renderer):
 
     @property
     def is_open(self) -> bool:
-        return self._child.poll() is None
+        return self._process.child.poll() is None
 
     def show(self) -> None:
         """Show one tick, for as long as it lasts. Once the window is closed, do nothing."""
         try:
-            self._peer.channel.send(self._sim.data.qpos.tobytes())
+            self._process.peer.channel.send(self._sim.data.qpos.tobytes())
         except Disconnected:
             return
         now = time.monotonic()

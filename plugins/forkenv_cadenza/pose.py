@@ -43,4 +43,4 @@ class Pose(NamedTuple):
 
 
 def clamp(value: float, limit: float) -> float:
-    return -limit if value < -limit else limit if value > limit else value
+    return max(-limit, min(value, limit))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import importlib.machinery
 import importlib.util
-import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,8 +12,8 @@ from typing import Any
 
 import attrs
 
-from forkenv import VerifierError, spawn
-from forkenv.kit import Channel, Disconnected, NoReply, Peer, RemoteError, python_environment
+from forkenv import VerifierError
+from forkenv.kit import Disconnected, NoReply, PeerProcess, RemoteError, python_environment
 from forkenv_gym_anything import vlm
 from forkenv_gym_anything.specs import Table
 
@@ -71,30 +70,25 @@ class Program:
 
     def run(self, helpers: Mapping[str, Callable[..., Any]], *arguments: Table) -> Table:
         """Verifiers print, and change the import path and the logging, so ours are kept apart."""
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            module = "forkenv_gym_anything.verifier_process"
-            child = spawn(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdout=2,  # Our standard output may be a command's JSON.
-                env=python_environment(),
+        source = str(self._file or self.reference.split(":")[0])
+        process = PeerProcess(
+            [sys.executable, "-P", "-m", "forkenv_gym_anything.verifier_process"],
+            helpers,
+            stdout=2,  # Our standard output may be a command's JSON.
+            env=python_environment(),
+        )
+        try:
+            outcome: Table = process.peer.call(
+                "verify", source, self._function, self._folders, *arguments, timeout=_TIMEOUT_S
             )
-            theirs.close()
-            source = str(self._file or self.reference.split(":")[0])
-            peer = Peer(Channel(ours.fileno()), helpers)
-            try:
-                outcome: Table = peer.call(
-                    "verify", source, self._function, self._folders, *arguments, timeout=_TIMEOUT_S
-                )
-            except RemoteError as error:
-                raise VerifierError(f"{error.kinds[0]}: {error}") from None
-            except Disconnected:
-                raise VerifierError(f"its process ended with status {child.wait()}") from None
-            except NoReply:
-                raise VerifierError(f"it did not end within {_TIMEOUT_S} s") from None
-            finally:
-                child.stop(grace=0)
+        except RemoteError as error:
+            raise VerifierError(f"{error.kinds[0]}: {error}") from None
+        except Disconnected:
+            raise VerifierError(f"its process ended with status {process.child.wait()}") from None
+        except NoReply:
+            raise VerifierError(f"it did not end within {_TIMEOUT_S} s") from None
+        finally:
+            process.close(grace=0)
         return outcome
 
     @property

@@ -10,7 +10,6 @@ import ast
 import functools
 import inspect
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +17,8 @@ from typing import Any, Literal
 
 import attrs
 
-from forkenv import DriverError, RequirementError, spawn
-from forkenv.kit import Channel, Disconnected, Peer, RemoteError, keep_from_forks
+from forkenv import DriverError, RequirementError
+from forkenv.kit import Disconnected, Peer, PeerProcess, RemoteError
 
 HOW_TO_INSTALL = (
     "pip install desktop-env in a virtual environment of its own, and name its Python in the"
@@ -92,25 +91,19 @@ class Sdk:
 
     def __init__(self, installation: Installation) -> None:
         script = Path(__file__).with_name("sdk_process.py")
-        self._socket, theirs = socket.socketpair()
-        keep_from_forks(self._socket)
-        with theirs:
-            self._child = spawn(
-                [installation.program, "-u", script, inspect.getfile(Peer), str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdout=2,  # It prints, and our output may be JSON.
-            )
-        self._peer = Peer(Channel(self._socket.fileno()))
+        command = [str(installation.program), "-u", str(script), inspect.getfile(Peer)]
+        self._process = PeerProcess(command, stdout=2)  # It prints, and our output may be JSON.
 
     def call(self, name: str, *arguments: Any) -> Any:
         try:
-            return self._peer.call(name, *arguments)
+            return self._process.peer.call(name, *arguments)
         except RemoteError as error:
             raise DriverError(
                 f"OSWorld's SDK failed in {name}: {error.kinds[0]}: {error}"
             ) from None
         except Disconnected:
-            raise DriverError(f"OSWorld's SDK ended with status {self._child.wait()}") from None
+            status = self._process.child.wait()
+            raise DriverError(f"OSWorld's SDK ended with status {status}") from None
 
     def get(self, config: dict[str, Any], folder: Path) -> Fetched:
         return Fetched(*self.call("get", config, str(folder)))
@@ -120,5 +113,4 @@ class Sdk:
         return float(self.call("run_metric", name, given, options))
 
     def close(self) -> None:
-        self._socket.close()
-        self._child.stop()
+        self._process.close()

@@ -37,5 +37,5 @@ class PeerProcess:
 
     def close(self, grace: float = 2.0) -> None:
         """End the child and its descendants, by force after `grace` seconds."""
-        self.child.stop(grace)
         self._socket.close()
+        self.child.stop(grace)
