@@ -48,9 +48,9 @@ def past_order(random: Random) -> dict[str, Any]:
 
 
 def wish(random: Random) -> dict[str, Any]:
-    name, other = random.sample(shop.WISH_LISTS, 2)
-    key, other_key = (one.lower().replace(" ", "") for one in (name, other))
-    return {"name": name, "key": key, "other_key": other_key}
+    """The menu has the lists in the order in which they were made."""
+    place, other = random.sample(range(len(shop.WISH_LISTS)), 2)
+    return {"name": shop.WISH_LISTS[place], "place": place + 1, "other_place": other + 1}
 
 
 def shopping(lines: Lines) -> list[Action]:

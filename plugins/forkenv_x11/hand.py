@@ -24,6 +24,9 @@ _HOLD_S = 0.06
 _DOUBLE_CLICK_S, _DOUBLE_CLICK_PIXELS = 0.55, 10
 # A short text, such as a code whose boxes pass the focus on, is typed a character at a time.
 _SHORT_TEXT, _TYPING_S, _KEYSTROKE_S = 12, 0.125, 0.025
+# Some programs take a key that comes again within the same millisecond for an echo, and drop it.
+_SAME_KEY_S = 0.002
+_WHITESPACE_OF = {"space": " ", "enter": "\n", "tab": "\t"}
 # A long path is followed exactly, but with no more pauses than this.
 _MOST_DRAG_PAUSES = 30
 
@@ -88,6 +91,7 @@ class Gestures:
         self._place, self._held, self._has_dragged = grip.place, set(grip.held), grip.has_dragged
         self._last_press, self._pressed_at = grip.last_press, time.monotonic()
         self._has_pressed_in_this_step = False
+        self._last_key, self._delivered_at = "", 0.0
 
     def grip(self) -> Grip:
         return Grip(self._place, tuple(sorted(self._held)), self._has_dragged, self._last_press)
@@ -98,13 +102,35 @@ class Gestures:
 
     def note_delivered(self, parts: Iterable[Event | Pause]) -> None:
         """A press is timed once it has arrived, which can be much later than it was planned."""
+        self._delivered_at = time.monotonic()
         for part in parts:
             if isinstance(part, Button) and part.down:
                 self._last_press = Press(part.button, self._place)
                 self._pressed_at, self._has_pressed_in_this_step = time.monotonic(), True
 
     def plan(self, action: Input, hurried: bool) -> Iterator[Event | Pause]:
-        """With `hurried`, only a drag takes time: without it, a drag would drop nothing."""
+        """With `hurried`, only a drag and a doubled key take time. Both would be lost without."""
+        if time.monotonic() - self._delivered_at > _SAME_KEY_S:
+            self._last_key = ""
+        for part in self._timed(action, hurried):
+            match part:
+                case Text(text):
+                    for piece in _split_at_doubles(text):
+                        yield from self._apart_from_same_key(piece[0], piece[-1])
+                        yield Text(piece)
+                case Key(key, down=True):
+                    character = _WHITESPACE_OF.get(key, key)
+                    yield from self._apart_from_same_key(character, character)
+                    yield part
+                case _:
+                    yield part
+
+    def _apart_from_same_key(self, first: str, last: str) -> Iterator[Pause]:
+        if first == self._last_key:
+            yield Pause(_SAME_KEY_S, catch_up_s=0)
+        self._last_key = last
+
+    def _timed(self, action: Input, hurried: bool) -> Iterator[Event | Pause]:
         # The clicks of a double click must stay close together, however busy the machine is.
         is_multiple = any(isinstance(event, Button) and event.count > 1 for event in action.events)
         holds = not (hurried or is_multiple)
@@ -175,6 +201,12 @@ def _typed(text: str) -> Iterator[Event | Pause]:
     for character in text[1:]:
         yield Pause(min(_KEYSTROKE_S, _TYPING_S / (len(text) - 1)))
         yield Text(character)
+
+
+def _split_at_doubles(text: str) -> list[str]:
+    """As "hello" is split into "hel" and "lo"."""
+    cuts = [index for index in range(1, len(text)) if text[index] == text[index - 1]]
+    return [text[start:end] for start, end in itertools.pairwise([0, *cuts, len(text)]) if text]
 
 
 def _are_close(one: Move | None, other: Move | None) -> bool:

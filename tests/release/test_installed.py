@@ -26,6 +26,8 @@ TASK = """
 USES = {
     "batch": "load_plugin('commands', 'batch'); load_plugin('engines', 'local')",
     "cadenza": "load_plugin('drivers', 'cadenza')(); from forkenv_cadenza import GymAdapter",
+    "gvisor": "from_config('task.toml', None, {'environment': {'machine': 'gvisor'}}).reset()",
+    "gym-anything": "load_plugin('formats', 'gym-anything'); load_plugin('verifiers', 'judge')",
     "gymnasium": "from forkenv_gymnasium import GymnasiumEnv; GymnasiumEnv('task.toml').reset()",
     "mcp": "load_plugin('commands', 'mcp')",
     "modal": "load_plugin('drivers', 'modal')(); import forkenv_modal.daemon",
@@ -35,6 +37,7 @@ USES = {
     "load_plugin('interventions', 'edit_element')",
     "qemu": "load_plugin('drivers', 'qemu')()",
     "ray": "load_plugin('commands', 'batch'); load_plugin('engines', 'ray')",
+    "serve": "load_plugin('commands', 'serve')",
     "viewer": "load_plugin('commands', 'view'); load_plugin('commands', 'export')",
     "x11": "from_config('desktop.toml', record=False).reset()",
 }

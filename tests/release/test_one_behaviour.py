@@ -264,3 +264,10 @@ def test_a_drag_moves_in_strides_and_rests_before_it_drops(application):
     assert len({ms for _, ms in motions}) >= 5
     arrival = next(motion for motion in motions if motion.what == "dragged 350,250")
     assert release.ms - arrival.ms >= 30
+
+
+def test_a_doubled_key_never_comes_in_the_millisecond_of_its_release(application):
+    events = after(application, [[typed("bookkeeper 1000000"), key("0"), key("0")]])
+    pairs = [(a, b) for a, b in itertools.pairwise(events) if a.what[1:] == b.what[1:]]
+    gaps = [b.ms - a.ms for a, b in pairs if a.what.startswith("-")]
+    assert len(gaps) == 10 and min(gaps) > 0
