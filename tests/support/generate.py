@@ -111,6 +111,10 @@ def parameters(name, function):
         p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "cls")
     ]
     for place, parameter in enumerate(found):
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            # A caller can depend on neither the name nor the place of these.
+            yield f"{name}({'*' if parameter.kind is parameter.VAR_POSITIONAL else '**'})"
+            continue
         where = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else place
         needed = " required" if parameter.default is parameter.empty else ""
         yield f"{name}({parameter.name}) {where}{needed}"
