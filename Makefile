@@ -9,7 +9,7 @@ TORCH ?= torch
 # Tests start thousands of processes, each of which would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test quick soak lint docs bench model-servers train blame-trials
+.PHONY: demo setup test thorough quick soak lint docs bench model-servers train blame-trials
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -18,8 +18,12 @@ setup: .venv/.all .venv/openenv/.installed
 	.ci/install-debian-packages
 	.ci/install-runsc
 
+# Three workers keep two cores busy, since many tests wait for a world to settle.
 test: setup lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not thorough"
+
+thorough: setup
+	$(BIN)/pytest --numprocesses 2 -m thorough
 
 quick: .venv/.all
 	$(BIN)/pytest --numprocesses 2 -m "not slow"
@@ -116,4 +120,5 @@ $(BIN)/uv:
 
 .venv/.all: pyproject.toml $(CONTRIB) | $(BIN)/uv
 	$(INSTALL) --editable '.[all]' --group dev $(CONTRIB:%/pyproject.toml=--editable %)
+	$(BIN)/python -m compileall -q core plugins
 	@touch $@

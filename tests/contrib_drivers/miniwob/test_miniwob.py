@@ -198,6 +198,7 @@ def test_one_change_behind_the_proofs_back_is_found(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_example_runs_and_passes_the_conformance_check():
     assert json.loads(command("forkenv", "run", EXAMPLE, "--json").stdout)["reward"] == 1
     checked = command("integrate", "check", EXAMPLE, "--restore-points", 2)

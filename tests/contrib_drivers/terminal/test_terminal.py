@@ -37,6 +37,7 @@ def test_it_takes_no_checkpoints_of_its_own(env):
     assert play(env).passed
 
 
+@pytest.mark.thorough
 def test_on_its_machine_it_passes_the_check_in_the_middle_of_an_edit():
     need("nano", "runsc")
     ran = command("integrate", "check", EDIT, "--restore-points", "2", timeout=600)

@@ -70,7 +70,13 @@ def test_a_run_resumes_in_a_new_process():
     assert run["passed"] and json.loads(resumed.stdout)["measures"] == run["measures"]
 
 
-@pytest.mark.parametrize("task", sorted(p.stem for p in (EXAMPLES / "robot/tasks").iterdir()))
+@pytest.mark.parametrize(
+    "task",
+    [
+        pytest.param(path.stem, marks=() if path.stem == "round-the-wall" else pytest.mark.thorough)
+        for path in sorted((EXAMPLES / "robot/tasks").iterdir())
+    ],
+)
 def test_each_mission_passes_the_check(task):
     # Each of the check's many drivers would start a camera. The resume above compares its pixels.
     quickly = ["--restore-points", 1, "--set", "environment.options.render_camera=false"]

@@ -23,6 +23,7 @@ def test_a_treated_run_of_djangos_admin_resumes_at_every_step():
         assert "Django administration" in env.observation["accessibility"]
 
 
+@pytest.mark.thorough
 def test_a_websocket_stays_open_in_every_fork():
     with from_config(EXAMPLES / "sandbox/chat/task.toml") as env:
         ticket = re.search(r"ticket is (\w+)", env.reset(0)["accessibility"])[1]

@@ -54,6 +54,7 @@ def finish(root, overrides=None, steps=0):
 
 
 @slow
+@pytest.mark.thorough
 def test_the_example_passes_the_check():
     need("Xvfb", "bwrap", "xterm")
     checked = command("integrate", "check", EXAMPLES / "gym-anything")

@@ -18,6 +18,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
 STAMP = {"run": "cat /proc/sys/kernel/random/uuid > stamp"}
 
 
+@pytest.mark.thorough
 def test_the_example_passes_the_check(cloud):
     checked = command("integrate", "check", EXAMPLES / "modal", "--restore-points", "2")
     assert checked.returncode == 0, checked.stdout + checked.stderr

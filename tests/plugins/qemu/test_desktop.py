@@ -44,7 +44,10 @@ def env():
         yield env
 
 
-@pytest.mark.parametrize(("task", "display"), [("note", "screendump"), ("edit", "dbus")])
+@pytest.mark.parametrize(
+    ("task", "display"),
+    [("note", "screendump"), pytest.param("edit", "dbus", marks=pytest.mark.thorough)],
+)
 def test_the_example_passes_integrate_check(task, display):
     desktop_image()
     checked = command(
