@@ -32,7 +32,7 @@ class Inputs:
         self._pacer = pacer
         self._keyboard, self._lender = keyboard, lender
         self._virtio = virtio
-        self._has_clicked = False
+        self._last_was_a_button = False
         self._screen_size = screen_size
 
     def refusal(self, action: Input) -> ActionResult | None:
@@ -69,18 +69,27 @@ class Inputs:
                 case Text(text):
                     yield from map(self._keys, self._keyboard.text(self._places(text)))
                 case Move(x, y):
+                    self._let_the_button_pass()
                     width, height = self._screen_size()
                     yield tablet, [_axis("x", x, width), _axis("y", y, height)]
                 case Button(button, down):
-                    # A window manager that is still passing one click on may lose the next.
-                    if down and self._has_clicked:
-                        self._pacer.await_read()
-                    self._has_clicked = not down
+                    if down:
+                        self._let_the_button_pass()
+                    self._last_was_a_button = True
                     yield tablet, [_button(button, down)]
                 case Scroll(dx, dy):
                     yield from _notches(tablet, "wheel-down" if dy > 0 else "wheel-up", dy)
                     # Neither tablet has a second wheel.
                     yield from _notches("ps2", "wheel-right" if dx > 0 else "wheel-left", dx)
+
+    def _let_the_button_pass(self) -> None:
+        """A window manager holds the pointer's events back while it looks at a click.
+
+        X reports a held-back event at the pointer's latest place, and a second press may be lost.
+        """
+        if self._last_was_a_button:
+            self._pacer.await_read()
+        self._last_was_a_button = False
 
     def _places(self, keys: str | list[str]) -> Iterator[Place]:
         return self._lender.places(keys) if self._lender else map(us_place, keys)
