@@ -18,9 +18,8 @@ setup: .venv/.all .venv/openenv/.installed
 	.ci/install-debian-packages
 	.ci/install-runsc
 
-# Three workers keep two cores busy, since many tests wait for a world to settle.
 test: setup lint
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not thorough"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not thorough"
 
 thorough: setup
 	$(BIN)/pytest --numprocesses 2 -m thorough
