@@ -208,7 +208,8 @@ class WithAClock(Sound):
 
     @hookimpl
     def observe(self):
-        screen = Image.new("RGB", (8, 8), (int(time.monotonic()) % 256, 0, 0))
+        microseconds = time.monotonic_ns() // 1000  # A whole check can take less than a second.
+        screen = Image.new("RGB", (8, 8), microseconds % 2**24)
         return super().observe() | {"screen": screen}
 
 
