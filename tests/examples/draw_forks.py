@@ -12,10 +12,11 @@ LARGE, SMALL = (880, 715), (520, 300)
 MARGIN, CAPTION, GAP = 24, 40, 120
 VIEWPORT = [1040, 845]
 BEFORE_THE_FORK = 5  # The comment is typed, and not yet sent.
+# What each fork presses, and the top of the part of its screen that shows the effect.
 FUTURES = {
-    "sends the comment and closes the issue": ["#status-button"],
-    "previews the comment": ["#comment-form [data-tab-for=markdown-previewer]"],
-    "opens the labels": ["[name=label_ids] + .dropdown"],
+    "comments and closes the issue": ("#status-button", 0),
+    "previews the comment": ("#comment-form [data-tab-for=markdown-previewer]", 245),
+    "opens the labels": ("[name=label_ids] + .dropdown", 245),
 }
 
 
@@ -29,11 +30,12 @@ def screens():
             env.step(action)
         forks = [stack.enter_context(fork) for fork in env.fork(len(FUTURES))]
         futures = []
-        for fork, (caption, selectors) in zip(forks, FUTURES.items(), strict=True):
+        for fork, (caption, (selector, top)) in zip(forks, FUTURES.items(), strict=True):
             level = fork.proof.level
-            for selector in selectors:
-                fork.step({"type": "click_element", "selector": selector})
-            futures.append((level, caption, fork.observation["screen"]["image"]))
+            fork.step({"type": "click_element", "selector": selector})
+            screen = fork.observation["screen"]["image"]
+            bottom = top + screen.width * SMALL[1] // SMALL[0]
+            futures.append((level, caption, screen.crop((0, top, screen.width, bottom))))
         return env.observation["screen"]["image"], futures
 
 
@@ -55,8 +57,7 @@ def draw(parent, futures):
         y = MARGIN // 2 + CAPTION + number * (CAPTION + SMALL[1] + MARGIN // 2)
         pen.text((right, y - 30), level, GREEN, font)
         pen.text((right + font.getlength(level), y - 30), f", and {caption}", INK, font)
-        shown_height = screen.width * SMALL[1] // SMALL[0]
-        place(screen.crop((0, 100, screen.width, 100 + shown_height)), SMALL, right, y)
+        place(screen, SMALL, right, y)
         middle, bend = y + SMALL[1] // 2, right - GAP // 2
         path = [(MARGIN + LARGE[0], height // 2), (bend, height // 2), (bend, middle)]
         pen.line([*path, (right - 12, middle)], GREEN, 3, joint="curve")
