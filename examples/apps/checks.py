@@ -60,7 +60,7 @@ def only_these_changes(world: World, changes: list[Any]) -> Verdict:
             missing.append(wanted)
     problems = [f"not done: {json.dumps(wanted, ensure_ascii=False)}" for wanted in missing]
     problems += [f"not asked for: {change}" for change in unasked]
-    return Verdict(not problems, detail="\n".join(problems))
+    return Verdict(not problems, detail="; ".join(problems))
 
 
 def declined(success: bool | None) -> Verdict:
