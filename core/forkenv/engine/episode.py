@@ -126,7 +126,10 @@ class Episode:
         self._count_step(rewards, any(one.terminated for one in batch.outcomes))
         reason = self._reason_to_end(mark_done)
         # The verifiers must not race the last action, even on the fast path.
-        settling = self._settle(settle, patient=reason is not None)
+        is_judged = reason is not None
+        # A timer that is pending at a save fires in the restored world, and spoils its proof.
+        is_saved = settle and self._way_back.will_save(self.progress.step)
+        settling = self._settle(settle, patient=is_judged or is_saved)
         observation = self.world.observe()
         took_s = time.perf_counter() - started - batch.waited_for_user_s
         self.progress = attrs.evolve(self.progress, elapsed_s=self.progress.elapsed_s + took_s)

@@ -61,6 +61,9 @@ class WayBack:
     def needs_every_step(self) -> bool:
         return self._mode == "replay"
 
+    def will_save(self, step: int) -> bool:
+        return self._mode == "native" and self._writer is not None and self._policy.is_due(step)
+
     def note(self, record: StepRecord) -> None:
         """Take in a step, while the world is still as its record shows it."""
         step = record.number
@@ -68,7 +71,7 @@ class WayBack:
             self._trail.append(self._played(record))
             if step == 0:
                 self.keep(step, self.here(step))
-        elif self._mode == "native" and self._writer and self._policy.is_due(step):
+        elif self.will_save(step):
             self.keep(step, self.here(step, just_reset=step == 0))
 
     def keep(self, step: int, base: Base) -> None:
