@@ -40,6 +40,21 @@ class Patchy(Counter):
 
 
 @attrs.define(eq=False)
+class Lagging(Counter):
+    """It says its value on a timer, which only a patient wait or a restore outlasts."""
+
+    @hookimpl
+    def settle(self, patient):
+        if patient:
+            self.said = str(self.value or "")
+
+    @hookimpl
+    def restore(self, checkpoint, directory):
+        super().restore(checkpoint, directory)
+        self.settle(patient=True)
+
+
+@attrs.define(eq=False)
 class Fetching(Counter):
     """Says the body of a page, which holds a token that differs each time."""
 
@@ -66,6 +81,19 @@ def in_a_shell(tmp_path, keys, **arguments):
 
 def own_driver(make, cls, more="", **environment):
     return make(more, environment={"driver": f"{cls.__module__}:{cls.__name__}", **environment})
+
+
+def test_a_step_that_is_saved_waits_for_pending_timers(make):
+    with own_driver(make, Lagging, checkpoint_every=2) as env:
+        env.reset()
+        said = []
+        for _ in range(3):
+            env.step(add(1), settle=True)
+            said.append(env.world.driver.said)
+    assert said == ["", "2", "2"]
+    resumed, _ = load_run(env.run_dir).resume(2)
+    with resumed:
+        assert resumed.proof.level == "verified"
 
 
 def test_a_state_command_that_fails_alike_on_both_sides_is_no_match(tmp_path):

@@ -122,7 +122,7 @@ class DriverHooks(Protocol):
         """Wait, on events, until the world is quiet, and say how the wait ended.
 
         True and None mean quiet, and False means timed out. `patient` is true before a verifier
-        or `env.checkpoint()`, and when a proof has not matched yet: wait as long as is of any use.
+        or a checkpoint, and when a proof has not matched yet: wait as long as is of any use.
         A driver without this hook promises that the world is quiet whenever a hook returns.
         """
 
