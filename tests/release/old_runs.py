@@ -30,6 +30,8 @@ EXAMPLES = [
     "contrib_drivers/http/example/task.toml",
     "contrib_drivers/miniwob/examples/login-user.toml",
 ]
+# It exposes no state, so the release that recorded it proves no more than its screen either.
+WITHOUT_STATE = ["examples/vm --task note"]
 
 
 def install(commit, folder):
@@ -66,13 +68,14 @@ def levels_of(example, folder):
 
 
 def compare(folder, examples):
-    found = set()
+    all_hold = True
     for example in examples:
         with modal_standin() if "modal" in example else contextlib.nullcontext():
             levels = collections.Counter(levels_of(example, folder))
         print(f"{example}: {dict(levels)}", flush=True)
-        found.update(levels)
-    return found == {"verified"}
+        expected = "screen_only" if example in WITHOUT_STATE else "verified"
+        all_hold &= set(levels) == {expected}
+    return all_hold
 
 
 def main():
