@@ -38,13 +38,15 @@ guests: setup
 		tests/plugins/gym_anything/test_image.py
 
 # The quick tests, with each of our requirements at the lowest version that we allow.
+# MiniWoB++ is left out, because it would raise Gymnasium above our floor.
+lowest: CONTRIB := $(filter-out contrib_drivers/miniwob/%,$(CONTRIB))
 lowest: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --all-extras \
 		--no-deps pyproject.toml --output-file .venv/lowest/floors.txt > /dev/null
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest/floors.txt \
 		--editable '.[all]' --group dev $(CONTRIB:%/pyproject.toml=--editable %)
-	.venv/lowest/bin/pytest -m "not slow"
+	.venv/lowest/bin/pytest -m "not slow" --ignore tests/contrib_drivers/miniwob
 
 .PHONY: every-time
 
