@@ -74,6 +74,13 @@ def test_a_reset_is_a_restore_until_what_shapes_the_start_changes(tmp_path):
     assert first not in (start("b"), start("a", cache_start=False))
 
 
+@pytest.mark.parametrize("cache_start", [True, False])
+def test_no_timer_is_pending_in_the_start_state(tmp_path, cache_start):
+    with box(tmp_path, options={"timer": True}, machine={"cache_start": cache_start}) as env:
+        env.reset(0)
+        assert words(env)[1:] == ["rang"]
+
+
 def test_set_up_interventions_and_verifiers_reach_in_from_outside(tmp_path):
     write(tmp_path / "given/note.txt", "copied")
     write(tmp_path / "outside.py", "def greet(world): world.write_file('greeting', b'hello')")

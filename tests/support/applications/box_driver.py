@@ -31,6 +31,8 @@ class Misbehave:
 class Box:
     token: str = ""
     folder: Path | None = None
+    timer: bool = False
+    """Whether a word is still to come after the reset, which only a patient wait outlasts."""
     words: list = attrs.field(init=False, factory=list)
     ballast: list = attrs.field(init=False, factory=list)
     helper: subprocess.Popen = attrs.field(init=False)
@@ -54,6 +56,12 @@ class Box:
     @hookimpl
     def observe(self):
         return {"structured": {"words": list(self.words)}}
+
+    @hookimpl
+    def settle(self, patient):
+        if self.timer and patient:
+            self.timer = False
+            self.words.append("rang")
 
     @hookimpl
     def state(self):

@@ -207,8 +207,6 @@ class Proxy:
 
     def _start_and_cache(self, arguments: dict[str, Any], setup: Setup, start: Start) -> str | None:
         instruction, folder = self._start(arguments, setup), new_saved_folder()
-        if self._local.has("settle"):
-            self.settle(self._plan.settle_timeout_s, patient=False)
         self._session.save(folder.path).result()
         try:
             start.fill(
@@ -245,6 +243,8 @@ class Proxy:
                 raise failures[0]
         if not self._local.takes("reset", "setup"):
             setup()
+        if self._local.has("settle"):  # The start is saved, and no timer may be pending in a save.
+            self.settle(self._plan.settle_timeout_s, patient=True)
         return instruction
 
     def _about_driver(self) -> dict[str, Any]:
