@@ -7,8 +7,9 @@ saves nothing. Every step settles, as the commands' steps do.
 
 The peer of a restore is `runsc restore` on runsc's own uncompressed files, timed until the guest
 answers. Ours starts from a run's compressed pages, in a process that has none of them unpacked,
-and ends with the proof. The peer of a late resume is a replay on the local machine, which is not
-verified, since it could not be.
+and ends with the proof. A restored program is slow at first, so a second row gives the peer the
+first look at the world too. The peer of a late resume is a replay on the local machine, which is
+not verified, since it could not be.
 
 Recording the long episodes takes most of the time. With KEEP=DIR they are kept there, and reused.
 ONLY=gitea or ONLY=calc picks one application, and STEPS=N another length.
@@ -112,8 +113,10 @@ def resume_s(run, step):
     return took
 
 
-def restore_pair(run, step):
-    """Seconds for `env.restore`, and for runsc alone on the same checkpoint and mounts."""
+def restore_times(run, step):
+    """Seconds for `env.restore`, for runsc alone on the same checkpoint and mounts, and for the
+    first observation and state after that.
+    """
     env, point = run.prepare(step, record=False)
     with env:
         ours = timed(lambda: env.restore(point))
@@ -124,11 +127,14 @@ def restore_pair(run, step):
         raw.fill(saved)
         sandbox.stop()
 
-        def bare():
-            lanes = sandbox._launch(sandbox._mounted, ["restore", f"--image-path={raw.path}"]).lanes
-            Peer(Channel(lanes.calls.fileno())).call("release", False, True)
-
-        return ours, timed(bare)
+        started = time.perf_counter()
+        lanes = sandbox._launch(sandbox._mounted, ["restore", f"--image-path={raw.path}"]).lanes
+        guest = Peer(Channel(lanes.calls.fileno()))
+        guest.call("release", False, True)
+        answered = time.perf_counter()
+        guest.call("hook", "observe", {"modalities": env.world.plan.observe})
+        guest.call("hook", "state", {})
+        return ours, answered - started, time.perf_counter() - answered
 
 
 def median_ratio(pairs):
@@ -138,8 +144,11 @@ def median_ratio(pairs):
 
 def restores(report, run):
     middle = min(20, STEPS)
-    pairs = [restore_pair(run, middle) for _ in range(ROUNDS)]
+    times = [restore_times(run, middle) for _ in range(ROUNDS)]
+    pairs = [(ours, bare) for ours, bare, _ in times]
     report.add("A verified restore, over a bare runsc restore", *median_ratio(pairs), at_most=1.5)
+    pairs = [(ours, bare + look) for ours, bare, look in times]
+    report.add("The same, over that and a first look", *median_ratio(pairs))
     pairs = [(resume_s(run, STEPS), resume_s(run, 3)) for _ in range(ROUNDS)]
     report.add(f"Resuming step {STEPS}, over step 3", *median_ratio(pairs), at_most=1.3)
     return statistics.median(late for late, _ in pairs)
