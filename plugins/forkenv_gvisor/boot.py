@@ -6,6 +6,7 @@ of JSON, and then a tar archive of the length that the line gives.
 
 from __future__ import annotations
 
+import ctypes
 import glob
 import io
 import json
@@ -20,6 +21,9 @@ from typing import Any
 
 UID = 1000
 HOME = "/home/user"
+_CAP_SETPCAP, _CAP_SYS_ADMIN = 8, 21
+_PR_CAPBSET_DROP = 24
+_CAPABILITY_VERSION_3 = 0x20080522
 
 
 def _read_orders() -> tuple[dict[str, Any], bytes]:
@@ -95,6 +99,31 @@ def _open_the_way_to(path: str) -> None:
             folder.chmod(mode | stat.S_IXOTH)
 
 
+def _mount_forgetful_proc() -> None:
+    """gVisor's own /proc keeps up to a thousand ended threads, each of which slows every restore.
+
+    runsc passes no option on to it, so another is mounted over it.
+    """
+    _call_libc("mount", b"proc", b"/proc", b"proc", 0, b"dentry_cache_limit=0")
+
+
+def _give_up_mounting() -> None:
+    """For this process, and for any program that runs as root later."""
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+    sets = (ctypes.c_uint32 * 6)()
+    _call_libc("capget", header, sets)
+    for capability in (_CAP_SYS_ADMIN, _CAP_SETPCAP):
+        _call_libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        for effective_or_permitted in (0, 1):
+            sets[effective_or_permitted] &= ~(1 << capability)
+    _call_libc("capset", header, sets)
+
+
+def _call_libc(function: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
+
+
 def _reap_until_it_ends(guest: int) -> None:
     """Orphans become ours. When we end, so does the sandbox."""
     os.close(0)
@@ -110,6 +139,8 @@ def main() -> None:
     orders, archive = _read_orders()
     _furnish(orders, archive)
     del archive
+    _mount_forgetful_proc()
+    _give_up_mounting()
     if guest := os.fork():
         _reap_until_it_ends(guest)
     if orders["user"] != "root":

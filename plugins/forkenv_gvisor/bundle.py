@@ -18,6 +18,7 @@ _CAPABILITIES = [
     for name in (
         *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
         *("NET_BIND_SERVICE", "SETGID", "SETUID", "SYS_CHROOT"),
+        *("SETPCAP", "SYS_ADMIN"),  # `boot.py` gives these up before it starts the guest.
     )
 ]
 _OPEN_FILES = 65536

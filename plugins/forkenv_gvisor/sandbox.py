@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import functools
+import inspect
 import json
 import os
 import site
@@ -65,7 +66,7 @@ class GvisorSandbox(Sandbox):
         image = self._image.sha256 if self._image else None
         layout = self._layout
         parts = layout.binds, layout.emptied, layout.fingerprint(), self._orders(0)
-        return repr((self._runsc.version, image, times, parts))
+        return repr((self._runsc.version, image, times, parts, inspect.getsource(boot)))
 
     def start(self) -> Lanes:
         archive = self._layout.archive()

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import zstandard
 
 from forkenv import (
     Checkpoint,
@@ -79,6 +80,16 @@ def test_no_timer_is_pending_in_the_start_state(tmp_path, cache_start):
     with box(tmp_path, options={"timer": True}, machine={"cache_start": cache_start}) as env:
         env.reset(0)
         assert words(env)[1:] == ["rang"]
+
+
+def test_processes_that_have_ended_add_nothing_to_a_save(tmp_path):
+    with box(tmp_path) as env:
+        env.reset(0)
+        env.world.execute("for _ in $(seq 100); do cat /proc/self/stat; done")
+        env.step(DRAW)
+    kernels = sorted(env.run_dir.glob("checkpoints/*/checkpoint.img.zst"))
+    before, after = (zstandard.frame_content_size(kernel.read_bytes()) for kernel in kernels)
+    assert after < 1.5 * before
 
 
 def test_set_up_interventions_and_verifiers_reach_in_from_outside(tmp_path):

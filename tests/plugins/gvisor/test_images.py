@@ -14,6 +14,8 @@ from support.sandboxes import box, proofs_of_every_step
 
 pytestmark = pytest.mark.slow
 
+CAP_SYS_ADMIN = 1 << 21
+
 
 def listens(port):
     with socket.socket() as probe:
@@ -91,6 +93,8 @@ def test_a_manifest_carries_its_recipe_and_only_the_build_has_our_network(tmp_pa
         env.reset(0)
         assert env.world.execute("cat /made; id -u").stdout == "given0\n"
         assert "Connection refused" in env.world.execute(reach).stderr
+        masks = re.findall(r"Cap\w+:\s(\w+)", env.world.execute("cat /proc/*/status").stdout)
+        assert {int(mask, 16) & CAP_SYS_ADMIN for mask in masks} == {0}
     assert 'building the image "own-' in caplog.text
 
 
