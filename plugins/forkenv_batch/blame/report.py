@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import statistics
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,10 +77,11 @@ def as_text(content: dict[str, Any], saved: Run) -> str:
     rows = [("", "step", "actions", "episodes", "errors", f"{measure or 'success'} [95%]", "")]
     for row in content["rates"]:
         actions = "; ".join(action_text(one, 24) for one in saved.steps[row["step"]].asked)
+        actions = textwrap.shorten(actions, 60, placeholder=" ...")
         mark = ">" if row["step"] == content["step"] else ""
         bar = "" if measure else "#" * round(_BAR_WIDTH * (row["rate"] or 0))
         figure = _figure(row, ".3g" if measure else ".0%")
-        rows.append((mark, row["step"], actions[:50], row["episodes"], row["errors"], figure, bar))
+        rows.append((mark, row["step"], actions, row["episodes"], row["errors"], figure, bar))
     failed = [one for one in content["episodes"] if one["error"]]
     errors = table(("error", one["run_dir"], one["error"]) for one in failed[:_ERRORS_LISTED])
     spent = f"It took {len(content['episodes'])} episodes, of at most {content['budget']}."
