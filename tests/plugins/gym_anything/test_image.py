@@ -48,7 +48,8 @@ def test_only_what_pre_start_may_read_changes_the_image(editor):
 @pytest.mark.timeout(2400)
 @pytest.mark.skipif(not os.environ.get("FORKENV_BUILD_GUESTS"), reason="run `make guests`")
 def test_an_installed_application_forks_with_its_unsaved_text():
-    with from_config(EDITOR, None, GVISOR) as env:
+    environment = GVISOR["environment"] | {"state_folders": {"documents": "/home/ga/Documents"}}
+    with from_config(EDITOR, None, {"environment": environment}) as env:
         env.reset()
         facts = env.world.execute("whoami; echo $DISPLAY; ps -o user= -C mousepad; id -Gn ga")
         assert facts.stdout.split() == ["root", ":1", "ga", "ga", "sudo", "audio", "video"]

@@ -33,7 +33,11 @@ def overrides():
     )
     options = {"build": "osworld-test", "ready": ready, "memory_mb": 512, "cpus": 1}
     return {
-        "environment": {"driver": "osworld-qemu", "options": options | {"resolution": [1024, 640]}}
+        "environment": {
+            "driver": "osworld-qemu",
+            "options": options | {"resolution": [1024, 640]},
+            "state_folders": {"reports": "~/Reports"},
+        }
     }
 
 
