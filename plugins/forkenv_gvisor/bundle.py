@@ -24,6 +24,11 @@ _CAPABILITIES = [
 _OPEN_FILES = 65536
 
 
+def boot_source() -> str:
+    """The program that a sandbox starts with."""
+    return Path(__file__).with_name("boot.py").read_text(encoding="utf-8")
+
+
 def write_bundle(
     folder: Path, binds: Sequence[Bind], emptied: Sequence[str], image: Image | None
 ) -> None:
@@ -40,7 +45,6 @@ def write_bundle(
     else:
         for name, target in system_links().items():
             (folder / "root" / name.lstrip("/")).symlink_to(target)
-    boot = Path(__file__).with_name("boot.py").read_text(encoding="utf-8")
     mounts = [
         {"destination": "/proc", "type": "proc"},
         *(_empty(path, "1777") for path in ("/tmp", "/dev/shm")),
@@ -54,7 +58,7 @@ def write_bundle(
         "annotations": annotations,
         "process": {
             "user": {"uid": 0, "gid": 0},
-            "args": [*python, "-P", "-c", boot],
+            "args": [*python, "-P", "-c", boot_source()],
             "cwd": "/",
             "env": ["HOME=/root", "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1"],
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),

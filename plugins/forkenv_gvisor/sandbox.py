@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import functools
-import inspect
 import json
 import os
 import site
@@ -17,7 +16,7 @@ import zstandard
 from forkenv import Contents, DriverError, Lanes, NotResumable, Sandbox
 from forkenv.kit import Invalid, Scratch, structure, unstructure
 from forkenv_gvisor import boot, interpreter
-from forkenv_gvisor.bundle import write_bundle
+from forkenv_gvisor.bundle import boot_source, write_bundle
 from forkenv_gvisor.fit import Needs
 from forkenv_gvisor.images import Image
 from forkenv_gvisor.layout import Layout, Mount, system_binds
@@ -66,7 +65,7 @@ class GvisorSandbox(Sandbox):
         image = self._image.sha256 if self._image else None
         layout = self._layout
         parts = layout.binds, layout.emptied, layout.fingerprint(), self._orders(0)
-        return repr((self._runsc.version, image, times, parts, inspect.getsource(boot)))
+        return repr((self._runsc.version, image, times, parts, boot_source()))
 
     def start(self) -> Lanes:
         archive = self._layout.archive()
