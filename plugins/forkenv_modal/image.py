@@ -25,6 +25,7 @@ _OUR_PACKAGES = ("forkenv", "forkenv_modal", "forkenv_x11")
 _LIBRARIES = (
     "attrs",
     "cattrs",
+    "isal",
     "numpy",
     "pillow",
     "pluggy",

@@ -7,7 +7,6 @@ import io
 import struct
 import threading
 import weakref
-import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -76,20 +75,21 @@ class Frame:
         return _unfiltered_png(self.image())
 
     def fingerprint(self) -> bytes:
-        """Bytes that are equal only for equal pictures, made the cheapest way."""
-        return self._png or struct.pack(">II", *self.size) + self.image().tobytes()
+        """Bytes that are equal only for equal pictures."""
+        return self.png()
 
 
 def _unfiltered_png(image: Image) -> bytes:
     """Pillow tries every filter on each row, which triples its time and hardly shrinks a screen."""
+    from isal import isal_zlib  # On a screen it is seven times as fast as zlib, for the same size.
 
     def chunk(kind: bytes, data: bytes) -> bytes:
-        checksum = zlib.crc32(data, zlib.crc32(kind))
+        checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
 
     # A row starts with a zero for "no filter". The padding of the row before it serves as that.
     padded_rows = image.tobytes("raw", "RGB", 3 * image.width + 1)
-    packer = zlib.compressobj(level=1)
+    packer = isal_zlib.compressobj(level=1)
     pixels = packer.compress(b"\0") + packer.compress(memoryview(padded_rows)[:-1]) + packer.flush()
     header = struct.pack(">II", *image.size) + _PNG_8_BIT_RGB
     return _PNG_SIGNATURE + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")

@@ -34,7 +34,7 @@ class PictureWriter:
         self._count = 0
         self._last: dict[str, tuple[Any, str]] = {}
         self._named: list[tuple[str, Any]] = []
-        self._stored: dict[str, tuple[str, str]] = {}
+        self._stored: dict[str, str] = {}
         self._files: dict[str, str] = {}
         self._queue: queue.Queue[tuple[str, Any] | None] = queue.Queue(_QUEUED)
         self._thread: threading.Thread | None = None
@@ -101,17 +101,16 @@ class PictureWriter:
             from PIL import Image
 
             picture = Frame.of(Image.fromarray(picture))
-        is_frame = isinstance(picture, Frame)
-        pixels = sha256(picture.fingerprint() if is_frame else array_to_bytes(picture))
-        stored = self._stored.pop(pixels, None)  # It goes back in below, as the most recent.
-        if stored is None:
-            data = picture.png() if is_frame else array_to_bytes(picture)
+        # Compressing a screen takes less time than hashing its pixels would.
+        data = picture.png() if isinstance(picture, Frame) else array_to_bytes(picture)
+        digest = sha256(data)
+        file = self._stored.pop(digest, name)  # It goes back in below, as the most recent.
+        if file == name:
             (self._run_dir / FRAMES).mkdir(mode=0o700, exist_ok=True)
             write_whole(self._run_dir / FRAMES / name, data)
-            stored = name, sha256(data)
         with open(self._run_dir / FRAME_INDEX, "a", opener=open_private) as index:
-            index.write(f"{name} {stored[0]} {stored[1]}\n")
-        self._stored[pixels], self._files[name] = stored, stored[0]
+            index.write(f"{name} {file} {digest}\n")
+        self._stored[digest] = self._files[name] = file
         for recent in (self._stored, self._files):
             if len(recent) > _REMEMBERED:
                 del recent[next(iter(recent))]
