@@ -117,11 +117,19 @@ for (const owner of [Worker, MessagePort]) {
 
 // A sandboxed frame, whose origin is "null", may not even look at its service workers.
 if (window.ServiceWorker && window.origin !== "null") {
-  const container = navigator.serviceWorker;
-  channelNames.set(container, "the service worker");
-  listen.call(container, "message", screenEvent, true);
+  // Not before the page asks for it. A frame is blank at first, and a container that is made then
+  // never works, though the document that loads next is given the same one.
+  const property = Object.getOwnPropertyDescriptor(Navigator.prototype, "serviceWorker");
+  wrap(property, "get", (call) => {
+    const container = call();
+    channelNames.set(container, "the service worker");
+    listen.call(container, "message", screenEvent, true);
+    return container;
+  });
+  Object.defineProperty(Navigator.prototype, "serviceWorker", property);
   wrap(ServiceWorker.prototype, "postMessage", (call, _, [message, transfer]) => {
     call();
+    const container = navigator.serviceWorker;
     openChannels.add(container);
     onPosted(container, message, transfer);
   });

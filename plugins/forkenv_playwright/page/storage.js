@@ -139,6 +139,8 @@ async function readFolder(folder) {
 }
 
 async function readServiceWorkers() {
+  // Asking a blank frame would spoil its container. The document whose origin it has is asked.
+  if (location.protocol === "about:" && window !== window.top) return {};
   const registrations = await navigator.serviceWorker.getRegistrations();
   const scriptOf = (one) => (one.active ?? one.waiting ?? one.installing)?.scriptURL ?? null;
   return Object.fromEntries(registrations.map((one) => [one.scope, scriptOf(one)]).sort(byKey));

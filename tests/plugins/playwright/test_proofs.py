@@ -99,6 +99,17 @@ def test_every_hiding_place_shows_in_the_state(env, web):
         assert "failed" not in repr(found), how
 
 
+@pytest.mark.parametrize("source", ["/plain", "about:blank"])
+def test_a_frame_that_is_touched_before_it_loads_leaves_the_proof_whole(env, web, source):
+    web.pages["/"] = f"<iframe src={source}></iframe><script>frames[0].document</script>"
+    web.pages["/plain"] = """<script>
+        navigator.serviceWorker.getRegistrations().then(() => document.write("Workers work"))
+        </script>"""
+    assert ("Workers work" in Visit(env).outline) == (source == "/plain")
+    env.restore(env.checkpoint())
+    assert (env.proof.level, env.proof.ignored) == ("verified", ())
+
+
 def test_a_state_script_that_throws_is_no_evidence(env, web):
     web.pages["/"] = "<script>custom = () => cart.total</script>"
     Visit(env)
