@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -10,6 +11,14 @@ import attrs
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from forkenv import Intervention, Moment, Response
+
+_QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\."""
+_BEFORE_A_BARE_LIST = r"(?<![^\s>+~,(])(?=:(?:is|where|not)\()"
+
+
+def _for_lexbor(selector: str) -> str:
+    """For `:is(a) b` Lexbor tries only the parent of `b`. For `*:is(a) b`, every ancestor."""
+    return re.sub(f"({_QUOTED})|{_BEFORE_A_BARE_LIST}", lambda found: found[1] or "*", selector)
 
 
 def _check_selector(selector: str) -> None:
@@ -45,7 +54,7 @@ class EditElement(Intervention):
         document = LexborHTMLParser(source.removeprefix(mark))
         before = document.html
         # An element is listed once for each part of the selector that it matches.
-        matches = {element.mem_id: element for element in document.css(self.selector)}
+        matches = {element.mem_id: element for element in document.css(_for_lexbor(self.selector))}
         # Inner matches first, since editing an outer one frees what it holds.
         for element in reversed(matches.values()):
             self._edit(element)

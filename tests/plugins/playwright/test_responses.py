@@ -1,6 +1,7 @@
 import base64
 import gzip
 import hashlib
+import re
 
 import pytest
 
@@ -144,6 +145,22 @@ def test_edit_element(fields, body):
     page = "<!doctype html><p class=x id=i><b class=x>old</b>"
     expected = f"<!DOCTYPE html><html><head></head><body>{body}</body></html>"
     assert apply(page, selector=".x, p", **fields) == expected
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        ":is(.card, .row) b",
+        ":where(.card):has(form) b",
+        "body :is(.card) b",
+        "i,:not(html, body, p) b",
+        """[title=" :is(x)"] b""",
+    ],
+)
+def test_edit_element_finds_what_lies_deep_in_a_match(selector):
+    page = "<div class=card title=' :is(x)'><p><b>old</b></p><form></form></div><p><b>other</b>"
+    edited = apply(page, selector=selector, text="new")
+    assert re.findall(r"<b>(\w+)", edited) == ["new", "other"]
 
 
 def test_edit_element_leaves_other_responses_byte_for_byte():
