@@ -26,11 +26,11 @@ def invoice(random: Random, corrected: bool) -> dict[str, Any]:
     return _message(chosen) | {"other": _message(random.choice(others))}
 
 
-def newsletter(random: Random, **fields: str) -> dict[str, Any]:
-    """`changes` gives each of its issues these fields."""
+def newsletter(random: Random, folder: str) -> dict[str, Any]:
+    """`changes` moves each of its issues to `folder`."""
     name = random.choice(mail.NEWSLETTERS)
     issues = [one for one in _of_kind("newsletter") if one.sender == name]
-    changes = [{"changed": f"message {one.id}", "fields": fields} for one in issues]
+    changes = [{"changed": f"message {one.id}", "fields": {"folder": folder}} for one in issues]
     return {"name": name, "newest": _message(issues[-1]), "changes": changes}
 
 

@@ -54,20 +54,19 @@ def wish(random: Random) -> dict[str, Any]:
 
 
 def shopping(lines: Lines) -> list[Action]:
+    """Quantities can be set only in the basket, which lists products as they were added."""
     actions = []
-    for one, quantity in lines:
+    for one, _ in lines:
         actions += [
             {"type": "fill", "selector": "#id_q", "text": one.title},
             {"type": "key", "keys": "Enter"},
             {"type": "click_element", "selector": f'h3 a[href$="_{one.id}/"]'},
-            {
-                "type": "fill",
-                "selector": "#add_to_basket_form [name=quantity]",
-                "text": str(quantity),
-            },
             {"type": "click_element", "selector": "#add_to_basket_form button"},
         ]
-    return actions
+    actions.append({"type": "goto", "url": "/shop/basket/"})
+    for row, (_, count) in enumerate(lines):
+        actions.append({"type": "fill", "selector": f"#id_form-{row}-quantity", "text": str(count)})
+    return [*actions, {"type": "key", "keys": "Enter"}]
 
 
 def checkout(place: str = "office") -> list[Action]:

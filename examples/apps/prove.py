@@ -3,7 +3,7 @@
 On each seed the known solution must pass, and both an untouched world and the task's near miss must
 fail. On the first seed, every step of the solution must also resume as "verified", and each
 condition of a study must reach the agent. What has held is noted in --out, and is not shown again
-until a file of this folder changes.
+until something that it depends on in this folder changes.
 """
 
 from __future__ import annotations
@@ -127,14 +127,16 @@ def _shows(application: str, task: str) -> list[str]:
         return list(env.task.metadata.get("shows", {}))
 
 
-def _digest(application: str, task: str) -> str:
-    """Of all that the task may depend on, which other tasks' files are not."""
+def _digest(application: str, task: str, seed: int) -> str:
+    """Of all that a proof may depend on. What was drawn stands for the code that draws it."""
+    with forkenv.from_config(HERE / application, task, {"task": {"seed": seed}}) as env:
+        digest = hashlib.sha256(repr(env.task.parameters).encode())
     own = HERE / application / "tasks" / f"{task}.toml"
-    digest = hashlib.sha256()
     for path in sorted(HERE.rglob("*")):
         parts = path.relative_to(HERE).parts
         is_anothers = parts[0] in APPLICATIONS and (parts[0] != application or "tasks" in parts)
-        if path == own or (path.is_file() and not is_anothers and path.suffix != ".pyc"):
+        is_left_out = is_anothers or path.match("draw_*.py") or path.suffix == ".pyc"
+        if path == own or (path.is_file() and not is_left_out):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -155,7 +157,8 @@ def _proofs(arguments: argparse.Namespace) -> Iterator[tuple[str, str, Callable[
         for application, task in tasks if proof.__name__ in arguments.only else ():
             if proof is not conditions or _shows(application, task):
                 name = f"{application}/{task} {proof.__name__} seed {seed}"
-                yield name, _digest(application, task), partial(proof, application, task, seed)
+                digest = _digest(application, task, seed)
+                yield name, digest, partial(proof, application, task, seed)
 
 
 def main() -> int:

@@ -70,7 +70,7 @@ def sorting(random: Random) -> dict[str, Any]:
         "letter": "ABC"[column],
         "other_letter": "ACB"[column],
         "order": "highest" if is_descending else "lowest",
-        "menu_key": "c" if is_descending else "a",
+        "down_the_menu": [{"type": "key", "keys": "Down"}] * (2 if is_descending else 1),
         "cells": _cells("Stock", rows, first_row=2),
     }
 
