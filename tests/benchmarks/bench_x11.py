@@ -6,7 +6,8 @@ or the whole screen. Each side keeps its last image until it has the next, as a 
 
 The rest is on real applications at 1920x1080. A settled step types one character, so the whole step
 is an upper bound on what settling adds. Recording pages through a full spreadsheet, with no pause
-between steps, and includes closing the run, which waits for every picture to be written.
+between steps, and includes closing the run, which waits for every picture to be written. With
+fast_io that is over in a moment, so it is the median of five.
 """
 
 import itertools
@@ -126,8 +127,9 @@ def recording(report):
 
             return timed(work)
 
-    for steps, settle in (("settled", True), ("fast_io", False)):
-        costs = paging(True, settle), paging(False, settle)
+    for steps, settle, rounds in (("settled", True, 1), ("fast_io", False, 5)):
+        pairs = [(paging(True, settle), paging(False, settle)) for _ in range(rounds)]
+        costs = [statistics.median(side) for side in zip(*pairs, strict=True)]
         report.add(f"recording {steps} steps / not", costs[0] / costs[1], ms(*costs), at_most=2)
 
 
