@@ -82,16 +82,40 @@ if (config.controlled) {
   // Animations are held at rate 0 from when they are first seen, and moved by hand.
   const held = new WeakMap();
 
+  // The others follow the scroll position.
+  const timedAnimations = () => runningAnimations().filter((a) => a.timeline === document.timeline);
+
+  function holdStill(animation) {
+    const rate = animation.playbackRate;
+    if (rate === 0) return;
+    held.set(animation, { rate, at: now });
+    animation.playbackRate = 0;
+    if (rate > 0) animation.currentTime = 0;
+  }
+
+  // Frames have no rate limit. So a spinner that was left running until the clock next moves would
+  // be drawn without pause, and could starve the very download that it stands for.
+  let isHoldDue = false;
+  function holdSpinnersSoon() {
+    if (isHoldDue) return;
+    isHoldDue = true;
+    real.requestAnimationFrame(() => {
+      isHoldDue = false;
+      timedAnimations().filter((one) => endOf(one) === Infinity).forEach(holdStill);
+    });
+  }
+  function watchSpinners(root) {
+    root.addEventListener("animationstart", holdSpinnersSoon, true);
+    return root;
+  }
+  watchSpinners(window);
+  wrap(Element.prototype, "attachShadow", (call) => watchSpinners(call()));
+  wrap(Element.prototype, "animate", (call) => (holdSpinnersSoon(), call()));
+
   function moveAnimations() {
     let ended = false;
-    for (const animation of runningAnimations()) {
-      if (animation.timeline !== document.timeline) continue; // It follows the scroll position.
-      if (animation.playbackRate !== 0) {
-        const rate = animation.playbackRate;
-        held.set(animation, { rate, at: now });
-        animation.playbackRate = 0;
-        if (rate > 0) animation.currentTime = 0;
-      }
+    for (const animation of timedAnimations()) {
+      holdStill(animation);
       const hold = held.get(animation);
       if (!hold) continue;
       const time = animation.currentTime + (now - hold.at) * hold.rate;

@@ -58,6 +58,32 @@ def test_css_animations_follow_the_clock(visit):
     assert page.custom == [200, 5000]
 
 
+SPINNERS = {
+    "css": "box.innerHTML = SPINNER; spinner = box.lastChild",
+    "shadow": "root = box.attachShadow({mode: 'open'}); root.innerHTML = SPINNER;"
+    " spinner = root.lastChild",
+    "script": "spinner = box; box.animate({opacity: [0, 1]}, {duration: 5e3, iterations: 1 / 0})",
+}
+
+
+@pytest.mark.parametrize("kind", SPINNERS)
+def test_a_spinner_stands_still_while_its_request_is_awaited(visit, web, kind):
+    web.pages["/slow"] = slowly("answer")
+    page = visit(f"""<button onclick="go()">Go</button><div id=box>Loading</div><script>
+        const SPINNER = `<style>@keyframes fade {{to {{opacity: 0}}}}</style>
+            <p style="animation: fade 5s infinite">Loading</p>`;
+        let spinner, atTheAnswer;
+        const phase = () => spinner?.getAnimations()[0].currentTime;
+        custom = () => [atTheAnswer, phase()];
+        async function go() {{
+          {SPINNERS[kind]};
+          await fetch("/slow");
+          atTheAnswer = phase();
+        }}</script>""")
+    page.click("button")
+    assert page.custom == [0, 1000]
+
+
 def test_pages_that_spin_on_the_clock_or_set_dated_cookies_work(visit):
     page = visit("""<script>
         for (const end = Date.now() + 50; Date.now() < end;);
