@@ -7,6 +7,7 @@ of JSON, and then a tar archive of the length that the line gives.
 from __future__ import annotations
 
 import ctypes
+import functools
 import glob
 import io
 import json
@@ -16,6 +17,7 @@ import shutil
 import stat
 import sys
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ HOME = "/home/user"
 _CAP_SETPCAP, _CAP_SYS_ADMIN = 8, 21
 _PR_CAPBSET_DROP = 24
 _CAPABILITY_VERSION_3 = 0x20080522
+_RECEIVE_BUFFER_BYTES = 64 << 20
 
 
 def _read_orders() -> tuple[dict[str, Any], bytes]:
@@ -107,6 +110,19 @@ def _mount_forgetful_proc() -> None:
     _call_libc("mount", b"proc", b"/proc", b"proc", 0, b"dentry_cache_limit=0")
 
 
+def _widen_tcp_windows() -> Callable[[], object]:
+    """In gVisor, a connection whose receiver has let its window fill can stand still for ever.
+
+    The usual window is 512 kB, which a page's script may exceed. A restore forgets the setting, so
+    this returns a function that makes it again, and that needs no privilege.
+    """
+    setting = os.open("/proc/sys/net/ipv4/tcp_rmem", os.O_WRONLY)
+    least_usual_most = b"4096 %d %d" % (_RECEIVE_BUFFER_BYTES, _RECEIVE_BUFFER_BYTES)
+    widen = functools.partial(os.pwrite, setting, least_usual_most, 0)
+    widen()
+    return widen
+
+
 def _give_up_mounting() -> None:
     """For this process, and for any program that runs as root later."""
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
@@ -140,6 +156,7 @@ def main() -> None:
     _furnish(orders, archive)
     del archive
     _mount_forgetful_proc()
+    for_the_guest = {"after_restore": _widen_tcp_windows()}
     _give_up_mounting()
     if guest := os.fork():
         _reap_until_it_ends(guest)
@@ -152,7 +169,7 @@ def main() -> None:
     os.chdir(os.environ["HOME"])
     sys.path[:0] = orders["search_path"]
     sys.path_importer_cache.clear()  # It has noted these folders as absent.
-    runpy.run_module(orders["main"], run_name="__main__", alter_sys=True)
+    runpy.run_module(orders["main"], for_the_guest, run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":

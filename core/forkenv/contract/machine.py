@@ -19,7 +19,10 @@ class Contents:
     """What a sandbox needs of this computer, beyond its programs and this Python's libraries."""
 
     main: str
-    """The module to run as `__main__`, with this Python and with `Lanes` as descriptors 0 and 1."""
+    """The module to run as `__main__`, with this Python and with `Lanes` as descriptors 0 and 1.
+
+    If it is given a function as its global `after_restore`, it calls that after each restore.
+    """
     code: tuple[Path, ...]
     """Packages and modules from outside this Python's own folders. They must be importable."""
     files: tuple[Path, ...]

@@ -92,6 +92,25 @@ def test_processes_that_have_ended_add_nothing_to_a_save(tmp_path):
     assert after < 1.5 * before
 
 
+def test_a_large_transfer_fits_the_tcp_window_before_and_after_a_restore(tmp_path):
+    send_unread = """if True:
+        import socket
+        server = socket.create_server(("127.0.0.1", 0))
+        receiver = socket.create_connection(server.getsockname())
+        sender = server.accept()[0]
+        sender.settimeout(20)
+        sender.sendall(bytes(16 << 20))
+        print("sent")"""
+    with box(tmp_path) as env:
+        env.reset(0)
+        env.world.write_file("send.py", send_unread.encode())
+        point = env.checkpoint()
+        for _ in range(2):
+            ran = env.world.execute("/usr/bin/python3 send.py")
+            assert ran.stdout == "sent\n", ran.stderr
+            env.restore(point)
+
+
 def test_set_up_interventions_and_verifiers_reach_in_from_outside(tmp_path):
     write(tmp_path / "given/note.txt", "copied")
     write(tmp_path / "outside.py", "def greet(world): world.write_file('greeting', b'hello')")

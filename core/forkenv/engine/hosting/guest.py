@@ -9,7 +9,7 @@ import os
 import string
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +31,13 @@ _SHELL_HOOKS = ("execute", "read_file", "write_file")
 
 
 class Guest:
-    def __init__(self, calls: Channel, callbacks: Channel) -> None:
+    def __init__(
+        self, calls: Channel, callbacks: Channel, after_restore: Callable[[], object] | None = None
+    ) -> None:
         handlers = {name: getattr(self, name) for name in ("open", "hook", "hold", "release")}
         self.peer = Peer(calls, handlers)
         self._callbacks = Peer(callbacks)
+        self._after_restore = after_restore
         self._calling_back = threading.Lock()
         self._is_editing = False
         self._screens: dict[str, crossing.ScreenSender] = collections.defaultdict(
@@ -71,8 +74,10 @@ class Guest:
 
     def release(self, is_editing: bool, is_restored: bool) -> None:
         self._is_editing = is_editing
-        if is_restored:  # Whoever is outside now has seen no screen.
-            self._screens.clear()
+        if is_restored:
+            self._screens.clear()  # Whoever is outside now has seen no screen.
+            if self._after_restore:
+                self._after_restore()
         self._calling_back.release()
 
     def _as_given(self, hook: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -151,7 +156,8 @@ def main() -> None:
     calls, callbacks = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    Guest(Channel(calls), Channel(callbacks)).peer.serve()
+    # A machine whose restore forgets something starts this module with that global.
+    Guest(Channel(calls), Channel(callbacks), globals().get("after_restore")).peer.serve()
     os._exit(0)  # The driver's threads must not keep the sandbox alive.
 
 
