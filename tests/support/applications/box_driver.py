@@ -1,7 +1,9 @@
 """A stranger's driver with no checkpoint hook, whose world no replay could make again."""
 
+import itertools
 import os
 import secrets
+import stat
 import struct
 import subprocess
 import time
@@ -11,8 +13,10 @@ import attrs
 
 from forkenv import hookimpl
 
-# The guest moves its socket for calls here, out of the way of the standard streams.
-CALLS = 3
+
+def calls_socket():
+    """The guest moves it out of the way of the standard streams, before it opens any other."""
+    return next(one for one in itertools.count(3) if stat.S_ISSOCK(os.fstat(one).st_mode))
 
 
 @attrs.frozen
@@ -75,9 +79,9 @@ class Box:
                 self.words.append(self.helper.stdout.readline().strip())
                 self.ballast += [os.urandom(1 << 20) for _ in range(megabytes)]
             case Misbehave("malformed"):
-                os.write(CALLS, struct.pack(">I", 5) + b"hello")
+                os.write(calls_socket(), struct.pack(">I", 5) + b"hello")
             case Misbehave("huge"):
-                os.write(CALLS, struct.pack(">I", 1 << 31))
+                os.write(calls_socket(), struct.pack(">I", 1 << 31))
             case Misbehave("late"):
                 time.sleep(600)
             case Misbehave("dies"):
