@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import subprocess
 import sys
 import threading
@@ -36,6 +37,27 @@ def test_a_child_outlives_the_thread_that_spawned_it_but_not_a_killed_owner():
         owner.kill()
     assert len(family) == 3
     eventually(lambda: not alive(family))
+
+
+KILLED_AS_ITS_FOLDER_APPEARS = """
+import os, signal
+from forkenv.kit import Scratch
+
+def make_and_die(path, mode, make=os.mkdir):
+    make(path, mode)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+os.mkdir = make_and_die
+Scratch()
+"""
+
+
+def test_a_folder_goes_though_its_owner_is_killed_the_moment_it_appears(tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    ran = subprocess.run([sys.executable, "-B", "-c", KILLED_AS_ITS_FOLDER_APPEARS])
+    assert ran.returncode == -signal.SIGKILL
+    eventually(lambda: not list((tmp_path / "tmp").iterdir()))
 
 
 def test_a_loop_thread_serves_inside_a_running_loop_and_ends():

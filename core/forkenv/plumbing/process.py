@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -143,12 +144,20 @@ class Scratch:
     """A private temporary folder, removed on `remove()`, when dropped, or when we die."""
 
     def __init__(self, inside: Scratch | None = None) -> None:
-        parent = inside.path if inside else None
-        self.path: Path = Path(tempfile.mkdtemp(prefix="forkenv-", dir=parent))
+        parent = inside.path if inside else Path(tempfile.gettempdir())
+        self.path: Path = parent / f"forkenv-{secrets.token_urlsafe(6)}"
         self._inside = inside
         watcher = None
+        # Watched before it exists, since we could be killed between the two.
         if inside is None and os.name == "posix":
             watcher = Watcher(_REMOVE_FOLDER, str(self.path))
+        try:
+            self.path.mkdir(mode=0o700)
+        except OSError:
+            if watcher:  # Whatever has that name is not ours to remove.
+                watcher.shell.kill()
+                watcher.release()
+            raise
         self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid())
 
 
