@@ -8,13 +8,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import certifi
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from forkenv import DriverError
 from forkenv.kit import RpcError, describe, pack, request, result_of, unpack
-from forkenv_modal import wire
+from forkenv_modal import tls, wire
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
 _ANSWER_TIMEOUT_S = 120
@@ -31,8 +30,7 @@ class Link:
         self._url = f"wss://{address[0]}:{address[1]}"
         self._headers = {"Authorization": wire.authorization(token)}
         self._check_alive = check_alive
-        self._tls = ssl.create_default_context()
-        self._tls.load_verify_locations(certifi.where())  # Python on macOS has no roots of its own.
+        self._tls = tls.client_context()
         self._connection: ClientConnection | None = None
         self._open = contextlib.ExitStack()
         self._number = 0

@@ -1,7 +1,6 @@
 """One sandbox, used as an agent uses it, over a network that fails now and then."""
 
 import socket
-import ssl
 import struct
 import subprocess
 import threading
@@ -11,6 +10,7 @@ from PIL import ImageChops
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from forkenv_modal.tls import client_context
 from support import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
@@ -120,7 +120,7 @@ def test_the_daemon_refuses_everything_without_the_token(sandbox, path, header):
     url = f"wss://127.0.0.1:{sandbox.port}{path}"
     with (
         pytest.raises(InvalidStatus, match="401"),
-        connect(url, ssl=ssl.create_default_context(), additional_headers=headers),
+        connect(url, ssl=client_context(), additional_headers=headers),
     ):
         pass
 
