@@ -7,7 +7,7 @@ import numbers
 import os
 import queue
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import Env
 from forkenv.plumbing.errors import ForkenvError, InputError, describe, expect_argument
+
+_LOOK_UP_S = 0.2
 
 
 @attrs.frozen(kw_only=True)
@@ -88,8 +90,12 @@ class _Team:
             self._waiting.put(job)
         with ThreadPoolExecutor(workers, "forkenv-continuation") as pool:
             try:
-                for worker in as_completed([pool.submit(self._work) for _ in range(workers)]):
-                    worker.result()
+                working = {pool.submit(self._work) for _ in range(workers)}
+                while working:
+                    # Python misses a Ctrl-C that comes just as a wait begins, until that wait ends.
+                    ended, working = wait(working, _LOOK_UP_S, FIRST_EXCEPTION)
+                    for worker in ended:
+                        worker.result()
             finally:  # After Ctrl-C, each worker ends its step and closes its world.
                 for awaiter in awaiters.values():
                     awaiter.cancel()
