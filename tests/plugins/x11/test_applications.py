@@ -90,7 +90,9 @@ def test_a_caret_that_blinks_fast_holds_nothing_up(desktop):
 
 def test_giving_up_is_not_called_settled(desktop):
     env = desktop(environment={"settle_timeout_s": 2}, launch=["xterm"])
-    endless = {"type": "type", "text": "while :; do echo $RANDOM; sleep 0.05; done\n"}
+    # One process, since a shell's loop outlives a Ctrl-C that comes just as its `sleep` ends.
+    printer = "import time\nwhile True: print(time.time()); time.sleep(0.05)"
+    endless = {"type": "type", "text": f"/usr/bin/python3 -c '{printer}'\n"}
     actions = [endless, {"type": "key", "keys": "shift"}, {"type": "key", "keys": "ctrl+c"}]
     words = [env.step(action, settle=True)[3]["settling"] for action in actions]
     assert words[0] == "timed out"
