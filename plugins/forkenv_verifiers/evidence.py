@@ -43,14 +43,14 @@ def evidence(
     recorded = recorded_steps(ending.run_dir)
     if not recorded:
         log.warning("This episode is not recorded, so the judge sees only how it ended.")
-    actions = {step.number: step.executed for step in recorded}
-    actions.setdefault(ending.steps, list(ending.last_actions))
+    acting = {step.number: _acting(step.executed, step.results) for step in recorded}
+    acting.setdefault(ending.steps, _acting(ending.last_actions, ending.last_results))
     earlier = {step.number: step for step in recorded if step.number != ending.steps}
-    chosen = choose(list(actions))
-    for step in actions:
+    chosen = choose(list(acting))
+    for step in acting:
         line: dict[str, Any] = {"step": step}
         if with_actions and step:
-            line["actions"] = actions[step]
+            line |= acting[step]
         picture = None
         if step in chosen:
             seen = earlier[step].observation if step in earlier else _now(ending)
@@ -61,6 +61,16 @@ def evidence(
             yield json.dumps(jsonable(line))
         if picture is not None:
             yield _png(picture, longest_side)
+
+
+def _acting(actions: Sequence[dict[str, Any]], results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A step's actions, with the answers to them that no observation shows."""
+    acting: dict[str, Any] = {"actions": list(actions)}
+    if refusals := [result["error"] for result in results if not result["ok"]]:
+        acting["refusals"] = refusals
+    if replies := [result["reply"] for result in results if "reply" in result]:
+        acting["user_replies"] = replies
+    return acting
 
 
 def _now(ending: Ending) -> Observation:

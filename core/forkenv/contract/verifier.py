@@ -29,6 +29,8 @@ class Ending:
     """What was executed in the step that ended the episode, which is not in the run yet."""
     conversation: tuple[Exchange, ...] = ()
     """What the agent asked the simulated user, and was told."""
+    last_results: tuple[dict[str, Any], ...] = ()
+    """What came of the step that ended the episode, as in a recorded step's `results`."""
 
 
 @attrs.frozen

@@ -46,6 +46,9 @@ class _Batch:
     outcomes: list[ActionResult] = attrs.field(factory=list)
     waited_for_user_s: float = 0.0
 
+    def results(self) -> list[dict[str, Any]]:
+        return [{"ok": bool(one.ok), "error": one.error, **one.info} for one in self.outcomes]
+
 
 class Episode:
     """Construct it, then `start` or `restore` once. `shown` is always the latest for the agent."""
@@ -136,7 +139,7 @@ class Episode:
         if reason is None and self.limit_reached:  # The time ran out during this very step.
             settling, observation = self._settle(settle, patient=True), self.world.observe()
         reason = self._reason_to_end(mark_done)
-        results = [{"ok": bool(one.ok), "error": one.error, **one.info} for one in batch.outcomes]
+        results = batch.results()
         reward = sum(rewards, 0.0)
         acting = None
         if self._wants_records:
@@ -152,7 +155,7 @@ class Episode:
         record = self._take_in(observation, settling, acting)
         try:
             if reason:
-                self.result = self._verify(reason, batch.executed)
+                self.result = self._verify(reason, batch)
                 if self.progress.reward is None:
                     reward = self.result.reward
         finally:  # The step happened, even if a verifier cannot run.
@@ -178,8 +181,9 @@ class Episode:
             self.result = self._verify(self.limit_reached or "done")
         return self.result
 
-    def ending(self, last_actions: Sequence[Action] = ()) -> Ending:
+    def ending(self, unrecorded: _Batch | None = None) -> Ending:
         """What the verifiers would look at now."""
+        last = unrecorded or _Batch()
         answer, success = (self._done.answer, self._done.success) if self._done else (None, None)
         run_dir = self.writer.files_for_verifiers() if self.writer else None
         return Ending(
@@ -189,7 +193,8 @@ class Episode:
             success=success,
             run_dir=run_dir,
             instruction=self._true_instruction,
-            last_actions=tuple(action.to_dict() for action in last_actions),
+            last_actions=tuple(action.to_dict() for action in last.executed),
+            last_results=tuple(last.results()),
             conversation=self.progress.conversation,
         )
 
@@ -353,8 +358,8 @@ class Episode:
             return Origin(self.writer.run_id, self.writer.run_dir, self.progress.step)
         return None
 
-    def _verify(self, reason: str, last_actions: Sequence[Action] = ()) -> Result:
-        ending = self.ending(last_actions)
+    def _verify(self, reason: str, unrecorded: _Batch | None = None) -> Result:
+        ending = self.ending(unrecorded)
         checks = self.plan.judge.verdicts(ending)
         score = min((check["score"] for check in checks), default=None)
         passed = all(check["passed"] for check in checks) if checks else None

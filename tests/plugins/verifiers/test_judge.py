@@ -64,6 +64,28 @@ def test_it_sees_a_forks_whole_trajectory_up_to_the_last_step(model):
     assert (lines[0]["step"], pictures) == (0, 3)
 
 
+@pytest.mark.parametrize("show_actions", [True, False])
+def test_with_the_actions_it_sees_what_was_refused_and_what_the_user_replied(model, show_actions):
+    model.replies.append({"score": 1})
+    judge = {"type": "judge", "model": "openai:m", "base_url": model.url, "rubric": "As told?"}
+    overrides = {
+        "task": {"verify": [judge | {"show_actions": show_actions}]},
+        "user": {"type": "script", "replies": ["Call Ada.", "Yes."]},
+    }
+    ask = {"type": "ask_user", "question": "Which note?"}
+    add_an_empty_note = {"type": "click", "x": 510, "y": 96}
+    with from_config(EXAMPLES / "memory/notes.toml", None, overrides) as env:
+        env.reset()
+        env.step([ask, add_an_empty_note])
+        env.step(CLICK)
+        env.step([add_an_empty_note, ask], mark_done=True)
+    lines = shown(model.requests[0])[0]
+    told = [(line["step"], line["user_replies"]) for line in lines if "user_replies" in line]
+    refused = [(line["step"], line["refusals"]) for line in lines if "refusals" in line]
+    assert told == [(1, ["Call Ada."]), (3, ["Yes."])] * show_actions
+    assert refused == [(1, ["the note is empty"]), (3, ["the note is empty"])] * show_actions
+
+
 def test_without_a_record_it_sees_the_end_and_says_so(model, caplog):
     model.replies.append({"score": 1})
     with judged(model, record=False, rubric="Well done?") as env:
