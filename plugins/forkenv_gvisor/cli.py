@@ -10,9 +10,9 @@ from pathlib import Path
 
 from forkenv import InputError
 from forkenv.kit import table
-from forkenv_gvisor import images
-from forkenv_gvisor.builder import cache
-from forkenv_gvisor.recipe import Recipe
+from forkenv_gvisor.images import store
+from forkenv_gvisor.images.builder import cache
+from forkenv_gvisor.images.recipe import Recipe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +63,7 @@ def _build(arguments: argparse.Namespace) -> None:
         )
     except ValueError as error:
         raise InputError(str(error)) from None
-    image, was_built = images.build(arguments.name, recipe, arguments.force, arguments.mirror)
+    image, was_built = store.build(arguments.name, recipe, arguments.force, arguments.mirror)
     if not was_built:
         print("It is up to date; --force builds it again.", file=sys.stderr)
     print(image.folder)
@@ -86,7 +86,7 @@ def _script(given: str) -> str:
 
 def _list(arguments: argparse.Namespace) -> None:
     rows = [("name", "size", "built", "digest", "from")]
-    for image in images.every():
+    for image in store.every():
         size = f"{cache.size([image.folder]) / 1e6:.0f} MB"
         built = time.strftime("%Y-%m-%d %H:%M", time.localtime(image.file.stat().st_mtime))
         rows.append((image.name, size, built, image.sha256[:12], cache.about(image.folder)))
@@ -94,5 +94,5 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    images.remove(arguments.name)
+    store.remove(arguments.name)
     print(f"Removed {arguments.name}. Runs that were saved on it can be viewed, but not resumed.")

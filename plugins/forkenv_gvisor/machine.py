@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 import attrs
 
 from forkenv import Between, Contents, Machine, Sandbox
-from forkenv_gvisor import images
-from forkenv_gvisor.layout import Mount
-from forkenv_gvisor.recipe import Recipe
-from forkenv_gvisor.runsc import find_runsc
+from forkenv_gvisor.filesystem.layout import Mount
+from forkenv_gvisor.images import store
+from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.runtime.runsc import find_runsc
 from forkenv_gvisor.sandbox import GvisorSandbox
 
 
@@ -40,15 +40,15 @@ class Gvisor(Machine):
     def preflight(self) -> str:
         runsc = find_runsc(self.runsc)
         if isinstance(self.image, str):
-            images.find(self.image)
+            store.find(self.image)
         return f"runsc {runsc.version}"
 
     def open(self, contents: Contents) -> Sandbox:
         image = None
         if isinstance(self.image, Recipe):
-            image = images.built_from(self.image)
+            image = store.built_from(self.image)
         elif self.image:
-            image = images.find(self.image)
+            image = store.find(self.image)
         return GvisorSandbox(
             find_runsc(self.runsc), contents, image, self.mounts, self.user, self.memory_mb
         )

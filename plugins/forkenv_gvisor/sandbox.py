@@ -15,14 +15,22 @@ import zstandard
 
 from forkenv import Contents, DriverError, Lanes, NotResumable, Sandbox
 from forkenv.kit import Invalid, Scratch, structure, unstructure
-from forkenv_gvisor import boot, interpreter
-from forkenv_gvisor.bundle import boot_source, write_bundle
-from forkenv_gvisor.fit import Needs
-from forkenv_gvisor.images import Image
-from forkenv_gvisor.layout import Layout, Mount, system_binds
-from forkenv_gvisor.pages import PageStore
-from forkenv_gvisor.raw import KERNEL, PAGES, PAGES_ABOUT, Raw, Recent
-from forkenv_gvisor.runsc import OLDEST, Running, Runsc
+from forkenv_gvisor.checkpoints.compatibility import Requirements
+from forkenv_gvisor.checkpoints.pages import PageStore
+from forkenv_gvisor.checkpoints.raw import (
+    KERNEL,
+    PAGES,
+    PAGES_META,
+    RawCheckpoint,
+    RecentCheckpoints,
+)
+from forkenv_gvisor.filesystem import interpreter
+from forkenv_gvisor.filesystem.layout import Layout, Mount, system_binds
+from forkenv_gvisor.guest import boot
+from forkenv_gvisor.images.store import Image
+from forkenv_gvisor.runtime.bundle import boot_source, write_bundle
+from forkenv_gvisor.runtime.process import SandboxProcess
+from forkenv_gvisor.runtime.runsc import OLDEST, Runsc
 
 _NEEDS, _NAME = "needs.json.zst", "name"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -51,11 +59,11 @@ class GvisorSandbox(Sandbox):
         self._mounted = self._layout
         """That of the running sandbox, which may have been started on another computer."""
         self._scratch = Scratch()
-        self._recent: Recent | None = Recent.join()
+        self._recent: RecentCheckpoints | None = RecentCheckpoints.join()
         self._pages = PageStore(self._scratch.path / "packs")
-        self._running: Running | None = None
+        self._running: SandboxProcess | None = None
         self._bundle: Scratch | None = None
-        self._restored_from: Raw | None = None
+        self._restored_from: RawCheckpoint | None = None
 
     def start_key(self) -> str:
         # Installing or removing a package changes its folder's time.
@@ -117,17 +125,17 @@ class GvisorSandbox(Sandbox):
         if recent:
             recent.leave()
 
-    def _store(self, raw: Raw, open_files: list[str], directory: Path) -> None:
+    def _store(self, raw: RawCheckpoint, open_files: list[str], directory: Path) -> None:
         assert self._recent
         raw.pack(self._pages, directory)
-        needs = Needs.of(self._runsc, self._image, self._mounted, open_files)
+        needs = Requirements.of(self._runsc, self._image, self._mounted, open_files)
         (directory / _NEEDS).write_bytes(
             zstandard.compress(json.dumps(unstructure(needs)).encode())
         )
         (directory / _NAME).write_text(name := os.urandom(16).hex())
         self._recent.keep(name, raw)
 
-    def _launch_from(self, raw: Raw, layout: Layout, checkpoint: Path) -> Running:
+    def _launch_from(self, raw: RawCheckpoint, layout: Layout, checkpoint: Path) -> SandboxProcess:
         if str(OLDEST) not in self._runsc.version:
             raw.fill(checkpoint)
             return self._launch(layout, ["restore", f"--image-path={raw.path}"])
@@ -136,17 +144,17 @@ class GvisorSandbox(Sandbox):
         gated = Scratch(inside=self._scratch)
         for name in (KERNEL, PAGES):
             (gated.path / name).symlink_to(raw.path / name)
-        os.mkfifo(gated.path / PAGES_ABOUT)
+        os.mkfifo(gated.path / PAGES_META)
         running = self._launch(layout, ["restore", f"--image-path={gated.path}"])
         raw.fill(checkpoint)
         try:
-            with open(self._opened_by(running, gated.path / PAGES_ABOUT), "wb") as pipe:
-                pipe.write((raw.path / PAGES_ABOUT).read_bytes())
+            with open(self._opened_by(running, gated.path / PAGES_META), "wb") as pipe:
+                pipe.write((raw.path / PAGES_META).read_bytes())
         except BrokenPipeError:
             raise self._failure("could not be restored", running) from None
         return running
 
-    def _opened_by(self, running: Running, pipe: Path) -> int:
+    def _opened_by(self, running: SandboxProcess, pipe: Path) -> int:
         """The writing end of a named pipe, once runsc reads it. A plain open could hang."""
         deadline = time.monotonic() + _START_TIMEOUT_S
         while not running.has_ended and time.monotonic() < deadline:
@@ -161,15 +169,15 @@ class GvisorSandbox(Sandbox):
                 return descriptor
         raise self._failure("could not be restored", running)
 
-    def _launch(self, layout: Layout, verb: list[str]) -> Running:
+    def _launch(self, layout: Layout, verb: list[str]) -> SandboxProcess:
         self.stop()
         self._mounted = layout
         self._bundle = Scratch(inside=self._scratch)
         write_bundle(self._bundle.path, layout.binds, layout.emptied, self._image)
-        self._running = Running(self._runsc, self._bundle.path, verb, self._memory_mb)
+        self._running = SandboxProcess(self._runsc, self._bundle.path, verb, self._memory_mb)
         return self._running
 
-    def _failure(self, what: str, running: Running) -> DriverError:
+    def _failure(self, what: str, running: SandboxProcess) -> DriverError:
         running.lanes.calls.close()
         running.lanes.callbacks.close()
         return DriverError(f"the sandbox {what}. {self.stop()}".strip())
@@ -199,9 +207,9 @@ class GvisorSandbox(Sandbox):
         }
 
 
-def _read_needs(checkpoint: Path) -> Needs:
+def _read_needs(checkpoint: Path) -> Requirements:
     stored = json.loads(zstandard.decompress((checkpoint / _NEEDS).read_bytes()))
     try:
-        return structure(stored, Needs)
+        return structure(stored, Requirements)
     except Invalid as error:
         raise NotResumable(f"this checkpoint is of a later forkenv: {error}") from None

@@ -30,8 +30,8 @@ import zstandard
 
 from forkenv import from_config, load_run
 from forkenv.kit import Channel, Peer, Scratch, cache_dir
-from forkenv_gvisor.packs import PAGE
-from forkenv_gvisor.raw import KERNEL, Raw
+from forkenv_gvisor.checkpoints.packs import PAGE
+from forkenv_gvisor.checkpoints.raw import KERNEL, RawCheckpoint
 from support import ROOT, descendants
 from support.bench import Report, timed
 
@@ -123,7 +123,7 @@ def restore_times(run, step):
         assert env.proof.level == "verified"
         sandbox = env.world.hooks.instance._session.sandbox
         saved = point._point.saved.folder.path
-        raw = Raw.unpacked(Scratch(), saved)
+        raw = RawCheckpoint.unpacked(Scratch(), saved)
         raw.fill(saved)
         sandbox.stop()
 

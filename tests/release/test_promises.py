@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from forkenv import load_run, play
-from forkenv_gvisor.pages import write_raw
+from forkenv_gvisor.checkpoints.pages import write_raw
 from support.generate import public_api
 
 HERE = Path(__file__).parent

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, NotResumable, RecordError, load_run, play
-from forkenv_gvisor import fit
+from forkenv_gvisor.checkpoints import compatibility
 from support import eventually, need, processes_with, write
 from support.sandboxes import (
     DRAW,
@@ -121,8 +121,8 @@ def test_a_checkpoint_that_no_longer_fits_is_refused_by_name(tmp_path, monkeypat
         run.resume(overrides={"environment": {"machine": {"runsc": str(later)}}})
 
     with monkeypatch.context() as patched:
-        others = (*fit._instructions(), "avx9000")
-        patched.setattr(fit, "_instructions", lambda: others)
+        others = (*compatibility._instructions(), "avx9000")
+        patched.setattr(compatibility, "_instructions", lambda: others)
         with pytest.raises(NotResumable, match="another processor: the two differ in avx9000"):
             run.resume()
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from forkenv_gvisor.packs import PAGE
-from forkenv_gvisor.pages import PageStore, write_raw
+from forkenv_gvisor.checkpoints.packs import PAGE
+from forkenv_gvisor.checkpoints.pages import PageStore, write_raw
 
 
 def stored(store, memory, folder):

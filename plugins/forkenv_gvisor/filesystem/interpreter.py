@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from forkenv import RequirementError
-from forkenv_gvisor.layout import Bind
+from forkenv_gvisor.filesystem.layout import Bind
 
 _PYTHON, _LIBRARIES, _PACKAGES = "/.forkenv/python", "/.forkenv/libraries", "/.forkenv/packages"
 VENV = "/.forkenv/venv"

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from forkenv_gvisor import interpreter
-from forkenv_gvisor.images import Image
-from forkenv_gvisor.layout import Bind, system_links
+from forkenv_gvisor.filesystem import interpreter
+from forkenv_gvisor.filesystem.layout import Bind, system_links
+from forkenv_gvisor.guest import boot
+from forkenv_gvisor.images.store import Image
 
 # For the first process, and for the guest if it is root. They count only inside the sandbox.
 _CAPABILITIES = [
@@ -26,7 +27,7 @@ _OPEN_FILES = 65536
 
 def boot_source() -> str:
     """The program that a sandbox starts with."""
-    return Path(__file__).with_name("boot.py").read_text(encoding="utf-8")
+    return Path(boot.__file__).read_text(encoding="utf-8")
 
 
 def write_bundle(

@@ -18,7 +18,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from forkenv.kit import link_or_copy
-from forkenv_gvisor.packs import FRAME_PAGES, PAGE, Pack, digests_of
+from forkenv_gvisor.checkpoints.packs import FRAME_PAGES, PAGE, Pack, digests_of
 
 SHARED = "shared"
 _TABLE = "pages.table"

@@ -10,9 +10,9 @@ import attrs
 
 from forkenv import InputError, RequirementError
 from forkenv.kit import file_digest, suggest
-from forkenv_gvisor import builder
-from forkenv_gvisor.builder import cache
-from forkenv_gvisor.recipe import Recipe
+from forkenv_gvisor.images import builder
+from forkenv_gvisor.images.builder import cache
+from forkenv_gvisor.images.recipe import Recipe
 
 _FILE, _FACTS = "root.erofs", "image.json"
 _log = logging.getLogger(__name__)

@@ -10,16 +10,16 @@ from pathlib import Path
 import zstandard
 
 from forkenv.kit import Scratch
-from forkenv_gvisor import pages
+from forkenv_gvisor.checkpoints import pages
 
-KERNEL, PAGES, PAGES_ABOUT = "checkpoint.img", "pages.img", "pages_meta.img"
+KERNEL, PAGES, PAGES_META = "checkpoint.img", "pages.img", "pages_meta.img"
 _KEPT = 2
 _LEVEL = 6  # It halves the kernel's state, against zstd's default, in the same time.
-_by_process: dict[int, Recent] = {}
+_by_process: dict[int, RecentCheckpoints] = {}
 _joining = threading.Lock()
 
 
-class Raw:
+class RawCheckpoint:
     """runsc's three files. `PAGES` may be filled while runsc is already starting."""
 
     def __init__(self, parent: Scratch) -> None:
@@ -29,9 +29,9 @@ class Raw:
         self._has_pages = True
 
     @classmethod
-    def unpacked(cls, parent: Scratch, checkpoint: Path) -> Raw:
+    def unpacked(cls, parent: Scratch, checkpoint: Path) -> RawCheckpoint:
         raw = cls(parent)
-        for name in (KERNEL, PAGES_ABOUT):
+        for name in (KERNEL, PAGES_META):
             packed = (checkpoint / f"{name}.zst").read_bytes()
             (raw.path / name).write_bytes(zstandard.decompress(packed))
         (raw.path / PAGES).touch()
@@ -46,12 +46,12 @@ class Raw:
 
     def pack(self, store: pages.PageStore, checkpoint: Path) -> None:
         store.store(self.path / PAGES, checkpoint)
-        for name in (KERNEL, PAGES_ABOUT):
+        for name in (KERNEL, PAGES_META):
             packed = zstandard.compress((self.path / name).read_bytes(), _LEVEL)
             (checkpoint / f"{name}.zst").write_bytes(packed)
 
 
-class Recent:
+class RecentCheckpoints:
     """The latest saves and restores of all of a process's sandboxes. It lasts as long as they do.
 
     So `fork(n)` unpacks nothing, and going back to one point again and again unpacks it once.
@@ -59,12 +59,12 @@ class Recent:
 
     def __init__(self) -> None:
         self._parent = Scratch()
-        self._by_name: collections.OrderedDict[str, Raw] = collections.OrderedDict()
+        self._by_name: collections.OrderedDict[str, RawCheckpoint] = collections.OrderedDict()
         self._lock = threading.Lock()
         self._sandboxes = 0
 
     @classmethod
-    def join(cls) -> Recent:
+    def join(cls) -> RecentCheckpoints:
         """This process's, for one more sandbox, which must `leave` when it closes."""
         with _joining:
             if os.getpid() not in _by_process:
@@ -81,21 +81,21 @@ class Recent:
                 del _by_process[os.getpid()]
                 self._parent.remove()
 
-    def new(self) -> Raw:
-        return Raw(self._parent)
+    def new(self) -> RawCheckpoint:
+        return RawCheckpoint(self._parent)
 
-    def keep(self, name: str, raw: Raw) -> None:
+    def keep(self, name: str, raw: RawCheckpoint) -> None:
         with self._lock:
             self._keep(name, raw)
 
-    def find(self, name: str, checkpoint: Path) -> Raw:
+    def find(self, name: str, checkpoint: Path) -> RawCheckpoint:
         """It may still have to be filled."""
         with self._lock:
-            raw = self._by_name.get(name) or Raw.unpacked(self._parent, checkpoint)
+            raw = self._by_name.get(name) or RawCheckpoint.unpacked(self._parent, checkpoint)
             self._keep(name, raw)
             return raw
 
-    def _keep(self, name: str, raw: Raw) -> None:
+    def _keep(self, name: str, raw: RawCheckpoint) -> None:
         self._by_name[name] = raw
         self._by_name.move_to_end(name)
         while len(self._by_name) > _KEPT:

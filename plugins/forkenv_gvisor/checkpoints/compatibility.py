@@ -13,9 +13,9 @@ import attrs
 
 from forkenv import NotResumable
 from forkenv.kit import file_digest
-from forkenv_gvisor.images import Image
-from forkenv_gvisor.layout import SYSTEM, Bind, Layout
-from forkenv_gvisor.runsc import Runsc
+from forkenv_gvisor.filesystem.layout import SYSTEM, Bind, Layout
+from forkenv_gvisor.images.store import Image
+from forkenv_gvisor.runtime.runsc import Runsc
 
 # runsc's own root, under which its kernel reaches the sandbox's files.
 _ROOT = "/root"
@@ -27,7 +27,7 @@ _INSTRUCTIONS = re.compile(
 
 
 @attrs.frozen
-class HeldFile:
+class OpenFile:
     """A file of this computer that a program in the sandbox has open, or runs from."""
 
     role: str
@@ -38,7 +38,7 @@ class HeldFile:
 
 
 @attrs.frozen(kw_only=True)
-class Needs:
+class Requirements:
     runsc: str
     processor: str
     instructions: tuple[str, ...]
@@ -47,12 +47,12 @@ class Needs:
     binds: dict[str, str]
     """The target of each bind, by its role."""
     emptied: tuple[str, ...]
-    files: tuple[HeldFile, ...]
+    files: tuple[OpenFile, ...]
 
     @classmethod
     def of(
         cls, runsc: Runsc, image: Image | None, layout: Layout, open_files: Iterable[str]
-    ) -> Needs:
+    ) -> Requirements:
         return cls(
             runsc=runsc.version,
             processor=platform.machine(),
@@ -61,7 +61,7 @@ class Needs:
             image_sha256=image.sha256 if image else None,
             binds={bind.role: bind.target for bind in layout.binds},
             emptied=tuple(layout.emptied),
-            files=tuple(_held_files(layout, open_files)),
+            files=tuple(_open_files(layout, open_files)),
         )
 
     def layout_here(self, runsc: Runsc, image: Image | None, here: Layout, empty: Path) -> Layout:
@@ -97,7 +97,7 @@ class Needs:
         )
 
 
-def _held_files(layout: Layout, open_files: Iterable[str]) -> Iterable[HeldFile]:
+def _open_files(layout: Layout, open_files: Iterable[str]) -> Iterable[OpenFile]:
     sources = {bind.role: bind.source for bind in layout.binds}
     for inside in open_files:
         place = layout.outside_path(inside.removeprefix(_ROOT).removesuffix(" (deleted)"))
@@ -106,13 +106,13 @@ def _held_files(layout: Layout, open_files: Iterable[str]) -> Iterable[HeldFile]
             continue
         path = sources[place[0]] / place[1]
         if inside.endswith(" (deleted)"):
-            yield HeldFile(*place, 0, 0, "replaced while the sandbox ran")
+            yield OpenFile(*place, 0, 0, "replaced while the sandbox ran")
         elif stat.S_ISREG((found := path.lstat()).st_mode) and found.st_mode & stat.S_IROTH:
             digest = _digest(path, found.st_size, found.st_mtime_ns)
-            yield HeldFile(*place, found.st_size, found.st_mtime_ns, digest)
+            yield OpenFile(*place, found.st_size, found.st_mtime_ns, digest)
 
 
-def _check_file(file: HeldFile, path: Path) -> None:
+def _check_file(file: OpenFile, path: Path) -> None:
     if not path.is_file():
         raise _misfit(f"has {path} open, which is gone")
     found = path.stat()

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from forkenv.kit import Cache, ImageBuild, link_or_copy
-from forkenv_gvisor.recipe import Recipe
+from forkenv_gvisor.images.recipe import Recipe
 
 # What the machine's shell and most install scripts expect, and what Playwright's Node.js links to.
 _DEBIAN = ("apt", "ca-certificates", "libatomic1", "procps")

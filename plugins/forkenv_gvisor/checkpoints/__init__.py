@@ -1,0 +1,1 @@
+"""A saved sandbox on disk, and whether this computer can restore it."""

@@ -1,0 +1,1 @@
+"""What a sandbox sees of this computer."""

@@ -1,0 +1,1 @@
+"""Building and keeping the root file systems that a manifest may name."""

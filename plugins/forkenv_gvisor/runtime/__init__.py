@@ -1,0 +1,1 @@
+"""gVisor's `runsc`: finding it, telling it what to run, and watching it."""

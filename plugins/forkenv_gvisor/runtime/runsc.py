@@ -1,0 +1,75 @@
+"""Finding gVisor's `runsc`, and the flags that every call of it gets."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+
+from forkenv import RequirementError
+
+# Older ones cannot leave a sandbox running after a save, and write no separate file of pages.
+OLDEST = 20240729
+HOW_TO_GET_IT = (
+    f"It needs runsc {OLDEST} or later. Debian 12 has that in bookworm-backports"
+    " (apt-get install -t bookworm-backports runsc), and later releases have it as runsc. In a"
+    " clone of forkenv, `make setup` installs it."
+)
+
+
+@attrs.frozen
+class Runsc:
+    path: str
+    version: str
+
+    def command(self, state: Path) -> list[str]:
+        """`state` is a folder for its sockets and notes."""
+        # Its own --rootless cannot restore. As root of a user namespace, it can.
+        as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
+        return [*as_root, *self.client_command(state)]
+
+    def client_command(self, state: Path) -> list[str]:
+        """For what only talks to a sandbox that is running."""
+        return [
+            self.path,
+            f"--root={state}",
+            "--network=none",
+            "--ignore-cgroups",
+            # Whatever is written stays in the sandbox's memory, and so is saved with it.
+            "--overlay2=all:memory",
+            "--file-access-mounts=exclusive",
+        ]
+
+
+def find_runsc(name: str) -> Runsc:
+    if sys.platform != "linux":
+        raise RequirementError('machine "gvisor" needs Linux')
+    path = shutil.which(name)
+    if path is None:
+        raise RequirementError(f'machine "gvisor" finds no program "{name}". {HOW_TO_GET_IT}')
+    return _checked(path, os.stat(path).st_mtime_ns)
+
+
+@functools.cache
+def _checked(path: str, changed: int) -> Runsc:
+    said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    found = re.match(r"runsc version (\S*?(\d{8})\S*)", said)
+    if not found or int(found[2]) < OLDEST:
+        version = found[1] if found else "of an unknown version"
+        raise RequirementError(f'machine "gvisor" cannot use {path}, {version}. {HOW_TO_GET_IT}')
+    if os.geteuid() != 0:
+        trial = ["unshare", "--map-root-user", "--mount", "true"]
+        ran = subprocess.run(trial, capture_output=True, text=True)
+        if ran.returncode:
+            raise RequirementError(
+                'machine "gvisor" needs root, or user namespaces, which are turned off here'
+                f" ({ran.stderr.strip()}). See the sysctls user.max_user_namespaces and, on Ubuntu,"
+                " kernel.apparmor_restrict_unprivileged_userns."
+            )
+    return Runsc(path, found[1])
