@@ -27,17 +27,17 @@ from forkenv import (
 from forkenv.actions import Wait
 from forkenv.kit import LoopThread, font_warning, suggest
 from forkenv_playwright.actions import OWN_ACTIONS
-from forkenv_playwright.app_server import AppServer
-from forkenv_playwright.browser import RunningBrowser
-from forkenv_playwright.chromium import find_chromium
-from forkenv_playwright.folder_server import FolderServer
-from forkenv_playwright.hosts import SITE
-from forkenv_playwright.locating import locate
-from forkenv_playwright.observing import WITH_IDS
+from forkenv_playwright.chromium.launching import find_chromium
+from forkenv_playwright.chromium.running import RunningBrowser
+from forkenv_playwright.context.episode_context import DialogOpened
+from forkenv_playwright.network.app_server import AppServer
+from forkenv_playwright.network.folder_server import FolderServer
+from forkenv_playwright.network.hosts import SITE
+from forkenv_playwright.observing.observer import WITH_IDS
+from forkenv_playwright.observing.state import NOT_COVERED
+from forkenv_playwright.observing.volatile import locate
 from forkenv_playwright.options import Options
-from forkenv_playwright.session import Interrupted
-from forkenv_playwright.settings import LONG_WAIT_FACTOR, Start
-from forkenv_playwright.state import NOT_COVERED
+from forkenv_playwright.settings import LONG_WAIT_FACTOR, ResetRequest
 
 T = TypeVar("T")
 
@@ -110,7 +110,7 @@ class Playwright(Options):
         if self._app:
             self._run(self._chromium.end_episode())  # Its pages must not reach the new server.
             self._app.restart(seed)
-        start = Start(seed, edit_response is not None, run_format, observe, volatile)
+        start = ResetRequest(seed, edit_response is not None, run_format, observe, volatile)
         self._run(self._chromium.begin_episode(start, edit_response))
         return None
 
@@ -120,14 +120,14 @@ class Playwright(Options):
 
     @hookimpl
     def act(self, action: Any, target: Any = None, hurried: bool = False) -> ActionResult:
-        result = self._run(self._chromium.episode.actor.act(action, target, hurried))
+        result = self._run(self._chromium.episode.runner.act(action, target, hurried))
         if self._app:
             self._app.check()
         return result
 
     @hookimpl
     def settle(self, timeout: float, patient: bool = False) -> Settling:
-        return self._run(self._chromium.episode.actor.settle(timeout, patient))
+        return self._run(self._chromium.episode.runner.settle(timeout, patient))
 
     @hookimpl
     def state(self) -> dict[str, Any]:
@@ -153,15 +153,15 @@ class Playwright(Options):
     def run_script(self, script: str, argument: Any = None) -> None:
         """Run the driver's own JavaScript in the current page, as an action: time then passes."""
         episode = self._chromium.episode
-        page = episode.session.tabs.current.page
-        result = self._run(episode.actor.take_turn(lambda: page.evaluate(script, argument)))
+        page = episode.context.tabs.current.page
+        result = self._run(episode.runner.take_turn(lambda: page.evaluate(script, argument)))
         if result.error:
             raise DriverError(f"a script of the driver did not finish: {result.error}")
 
     def read(self, script: str) -> Any:
         """The value of JavaScript that changes nothing; None while a dialog holds the page up."""
-        tabs = self._chromium.episode.session.tabs
-        with contextlib.suppress(Interrupted):
+        tabs = self._chromium.episode.context.tabs
+        with contextlib.suppress(DialogOpened):
             return self._run(
                 self._chromium.episode.observer.look(lambda: tabs.current.page.evaluate(script))
             )

@@ -12,11 +12,11 @@ import attrs
 
 from forkenv import Between
 from forkenv.kit import Size
-from forkenv_playwright.app_server import Server
-from forkenv_playwright.hosts import BLANK, LOOPBACK, SITE, HostPattern, Hosts
-from forkenv_playwright.observing import WITH_IDS
-from forkenv_playwright.saved_login import SavedLogin
-from forkenv_playwright.settings import LONG_WAIT_FACTOR, Settings, Start
+from forkenv_playwright.network.app_server import Server
+from forkenv_playwright.network.hosts import BLANK, LOOPBACK, SITE, HostPattern, Hosts
+from forkenv_playwright.network.saved_login import SavedLogin
+from forkenv_playwright.observing.observer import WITH_IDS
+from forkenv_playwright.settings import LONG_WAIT_FACTOR, ResetRequest, Settings
 
 Seconds = Annotated[float, Between(0.01, 3600)]
 
@@ -116,7 +116,7 @@ class Options:
         """Whether the first page can be loaded ahead of time without changing anything."""
         return self.is_closed and self.is_controlled and self.headless and not self.server
 
-    def settings(self, start: Start) -> Settings:
+    def settings(self, start: ResetRequest) -> Settings:
         width, height = (round(side * self.device_scale_factor) for side in self.viewport)
         return Settings(
             screen=(width, height),
@@ -132,7 +132,7 @@ class Options:
             shows_ids=any(name in WITH_IDS for name in start.observe),
         )
 
-    def context_options(self, start: Start) -> dict[str, Any]:
+    def context_options(self, start: ResetRequest) -> dict[str, Any]:
         options: dict[str, Any] = {
             "viewport": dict(zip(("width", "height"), self.viewport, strict=True)),
             "device_scale_factor": self.device_scale_factor,
@@ -155,7 +155,7 @@ class Options:
             }
         return options
 
-    def page_config(self, start: Start) -> dict[str, Any]:
+    def page_config(self, start: ResetRequest) -> dict[str, Any]:
         time = datetime.datetime.fromisoformat(self.start_time)
         return {
             "seed": str(start.seed),

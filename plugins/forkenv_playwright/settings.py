@@ -7,8 +7,8 @@ from pathlib import Path
 import attrs
 
 from forkenv import Volatile
-from forkenv_playwright.hosts import Hosts
-from forkenv_playwright.saved_login import SavedLogin
+from forkenv_playwright.network.hosts import Hosts
+from forkenv_playwright.network.saved_login import SavedLogin
 
 LONG_WAIT_FACTOR = 4
 """A long wait, such as that of the `wait` action for a late answer, is this times the patience."""
@@ -35,7 +35,7 @@ class Settings:
 
 
 @attrs.frozen
-class Start:
+class ResetRequest:
     """What a reset asks for. Equal starts give equal episodes."""
 
     seed: int

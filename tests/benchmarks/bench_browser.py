@@ -117,7 +117,7 @@ def bare(chromium):
     from playwright.async_api import async_playwright
 
     from forkenv.kit import LoopThread
-    from forkenv_playwright.chromium import launch
+    from forkenv_playwright.chromium.launching import launch
 
     async def start():
         playwright = await async_playwright().start()
@@ -152,8 +152,8 @@ def main():
     from forkenv_miniwob.pages import html_folder
 
     from forkenv import from_config
-    from forkenv_playwright.chromium import find_chromium
-    from forkenv_playwright.folder_server import FolderServer
+    from forkenv_playwright.chromium.launching import find_chromium
+    from forkenv_playwright.network.folder_server import FolderServer
     from support.bench import Report, ms, timed
 
     manifest = Path(__file__).parents[2] / "contrib_drivers/miniwob/examples/login-user.toml"

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from forkenv import DriverError, InputError, RequirementError
-from forkenv_playwright import chromium
+from forkenv_playwright.chromium import launching
 from forkenv_playwright.driver import Playwright
-from forkenv_playwright.folder_server import FolderServer
-from forkenv_playwright.hosts import Hosts
+from forkenv_playwright.network.folder_server import FolderServer
+from forkenv_playwright.network.hosts import Hosts
 from support import command, need, write
 from support.browser import Visit, Web, browser_env, need_chromium
 
@@ -143,11 +143,11 @@ def test_playwrights_headless_shell_is_found_without_its_full_browser(tmp_path, 
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(
-        chromium, "_playwrights_chromium", chromium._playwrights_chromium.__wrapped__
+        launching, "_playwrights_chromium", launching._playwrights_chromium.__wrapped__
     )
     listing = command("playwright", "install", "--dry-run", "--only-shell", "chromium").stdout
     home = Path(re.search(r"\S+chromium_headless_shell-\d+", listing)[0])
     shell = write(home / "chrome-headless-shell-linux64/chrome-headless-shell", "")
-    assert chromium.find_chromium(None, headless=True) == str(shell)
+    assert launching.find_chromium(None, headless=True) == str(shell)
     with pytest.raises(RequirementError, match="no Chromium was found"):
-        chromium.find_chromium(None, headless=False)
+        launching.find_chromium(None, headless=False)

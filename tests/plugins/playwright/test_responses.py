@@ -7,7 +7,7 @@ import pytest
 
 from forkenv import InterventionError, ManifestError, Moment, Response, load_run
 from forkenv_playwright.edit_element import EditElement
-from forkenv_playwright.responses import charset_of
+from forkenv_playwright.network.responses import charset_of
 from support import write
 from support.browser import Visit, Web, browser_env, need_chromium
 

@@ -1,0 +1,1 @@
+"""Carrying out actions: finding elements, and delivering pointer and keyboard events."""

@@ -1,0 +1,1 @@
+"""Starting Chromium, keeping it across episodes, and opening each episode in it."""

@@ -1,0 +1,1 @@
+"""What one episode has open: its tabs, documents, dialogs and downloads."""

@@ -1,0 +1,1 @@
+"""What pages can reach: the environment's own site, other hosts, logins and edited responses."""
