@@ -7,8 +7,7 @@ from typing import Any
 
 from PIL import Image
 from pydantic import TypeAdapter
-from pydantic_ai import ToolCallPart, ToolDefinition
-from pydantic_ai import computer_use as use
+from pydantic_ai import ToolCallPart, ToolDefinition, computer_use as use
 
 from forkenv.kit import Size
 from forkenv_model.display import POINTER_ACTIONS, Display

@@ -1,5 +1,6 @@
 """The core as a plugin's author meets it: its module paths, its kit, its sinks and its manners."""
 
+import ast
 import ctypes
 import importlib
 import inspect
@@ -24,12 +25,12 @@ def test_the_top_has_at_most_a_dozen_modules():
     assert len(list((ROOT / "core/forkenv").glob("*.py"))) <= 12
 
 
-def test_every_module_path_of_the_first_release_imports():
-    for name in (ROOT / "tests/release/modules_of_0_1.txt").read_text().split():
-        importlib.import_module(name)
-    assert importlib.import_module("forkenv.env").Env is forkenv.Env
-    assert importlib.import_module("forkenv.errors").DriverError is forkenv.DriverError
-    assert importlib.import_module("forkenv.run").load_run is load_run
+def test_the_kits_stub_lists_what_it_exports():
+    stub = ast.parse((ROOT / "core/forkenv/kit/__init__.pyi").read_text())
+    homes = {alias.name: line.module for line in stub.body for alias in line.names}
+    assert sorted(homes) == kit.__all__
+    for name, home in homes.items():
+        assert getattr(kit, name) is getattr(importlib.import_module(home), name)
 
 
 def test_the_kit_loads_only_what_is_asked_for():

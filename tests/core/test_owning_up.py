@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 import attrs
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from forkenv import (
     DriverError,

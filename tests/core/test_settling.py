@@ -2,8 +2,8 @@
 
 import pytest
 
+from forkenv.guest import settling
 from forkenv.kit import Painted, Settler, Work
-from forkenv.plumbing import settling
 
 SIZE = 200, 100
 LETTER, BAR, BLOCK = (0, 0, 60, 16), (70, 0, 1, 16), (80, 0, 8, 16)

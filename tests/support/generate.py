@@ -19,7 +19,7 @@ from forkenv.contract.hookspecs import DriverHooks
 from forkenv.kit import load_plugin, plugin_names
 from forkenv.manifest.formats import read_document
 from forkenv.planning.capabilities import find_capability
-from forkenv.planning.offer import driver_factory
+from forkenv.planning.profile import driver_factory
 from forkenv.plumbing.structuring import init_fields
 from support import ROOT, command, write
 

@@ -23,8 +23,7 @@ from unittest import mock
 from grpclib import GRPCError, Status
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server
-from modal_proto import api_pb2 as api
-from modal_proto import task_command_router_pb2 as router
+from modal_proto import api_pb2 as api, task_command_router_pb2 as router
 
 from forkenv.kit import LoopThread, Scratch
 from support import modal_guard, need

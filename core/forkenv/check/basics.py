@@ -11,7 +11,7 @@ from forkenv.engine.agents import play
 from forkenv.engine.env import new_env
 from forkenv.planning.capabilities import find_capability
 from forkenv.planning.driver import wiring_faults
-from forkenv.planning.offer import declared_capabilities, driver_class, driver_factory
+from forkenv.planning.profile import declared_capabilities, driver_class, driver_factory
 from forkenv.proof.comparison import Comparison
 from forkenv.proof.snapshot import Snapshot
 

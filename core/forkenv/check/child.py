@@ -21,6 +21,7 @@ from forkenv.check.checks import CHECKS, NEW_PROCESS, PROBE_MEND, Check
 from forkenv.check.closing import adopt_orphans, own_processes
 from forkenv.check.lab import Lab
 from forkenv.check.report import Finding, Request, Skip
+from forkenv.guest.rpc import Channel
 from forkenv.planning.driver import Driver
 from forkenv.plumbing.errors import (
     DuplicatePlugin,
@@ -31,14 +32,13 @@ from forkenv.plumbing.errors import (
     UnknownPlugin,
     describe,
 )
-from forkenv.plumbing.rpc import Channel
 from forkenv.plumbing.structuring import structure
 
 # These say nothing about the driver: the check was asked wrongly.
 _BAD_INPUT = (ManifestError, UnknownPlugin, MissingExtra, DuplicatePlugin)
 
 
-class _Session:
+class _Reporter:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
         self._channel = Channel(descriptor)
@@ -107,17 +107,17 @@ def main(descriptor: str, phase: str, request: str) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     adopt_orphans()
-    session = _Session(int(descriptor))
+    reporter = _Reporter(int(descriptor))
     try:
-        lab = Lab(structure(json.loads(request), Request), session.watch)
-        for check in session.in_order(lab) if phase == "first" else [NEW_PROCESS]:
-            session.run(lab, check)
+        lab = Lab(structure(json.loads(request), Request), reporter.watch)
+        for check in reporter.in_order(lab) if phase == "first" else [NEW_PROCESS]:
+            reporter.run(lab, check)
     except InputError as error:
-        session.tell(bad_input=str(error))
+        reporter.tell(bad_input=str(error))
     for pid in own_processes():
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    session.tell(finished=True)
+    reporter.tell(finished=True)
     os._exit(0)  # A leaked thread must not keep us alive.
 
 

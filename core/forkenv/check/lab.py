@@ -22,9 +22,9 @@ from forkenv.manifest.filling import with_parameters
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
-from forkenv.planning.offer import Offer
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import preflight
+from forkenv.planning.profile import DriverProfile
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError
 from forkenv.plumbing.files import tree_digests
@@ -71,7 +71,9 @@ class Lab:
     @property
     def offered_capabilities(self) -> frozenset[str]:
         """The driver's own and its machine's, without what the manifest adds."""
-        return Offer.of(self.document, self.plan.new_driver(), self.plan.placement).capabilities
+        return DriverProfile.of(
+            self.document, self.plan.new_driver(), self.plan.placement
+        ).capabilities
 
     @contextlib.contextmanager
     def world(self, reset: bool = True) -> Iterator[LiveWorld]:

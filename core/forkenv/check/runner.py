@@ -18,10 +18,10 @@ import attrs
 
 from forkenv.check.checks import CHECKS, NEW_PROCESS
 from forkenv.check.report import Finding, Report, Request
+from forkenv.guest.rpc import Channel, Disconnected, NoReply
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError
 from forkenv.plumbing.process import Scratch, python_environment, spawn
-from forkenv.plumbing.rpc import Channel, Disconnected, NoReply
 
 DEFAULT_TIMEOUT_S = 30.0
 # Starting a world, as when a VM boots, may take this many times longer than any other hook.

@@ -12,7 +12,7 @@ import attrs
 
 from forkenv.check.report import Finding
 from forkenv.check.runner import DEFAULT_TIMEOUT_S, START_FACTOR, check
-from forkenv.cli.arguments import add_manifest_arguments, overrides_from, positive
+from forkenv.kit.arguments import add_manifest_arguments, overrides_from, positive
 from forkenv.manifest.formats import list_tasks
 from forkenv.plumbing.text import printable
 

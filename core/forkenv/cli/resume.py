@@ -6,15 +6,15 @@ import argparse
 
 import attrs
 
-from forkenv.cli.arguments import (
+from forkenv.engine.agents import load_agent, play
+from forkenv.engine.run import load_run
+from forkenv.kit.arguments import (
     add_agent_arguments,
     add_set_argument,
     agent_from,
     overrides_from,
 )
-from forkenv.cli.output import only_ours_on_stdout, report
-from forkenv.engine.agents import load_agent, play
-from forkenv.engine.run import load_run
+from forkenv.kit.output import only_ours_on_stdout, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

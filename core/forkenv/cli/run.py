@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import argparse
 
-from forkenv.cli.arguments import (
+from forkenv.engine.agents import load_agent, play
+from forkenv.kit.arguments import (
     add_agent_arguments,
     add_episode_arguments,
     agent_from,
     open_episode,
 )
-from forkenv.cli.output import only_ours_on_stdout, report
-from forkenv.engine.agents import load_agent, play
+from forkenv.kit.output import only_ours_on_stdout, report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

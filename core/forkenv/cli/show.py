@@ -9,10 +9,10 @@ from typing import Any
 
 import attrs
 
-from forkenv.cli.output import action_text, result_text
 from forkenv.contract.result import Result
 from forkenv.contract.values import PICTURES
 from forkenv.engine.run import Run, load_run
+from forkenv.kit.output import action_text, result_text
 from forkenv.plumbing.errors import RecordError
 from forkenv.plumbing.text import jsonable, printable, table
 from forkenv.record.steps import Step

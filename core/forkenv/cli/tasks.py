@@ -13,9 +13,9 @@ from typing import Any
 
 import attrs
 
-from forkenv.cli.arguments import add_manifest_arguments, overrides_from
 from forkenv.contract.sink import is_run_folder
 from forkenv.engine.env import from_config
+from forkenv.kit.arguments import add_manifest_arguments, overrides_from
 from forkenv.manifest.formats import list_tasks
 from forkenv.plumbing.errors import ForkenvError, ManifestError
 

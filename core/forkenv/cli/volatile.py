@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from forkenv.check.volatility import find_volatile
-from forkenv.cli.arguments import add_manifest_arguments, overrides_from
-from forkenv.cli.output import only_ours_on_stdout
 from forkenv.contract.values import Volatile
+from forkenv.kit.arguments import add_manifest_arguments, overrides_from
+from forkenv.kit.output import only_ours_on_stdout
 from forkenv.manifest.formats import read_document
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.errors import InputError

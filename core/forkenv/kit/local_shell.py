@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from forkenv.contract.values import CommandResult
-from forkenv.plumbing import shell_jobs
+from forkenv.guest import shell_jobs
 from forkenv.plumbing.process import Descendants
 
 

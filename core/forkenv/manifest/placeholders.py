@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import attrs
 
-from forkenv.plumbing import quoting, shell_text
+from forkenv.manifest import quoting, shell_text
 from forkenv.plumbing.dotted_paths import get_path, why_absent
 from forkenv.plumbing.errors import InputError, brief, suggest
 

@@ -18,8 +18,8 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
 from forkenv.planning.judge import Judge
-from forkenv.planning.offer import Offer
 from forkenv.planning.placement import Placement
+from forkenv.planning.profile import DriverProfile
 from forkenv.planning.treatment import Treatment
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
@@ -31,7 +31,7 @@ class Plan:
     document: Document
     manifest: Manifest
     condition: str | None
-    offer: Offer
+    profile: DriverProfile
     new_driver: Callable[[], Driver]
     placement: Placement | None
     """The machine, unless it is the local one."""

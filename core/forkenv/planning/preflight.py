@@ -21,9 +21,9 @@ from forkenv.manifest.filling import has_parameters, parameter_files, with_param
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
 from forkenv.planning.judge import Expectation, Judge, Measure
-from forkenv.planning.offer import DEFAULT_SETTLE_TIMEOUT_S, Offer, driver_factory
 from forkenv.planning.placement import Placement, placement_of
 from forkenv.planning.plan import Plan, files_named_by
+from forkenv.planning.profile import DEFAULT_SETTLE_TIMEOUT_S, DriverProfile, driver_factory
 from forkenv.planning.treatment import Treatment, intervention_groups, treatment_of
 from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import InputError, RequirementError
@@ -44,18 +44,18 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
     new_driver = driver_factory(document, environment.driver)
     placement = placement_of(document, environment)
     with document.blaming("environment", "driver"):
-        offer = Offer.of(document, new_driver(), placement)
-    offer = _with_state_probes(offer, environment)
-    offer.require(task.required_capabilities, "task", "required_capabilities")
-    _check_volatile(offer, environment)
-    actions = _actions(offer, manifest)
+        profile = DriverProfile.of(document, new_driver(), placement)
+    profile = _with_state_probes(profile, environment)
+    profile.require(task.required_capabilities, "task", "required_capabilities")
+    _check_volatile(profile, environment)
+    actions = _actions(profile, manifest)
     _check_solution(document, manifest, actions)
-    modalities, observe = offer.observation(environment.observe)
-    restore, inspect_only = offer.restoration(environment.restore)
-    judge = _judge(offer, manifest)
+    modalities, observe = profile.observation(environment.observe)
+    restore, inspect_only = profile.restoration(environment.restore)
+    judge = _judge(profile, manifest)
     seed = task.seed if seed is None else seed
-    treatment = treatment_of(offer, manifest, condition or CONTROL, seed, actions.types, observe)
-    manifest = _with_setup(offer, manifest, treatment)
+    treatment = treatment_of(profile, manifest, condition or CONTROL, seed, actions.types, observe)
+    manifest = _with_setup(profile, manifest, treatment)
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
     if placement:
@@ -63,16 +63,16 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
     if not (placement and placement.machine.has_own_programs):  # Then it fires only inside.
         machine = placement.name if placement else LOCAL
         with document.blaming("environment"):
-            offer.driver.call("preflight", restore=restore, machine=machine)
-    traits = offer.traits
+            profile.driver.call("preflight", restore=restore, machine=machine)
+    traits = profile.traits
     return Plan(
         document=document,
         manifest=manifest,
         condition=None if condition == CONTROL else condition,
-        offer=offer,
+        profile=profile,
         new_driver=new_driver,
         placement=placement,
-        capabilities=offer.capabilities,
+        capabilities=profile.capabilities,
         modalities=modalities,
         observe=observe,
         actions=actions,
@@ -92,7 +92,7 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
             build_plugin(document, ("sinks", index), "sinks", Sink, _NoKeys)[1]
             for index in range(len(manifest.sinks))
         ),
-        world_files=_world_files(offer, placement, manifest),
+        world_files=_world_files(profile, placement, manifest),
         plugin_files=(
             *files_named_by(list(_own_plugins(document, manifest))),
             *parameter_files(document),
@@ -107,27 +107,31 @@ def plan_on_seed(plan: Plan, seed: int, recorded: Mapping[str, Any] | None = Non
         return plan
     document = with_parameters(plan.document, seed, recorded)
     manifest = document.get((), Manifest)
-    offer = attrs.evolve(plan.offer, document=document)
+    profile = attrs.evolve(plan.profile, document=document)
     _check_solution(document, manifest, plan.actions)
     condition = plan.condition or CONTROL
-    treatment = treatment_of(offer, manifest, condition, seed, plan.actions.types, plan.observe)
-    manifest = _with_setup(offer, manifest, treatment)
+    treatment = treatment_of(profile, manifest, condition, seed, plan.actions.types, plan.observe)
+    manifest = _with_setup(profile, manifest, treatment)
     return attrs.evolve(
         plan,
         document=document,
         manifest=manifest,
-        offer=offer,
-        judge=_judge(offer, manifest),
+        profile=profile,
+        judge=_judge(profile, manifest),
         treatment=treatment,
         user=_user(document, manifest),
-        world_files=_world_files(offer, plan.placement, manifest),
+        world_files=_world_files(profile, plan.placement, manifest),
     )
 
 
-def _world_files(offer: Offer, placement: Placement | None, manifest: Manifest) -> tuple[Path, ...]:
-    source = offer.document.get(("environment", "driver"), Reference) if ":" in offer.name else None
+def _world_files(
+    profile: DriverProfile, placement: Placement | None, manifest: Manifest
+) -> tuple[Path, ...]:
+    source = (
+        profile.document.get(("environment", "driver"), Reference) if ":" in profile.name else None
+    )
     machine = placement.machine if placement else None
-    return tuple(files_named_by([source, offer.driver.instance, machine, manifest.task.setup]))
+    return tuple(files_named_by([source, profile.driver.instance, machine, manifest.task.setup]))
 
 
 def _check_solution(document: Document, manifest: Manifest, actions: ActionSpace) -> None:
@@ -136,23 +140,25 @@ def _check_solution(document: Document, manifest: Manifest, actions: ActionSpace
             actions.parse(action)
 
 
-def _with_state_probes(offer: Offer, environment: Environment) -> Offer:
+def _with_state_probes(profile: DriverProfile, environment: Environment) -> DriverProfile:
     """Commands and folders give a state to any driver that has a shell."""
     for key in ("state_commands", "state_folders"):
         if getattr(environment, key):
-            offer.require(["shell"], "environment", key)
-            offer = attrs.evolve(offer, capabilities=offer.capabilities | {"state_inspection"})
-    return offer
+            profile.require(["shell"], "environment", key)
+            profile = attrs.evolve(
+                profile, capabilities=profile.capabilities | {"state_inspection"}
+            )
+    return profile
 
 
-def _with_setup(offer: Offer, manifest: Manifest, treatment: Treatment) -> Manifest:
+def _with_setup(profile: DriverProfile, manifest: Manifest, treatment: Treatment) -> Manifest:
     """The manifest with the set-up that its interventions leave, once that is known to fit."""
     for keys, step in treatment.setup:
         if step.python:
-            with offer.document.blaming(*keys, "python"):
+            with profile.document.blaming(*keys, "python"):
                 step.python.check_parameters(["world", "seed", "parameters", *step.args])
         else:
-            offer.require(["shell"], *keys)
+            profile.require(["shell"], *keys)
     steps = tuple(step for _, step in treatment.setup)
     return attrs.evolve(manifest, task=attrs.evolve(manifest.task, setup=steps))
 
@@ -170,12 +176,12 @@ def _check_placement(
         placement.machine.preflight()
 
 
-def _check_volatile(offer: Offer, environment: Environment) -> None:
+def _check_volatile(profile: DriverProfile, environment: Environment) -> None:
     for index, rule in enumerate(environment.volatile):
-        if rule.selector and not offer.driver.has("locate"):
-            with offer.document.blaming("environment", "volatile", index):
+        if rule.selector and not profile.driver.has("locate"):
+            with profile.document.blaming("environment", "volatile", index):
                 raise RequirementError(
-                    f'driver "{offer.name}" cannot find elements by selector, as it has no locate'
+                    f'driver "{profile.name}" cannot find elements by selector, as it has no locate'
                     " hook. Use a state, text or screen rule."
                 )
 
@@ -202,14 +208,14 @@ def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
         )
 
 
-def _judge(offer: Offer, manifest: Manifest) -> Judge:
-    document = offer.document
+def _judge(profile: DriverProfile, manifest: Manifest) -> Judge:
+    document = profile.document
 
     def reading(keys: Keys, common: type[Any]) -> tuple[str, Any, Any]:
         name, verifier, shared = build_plugin(document, keys, "verifiers", Verifier, common)
-        offer.require(verifier.requires(), *keys)
+        profile.require(verifier.requires(), *keys)
         with document.blaming(*keys):
-            verifier.preflight(offer.driver.has)
+            verifier.preflight(profile.driver.has)
         return name, verifier, shared
 
     checks, measures = [], {}
@@ -237,11 +243,11 @@ def _user(document: Document, manifest: Manifest) -> User | None:
     return user
 
 
-def _actions(offer: Offer, manifest: Manifest) -> ActionSpace:
-    actions = offer.actions(manifest.environment.observe)
+def _actions(profile: DriverProfile, manifest: Manifest) -> ActionSpace:
+    actions = profile.actions(manifest.environment.observe)
     if manifest.user is None:
         return actions
     if "ask_user" in actions.types:
-        with offer.document.blaming("user"):
-            raise RequirementError(f'driver "{offer.name}" has an ask_user action of its own')
+        with profile.document.blaming("user"):
+            raise RequirementError(f'driver "{profile.name}" has an ask_user action of its own')
     return ActionSpace({**actions.types, "ask_user": AskUser})

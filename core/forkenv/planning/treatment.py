@@ -14,7 +14,7 @@ from forkenv.manifest.conditions import conditions_of
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.manifest.tables import build_plugin
-from forkenv.planning.offer import Offer
+from forkenv.planning.profile import DriverProfile
 from forkenv.plumbing.errors import (
     BrokenPlugin,
     InputError,
@@ -49,14 +49,14 @@ def intervention_groups(manifest: Manifest) -> dict[Keys, tuple[Table, ...]]:
 
 
 def treatment_of(
-    offer: Offer,
+    profile: DriverProfile,
     manifest: Manifest,
     condition: str,
     seed: int,
     actions: Mapping[str, type],
     observe: Collection[str],
 ) -> Treatment:
-    document = offer.document
+    document = profile.document
     chosen = _groups_of(document, manifest, condition)
     active: dict[Keys, Scheduled] = {}
     stages = set()
@@ -67,7 +67,7 @@ def treatment_of(
             scheduled = _read(document, keys)
             stages.add(scheduled.intervention.on)
             if group in chosen:
-                _check(offer, keys, scheduled, actions, observe)
+                _check(profile, keys, scheduled, actions, observe)
                 if scheduled.name in [other.name for other in active.values()]:
                     with document.blaming(*keys):
                         raise InputError(f'another intervention is named "{scheduled.name}"')
@@ -104,17 +104,17 @@ def _read(document: Document, keys: Keys) -> Scheduled:
 
 
 def _check(
-    offer: Offer,
+    profile: DriverProfile,
     keys: Keys,
     scheduled: Scheduled,
     actions: Mapping[str, type],
     observe: Collection[str],
 ) -> None:
     intervention = scheduled.intervention
-    offer.require(intervention.requires(), *keys)
+    profile.require(intervention.requires(), *keys)
     if intervention.on == "response":
-        offer.require(["navigation_response"], *keys)
-    with offer.document.blaming(*keys):
+        profile.require(["navigation_response"], *keys)
+    with profile.document.blaming(*keys):
         intervention.preflight(actions, observe)
 
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from forkenv.plumbing.forking import keep_from_forks
+from forkenv.plumbing.descriptors import keep_from_forks
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
-from forkenv.plumbing.forking import keep_from_forks
+from forkenv.guest.rpc import Channel, Handlers, Peer
+from forkenv.plumbing.descriptors import keep_from_forks
 from forkenv.plumbing.process import spawn
-from forkenv.plumbing.rpc import Channel, Handlers, Peer
 
 
 class PeerProcess:

@@ -20,7 +20,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from forkenv.plumbing.forking import keep_from_forks
+from forkenv.plumbing.descriptors import keep_from_forks
 
 # `setsid` and `nohup` take a process out of its group, but it keeps its environment. The search
 # is repeated, because a process may start another between the search and the kill.

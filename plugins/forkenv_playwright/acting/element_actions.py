@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 
-from playwright.async_api import ElementHandle, Error
-from playwright.async_api import TimeoutError as PlaywrightTimeout
+from playwright.async_api import ElementHandle, Error, TimeoutError as PlaywrightTimeout
 
 from forkenv.actions import ClickElement, Fill, Targeted
 from forkenv.kit import suggest

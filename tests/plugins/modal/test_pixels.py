@@ -1,6 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from forkenv.kit import pack, unpack
 from forkenv_modal.pixels import Receiver, Sender, Update

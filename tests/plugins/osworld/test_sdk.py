@@ -126,7 +126,7 @@ def test_what_is_not_built_in_goes_through_the_sdk(task_file, guest, provider, v
 
 
 def test_its_metrics_work_on_any_driver_and_its_getters_do_not(task_file, provider, monkeypatch):
-    monkeypatch.setattr("forkenv.planning.offer._who_has", str)  # It would load every driver.
+    monkeypatch.setattr("forkenv.planning.profile._who_has", str)  # It would load every driver.
     x11 = {"environment": {"driver": "x11"}, "task": {"metadata": {"sdk_python": provider.python}}}
     evaluator = {
         "func": "check_direct_json_object",

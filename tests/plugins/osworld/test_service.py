@@ -201,7 +201,7 @@ def test_the_example_passes_the_check(guest):
     ],
 )
 def test_the_preflight(tmp_path, monkeypatch, environment, message):
-    monkeypatch.setattr("forkenv.planning.offer._who_has", str)  # It would load every driver.
+    monkeypatch.setattr("forkenv.planning.profile._who_has", str)  # It would load every driver.
     text = '[environment]\ndriver = "osworld"\noptions.endpoint = "http://127.0.0.1:5000"'
     with pytest.raises(RequirementError, match=message):
         from_config(write(tmp_path / "a.toml", text), None, {"environment": environment})

@@ -18,13 +18,13 @@ from forkenv.contract.observation import checked_observation
 from forkenv.contract.task import Task
 from forkenv.contract.values import CommandResult, Response, Setup, Volatile
 from forkenv.engine.hosting import crossing
+from forkenv.guest import shell_jobs
+from forkenv.guest.rpc import Channel, Peer
 from forkenv.manifest.document import Document
 from forkenv.manifest.tables import configure
 from forkenv.planning.driver import Driver
-from forkenv.plumbing import shell_jobs
 from forkenv.plumbing.codec import PLAIN, Unencodable
 from forkenv.plumbing.loading import load_source
-from forkenv.plumbing.rpc import Channel, Peer
 from forkenv.plumbing.structuring import structure, unstructure
 
 _SHELL_HOOKS = ("execute", "read_file", "write_file")

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from forkenv.contract.machine import Lanes
-from forkenv.plumbing.forking import keep_from_forks
-from forkenv.plumbing.rpc import Channel, Handlers, Peer, RpcError
+from forkenv.guest.rpc import Channel, Handlers, Peer, RpcError
+from forkenv.plumbing.descriptors import keep_from_forks
 
 REPLY_LIMIT = 256 << 20
 _log = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from forkenv.contract.machine import Lanes, Sandbox
 from forkenv.contract.values import EditResponse
 from forkenv.engine.hosting import crossing
 from forkenv.engine.hosting.link import Link
+from forkenv.guest.rpc import Disconnected, NoReply, RemoteError, RpcError
 from forkenv.plumbing.errors import (
     DriverError,
     ForkenvError,
@@ -19,7 +20,6 @@ from forkenv.plumbing.errors import (
     RestoreDiverged,
     describe,
 )
-from forkenv.plumbing.rpc import Disconnected, NoReply, RemoteError, RpcError
 from forkenv.plumbing.text import printable
 
 T = TypeVar("T")

@@ -38,7 +38,7 @@ def driver_factory(document: Document, name: str) -> Callable[[], Driver]:
 
 
 @attrs.frozen
-class Offer:
+class DriverProfile:
     """What a driver really has, held against each thing that the manifest asks for."""
 
     document: Document
@@ -47,7 +47,7 @@ class Offer:
     traits: Traits
 
     @classmethod
-    def of(cls, document: Document, driver: Driver, placement: Placement | None) -> Offer:
+    def of(cls, document: Document, driver: Driver, placement: Placement | None) -> DriverProfile:
         declared = declared_capabilities(driver)
         traits = driver.call("traits", machine=placement.name if placement else LOCAL) or Traits()
         if placement:

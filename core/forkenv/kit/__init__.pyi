@@ -1,0 +1,90 @@
+# The names that `__init__.py` exports lazily, for type checkers.
+from forkenv.actions.gestures import glide as glide
+from forkenv.actions.sampling import random_action as random_action
+from forkenv.contract.frame import FrameBuffer as FrameBuffer
+from forkenv.contract.task_format import Layer as Layer, TaskFormat as TaskFormat
+from forkenv.contract.values import Region as Region, Size as Size
+from forkenv.guest.rpc import (
+    BadMessage as BadMessage,
+    Channel as Channel,
+    Disconnected as Disconnected,
+    NoReply as NoReply,
+    Peer as Peer,
+    RemoteError as RemoteError,
+    RpcError as RpcError,
+    answer as answer,
+    pack as pack,
+    request as request,
+    result_of as result_of,
+    unpack as unpack,
+)
+from forkenv.guest.settling import (
+    Painted as Painted,
+    ProcessWatch as ProcessWatch,
+    Settled as Settled,
+    Settler as Settler,
+    Work as Work,
+)
+from forkenv.guest.shell_jobs import (
+    ShellJob as ShellJob,
+    read_file as read_file,
+    write_file as write_file,
+)
+from forkenv.kit.arguments import (
+    add_agent_arguments as add_agent_arguments,
+    add_episode_arguments as add_episode_arguments,
+    add_manifest_arguments as add_manifest_arguments,
+    agent_from as agent_from,
+    open_episode as open_episode,
+    overrides_from as overrides_from,
+    positive as positive,
+)
+from forkenv.kit.debian import ImageBuild as ImageBuild
+from forkenv.kit.fonts import font_warning as font_warning
+from forkenv.kit.local_shell import LocalShell as LocalShell
+from forkenv.kit.output import (
+    action_text as action_text,
+    only_ours_on_stdout as only_ours_on_stdout,
+    result_text as result_text,
+)
+from forkenv.kit.paging import (
+    Pages as Pages,
+    ReadMore as ReadMore,
+    observation_pictures as observation_pictures,
+    tool_schema as tool_schema,
+)
+from forkenv.kit.presenting import (
+    observation_image as observation_image,
+    observation_text as observation_text,
+)
+from forkenv.plumbing.cache import Cache as Cache
+from forkenv.plumbing.descriptors import keep_from_forks as keep_from_forks
+from forkenv.plumbing.dotted_paths import get_path as get_path, set_path as set_path
+from forkenv.plumbing.errors import brief as brief, describe as describe, suggest as suggest
+from forkenv.plumbing.files import (
+    cache_dir as cache_dir,
+    file_digest as file_digest,
+    link_or_copy as link_or_copy,
+    link_tree as link_tree,
+    tree_digests as tree_digests,
+    write_whole as write_whole,
+)
+from forkenv.plumbing.json_schema import json_schema as json_schema
+from forkenv.plumbing.loading import importing_from as importing_from, load_source as load_source
+from forkenv.plumbing.loop import LoopThread as LoopThread
+from forkenv.plumbing.peer_process import PeerProcess as PeerProcess
+from forkenv.plumbing.plugins import load_plugin as load_plugin, plugin_names as plugin_names
+from forkenv.plumbing.process import (
+    Child as Child,
+    Scratch as Scratch,
+    python_environment as python_environment,
+)
+from forkenv.plumbing.reference import Reference as Reference
+from forkenv.plumbing.structuring import (
+    Invalid as Invalid,
+    Regex as Regex,
+    structure as structure,
+    unstructure as unstructure,
+)
+from forkenv.plumbing.text import jsonable as jsonable, table as table
+from forkenv.plumbing.time_limit import time_limit as time_limit
