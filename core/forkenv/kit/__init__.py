@@ -43,6 +43,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "kit.output": ["action_text", "only_ours_on_stdout", "result_text"],
         "kit.paging": ["Pages", "ReadMore", "observation_pictures", "tool_schema"],
         "kit.presenting": ["observation_image", "observation_text"],
+        "kit.system_files": ["program_folders", "settings_folder"],
         "plumbing.cache": ["Cache"],
         "plumbing.descriptors": ["keep_from_forks"],
         "plumbing.dotted_paths": ["get_path", "set_path"],

@@ -57,6 +57,10 @@ from forkenv.kit.presenting import (
     observation_image as observation_image,
     observation_text as observation_text,
 )
+from forkenv.kit.system_files import (
+    program_folders as program_folders,
+    settings_folder as settings_folder,
+)
 from forkenv.plumbing.cache import Cache as Cache
 from forkenv.plumbing.descriptors import keep_from_forks as keep_from_forks
 from forkenv.plumbing.dotted_paths import get_path as get_path, set_path as set_path
