@@ -125,6 +125,10 @@ class SavedRun:
 
     def history(self, step: int | None = None) -> list[Turn]:
         """The agents' turns from the reset to `step`. For a restored run this opens its parents."""
+        return [Turn(one) for one in self.steps_from_reset(step)]
+
+    def steps_from_reset(self, step: int | None = None) -> list[Step]:
+        """The steps from 0 to `step`. A restored run's earlier ones come from its parents."""
         run, last = self, self.step(step).number
         latest_first: list[Step] = []
         seen = {run.id}
@@ -136,7 +140,7 @@ class SavedRun:
                 raise RecordError(f"{run.path} is among its own parents")
             seen.add(run.id)
         latest_first += reversed(list(run.steps.between(run.steps.first, last)))
-        return [Turn(one) for one in reversed(latest_first)]
+        return latest_first[::-1]
 
     def problems(self) -> list[str]:
         """Check every step, picture and checkpoint, and name each that is missing or damaged."""
