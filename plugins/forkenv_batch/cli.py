@@ -23,7 +23,7 @@ from forkenv.kit import (
 )
 from forkenv_batch.folder import BatchFolder
 from forkenv_batch.job import CONTROL, Job, Study
-from forkenv_batch.playing import add_playing_arguments, agent_facts, folder_path, open_player
+from forkenv_batch.playing import add_playing_arguments, agent_facts, folder_path, open_runner
 from forkenv_batch.summary import summarise
 from forkenv_batch.tables import as_csv, as_text
 
@@ -68,10 +68,10 @@ def run(arguments: argparse.Namespace) -> int:
     folder = BatchFolder(folder_path("batch", study, arguments.out))
     with folder.claim(study, facts | agent_facts(study)):
         with (
-            open_player(folder, arguments) as player,
+            open_runner(folder, arguments) as runner,
             tqdm(total=len(jobs), unit="episode", mininterval=0.5) as bar,
         ):
-            player.play(jobs, bar)
+            runner.play(jobs, bar)
         summary = summarise(folder.outcomes(first=jobs))
         write_whole(folder.path / "summary.json", json.dumps(summary, indent=1).encode())
         write_whole(folder.path / "episodes.csv", as_csv(summary))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import filelock
 
 from forkenv import InputError, RecordError
 from forkenv.kit import jsonable, structure, write_whole
@@ -54,11 +54,11 @@ class BatchFolder:
             if k not in ("cwd", "source", "manifest_dir")
         }
         facts |= {name: digest(value) for name, value in inputs.items()}
-        with open(self.path / ".lock", "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another batch is running in {self.path}") from None
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another batch is running in {self.path}") from None
+        with held:
             before: Any = (
                 self._read(self.file) if self.file.exists() else {"format": FORMAT, "facts": {}}
             )

@@ -41,7 +41,7 @@ def agent_facts(study: Study) -> dict[str, str]:
     return {}
 
 
-class Player:
+class JobRunner:
     """Plays jobs into a folder. The engine starts with the first job that has no outcome there."""
 
     def __init__(
@@ -81,6 +81,6 @@ class Player:
 
 
 @contextlib.contextmanager
-def open_player(folder: BatchFolder, arguments: argparse.Namespace) -> Iterator[Player]:
+def open_runner(folder: BatchFolder, arguments: argparse.Namespace) -> Iterator[JobRunner]:
     with contextlib.ExitStack() as stack:
-        yield Player(folder, arguments, stack)
+        yield JobRunner(folder, arguments, stack)

@@ -1,12 +1,11 @@
-"""Feeding jobs to an engine's workers, a thread for each."""
+"""Feeding jobs to an engine's workers."""
 
 from __future__ import annotations
 
 import collections
-import queue
-import threading
 from collections.abc import Iterator, Sequence
-from typing import Self
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any, Self
 
 from forkenv_batch.engine import Worker
 from forkenv_batch.job import Job, Outcome
@@ -18,50 +17,34 @@ class Pool:
     def __init__(self, workers: Sequence[Worker], timeout_s: float) -> None:
         self._workers = workers
         self._timeout_s = timeout_s
-        self._waiting: collections.deque[Job] = collections.deque()
-        self._finished: queue.SimpleQueue[tuple[Job, Outcome] | Exception] = queue.SimpleQueue()
-        self._changed = threading.Condition()
-        self._closed = False
+        # One thread for each worker to play on, and one from which to stop it.
+        self._threads = ThreadPoolExecutor(2 * len(workers), "forkenv-batch")
+        self._idle = list(workers)
+        self._busy: dict[Future[Any], tuple[Worker, Job | None]] = {}
+        """A worker without a job is getting ready, which on a full cluster may outlast `play`."""
 
     def __enter__(self) -> Self:
-        for worker in self._workers:
-            threading.Thread(target=self._feed, args=[worker], daemon=True).start()
         return self
 
     def play(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Each job with its outcome, in the order in which they end."""
-        with self._changed:
-            self._waiting.extend(jobs)
-            self._changed.notify_all()
-        for _ in jobs:
-            finished = self._finished.get()
-            if isinstance(finished, Exception):
-                raise finished
-            yield finished
+        waiting, unfinished = collections.deque(jobs), len(jobs)
+        while unfinished:
+            while waiting and self._idle:
+                worker = self._idle.pop()
+                self._busy[self._threads.submit(worker.await_ready)] = worker, None
+            for future in wait(self._busy, return_when=FIRST_COMPLETED).done:
+                (worker, job), outcome = self._busy.pop(future), future.result()
+                if job is None and waiting:
+                    job = waiting.popleft()
+                    playing = self._threads.submit(worker.play, job, self._timeout_s)
+                    self._busy[playing] = worker, job
+                    continue
+                self._idle.append(worker)
+                if job:
+                    unfinished -= 1
+                    yield job, outcome
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closed = True
-            self._waiting.clear()
-            self._changed.notify_all()
-        stoppers = [threading.Thread(target=worker.stop) for worker in self._workers]
-        for stopper in stoppers:
-            stopper.start()
-        for stopper in stoppers:
-            stopper.join()
-
-    def _feed(self, worker: Worker) -> None:
-        try:
-            while self._await_work():
-                worker.await_ready()  # First, so that no job waits for a machine that is busy.
-                with self._changed:
-                    job = self._waiting.popleft() if self._waiting else None
-                if job:
-                    self._finished.put((job, worker.play(job, self._timeout_s)))
-        except Exception as error:  # `play` raises it again, and would otherwise wait for ever.
-            self._finished.put(error)
-
-    def _await_work(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
-            return not self._closed
+        list(self._threads.map(lambda worker: worker.stop(), self._workers))
+        self._threads.shutdown(wait=False)

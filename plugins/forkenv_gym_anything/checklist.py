@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import attrs
 
-from forkenv import Between
-from forkenv.kit import structure
+from forkenv import Between, Verifier
+from forkenv.kit import load_plugin, structure
 from forkenv_gym_anything.specs import Table, known_part, read
 from forkenv_gym_anything.vision_model import VisionModel
-from forkenv_verifiers.evidence import evenly
-from forkenv_verifiers.judge import Judge
-from forkenv_verifiers.marking import Item
 
 _EVERY_STEP = 1_000_000
 _THINNED = ("legacy_every_third", "legacy", "first3_every3_last3")
@@ -39,50 +35,43 @@ class _File:
     privileged_info_for_vlm: Any = None
 
 
-@attrs.frozen
-class _ThinningJudge(Judge):
-    """Sees the first three steps, the last three, and every third between them."""
-
-    def choose_steps(self, steps: Sequence[int]) -> list[int]:
-        return evenly(sorted({*steps[:3], *steps[3:-3:3], *steps[-3:]}), self.observations)
-
-
-def checklist_judge(file: Path, spec: Table, model: VisionModel) -> Judge:
-    """Raises `ManifestError` or `ValueError` if the file or `spec` is malformed."""
+def checklist_judge(file: Path, spec: Table, model: VisionModel) -> Verifier:
+    """Raises `InputError` or `ValueError` if the file or `spec` is malformed."""
     checklist, settings = read(file, _File)[0], known_part(spec, _Settings)
     usual_points = 100 / len(checklist.task_completion)
-    judge = _ThinningJudge if settings.frame_strategy.lower() in _THINNED else Judge
-    return judge(
-        model=f"openai:{model.name}",
-        base_url=model.base_url,
-        retries=model.attempts - 1,
-        settings={
+    keys = {
+        "model": f"openai:{model.name}",
+        "base_url": model.base_url,
+        "retries": model.attempts - 1,
+        "settings": {
             "max_tokens": settings.max_tokens,
             "temperature": settings.temperature,
             "top_p": settings.top_p,
             "timeout": model.timeout_s,
             "extra_headers": {"Authorization": f"Bearer {model.key}"},
         },
-        checklist=tuple(_item(entry, usual_points) for entry in checklist.task_completion),
-        integrity=tuple(_item(entry, 0) for entry in checklist.integrity or ()),
-        background=_text(checklist.privileged_info_for_vlm),
-        pass_mark=settings.completion_threshold / 100,
-        integrity_mark=settings.integrity_threshold,
-        observations=settings.max_frames if settings.max_frames > 0 else _EVERY_STEP,
-        show_actions=False,  # Its checklists are written for a judge of pictures.
-        longest_side=16_384,
-    )
+        "checklist": [_item(entry, usual_points) for entry in checklist.task_completion],
+        "integrity": [_item(entry, 0) for entry in checklist.integrity or ()],
+        "background": _text(checklist.privileged_info_for_vlm),
+        "pass_mark": settings.completion_threshold / 100,
+        "integrity_mark": settings.integrity_threshold,
+        "observations": settings.max_frames if settings.max_frames > 0 else _EVERY_STEP,
+        "thin_middle": settings.frame_strategy.lower() in _THINNED,
+        "show_actions": False,  # Its checklists are written for a judge of pictures.
+        "longest_side": 16_384,
+    }
+    judge: Verifier = structure(keys, load_plugin("verifiers", "judge"))
+    return judge
 
 
-def _item(entry: Table, usual_points: float) -> Item:
+def _item(entry: Table, usual_points: float) -> Table:
     """An entry that words its demand under some other key is shown to the judge whole."""
-    fields = {
+    return {
         "id": _text(entry.get("id")),
         "description": _text(entry.get("description") or entry),
         "points": entry.get("points", usual_points),
         "evidence": _text(entry.get("visual_evidence")),
     }
-    return structure(fields, Item)
 
 
 def _text(value: Any) -> str | None:

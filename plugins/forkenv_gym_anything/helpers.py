@@ -10,11 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from forkenv import Ending, ForkenvError, World
+from forkenv import Ending, ForkenvError, World, load_run
 from forkenv_gym_anything.specs import Table
 from forkenv_gym_anything.their_actions import in_both_forms
 from forkenv_gym_anything.vision_model import VisionModel
-from forkenv_verifiers.recorded import recorded_steps
 
 COMMAND_TIMEOUT_S = 600
 
@@ -82,7 +81,8 @@ class Helpers:
 
 def trajectory(ending: Ending, folder: Path) -> Table:
     """The episode's actions and frames, laid out in `folder`, and the screen as it is now."""
-    world, recorded = ending.world, recorded_steps(ending.run_dir)
+    world = ending.world
+    recorded = load_run(ending.run_dir).steps_from_reset() if ending.run_dir else []
     actions = {step.number: step.executed for step in recorded if step.number}
     if ending.last_actions:
         actions[ending.steps] = list(ending.last_actions)

@@ -7,21 +7,18 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 from PIL import Image
 
 from forkenv import Ending, InputError, Verdict, Verifier, VerifierError, World
 from forkenv.kit import Scratch, load_plugin, structure
+from forkenv_gym_anything.checklist import checklist_judge
 from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, in_login_shell, trajectory
 from forkenv_gym_anything.program import Program
 from forkenv_gym_anything.specs import Table, TaskSpec, known_part
 from forkenv_gym_anything.vision_model import VisionModel
-from forkenv_verifiers.image_match import ImageMatch
-
-if TYPE_CHECKING:
-    from forkenv_verifiers.judge import Judge
 
 log = logging.getLogger(__name__)
 
@@ -94,16 +91,17 @@ class GymAnythingVerifier(Verifier):
         if judged_by == "image_match":
             trajectory(ending, folder)
             with Image.open(folder / self._observed) as observed:
-                return self._image_match().compare(observed)
+                verdict: Verdict = self._image_match().compare(observed)
+            return verdict
         if program is None:
-            return self._judge(VisionModel.required()).read(ending)
+            return self._judged(ending)
         if judged_by == "program":
             verdict, looked = self._run(program, ending, folder)
             if not verdict.passed or (looked and not program.is_stub()):
                 return verdict
         stub = f"{program.reference} is a stub, which passes whatever the agent did"
         if self._checklist.is_file():
-            verdict = self._judge(VisionModel.required()).read(ending)
+            verdict = self._judged(ending)
             return _remarking(verdict, f"judged by {self._checklist.name}, since {stub}")
         log.warning("%s: %s, and no checklist lies beside it.", self.task_dir, stub)
         return _remarking(verdict, f"this pass means nothing: {stub}")
@@ -135,13 +133,14 @@ class GymAnythingVerifier(Verifier):
         world.settle()
         return f"post_task ended with {ran.failure()}" if ran.returncode else ""
 
-    def _judge(self, model: VisionModel) -> Judge:
-        load_plugin("verifiers", "judge")  # Names the extra to install, if it is missing.
-        from forkenv_gym_anything.checklist import checklist_judge
+    def _judged(self, ending: Ending) -> Verdict:
+        verdict: Verdict = self._judge(VisionModel.required()).read(ending)
+        return verdict
 
+    def _judge(self, model: VisionModel) -> Verifier:
         return checklist_judge(self._checklist, self._task.success.settings("vlm_checklist"), model)
 
-    def _image_match(self) -> ImageMatch:
+    def _image_match(self) -> Any:
         spec = self._task.success.settings("image_match")
         if not isinstance(spec.get("target"), str):
             raise ValueError("spec names no target picture")
@@ -150,7 +149,7 @@ class GymAnythingVerifier(Verifier):
         metric = structure(spec.get("metric", {}), Table)
         pass_mark = metric.get("ssim_gt", spec.get("ssim_gt", 0.95))
         fields = {"target": Path(self.task_dir, spec["target"]), "pass_mark": pass_mark}
-        return structure(fields, ImageMatch)
+        return structure(fields, load_plugin("verifiers", "image_match"))
 
     @property
     def _task(self) -> TaskSpec:

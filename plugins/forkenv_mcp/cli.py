@@ -11,7 +11,7 @@ from mcp.server.stdio import stdio_server
 from forkenv import RequirementError
 from forkenv.kit import add_episode_arguments, open_episode, positive, result_text
 from forkenv_mcp.server import build_server
-from forkenv_mcp.session import Session
+from forkenv_mcp.tools import EpisodeTools
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ async def _serve(arguments: argparse.Namespace) -> int:
         if arguments.allow_restore and env.inspect_only:
             raise RequirementError(f"--allow-restore cannot work: {env.inspect_only}")
         server = build_server(
-            Session(env, seed, arguments.most_characters), arguments.allow_restore
+            EpisodeTools(env, seed, arguments.most_characters), arguments.allow_restore
         )
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())

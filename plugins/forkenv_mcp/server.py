@@ -1,4 +1,4 @@
-"""A session's methods as MCP tools."""
+"""The episode's tools, in MCP's terms."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mcp.server.lowlevel import Server
 from forkenv import Between, ForkenvError, Frame, InputError
 from forkenv.actions import Done
 from forkenv.kit import Invalid, structure, suggest, tool_schema
-from forkenv_mcp.session import Session
+from forkenv_mcp.tools import EpisodeTools
 
 
 @attrs.frozen
@@ -48,12 +48,12 @@ class Restore:
     checkpoint: str
 
 
-def build_server(session: Session, allow_restore: bool) -> Server[Any]:
+def build_server(episode: EpisodeTools, allow_restore: bool) -> Server[Any]:
     arguments: dict[str, type] = {"observe": Observe, "act": Act, "finish": Done}
     if allow_restore:
         arguments |= {"checkpoint": Save, "restore": Restore}
     schemas = {name: tool_schema(cls) for name, cls in arguments.items()}
-    actions = [_tagged(name, cls) for name, cls in session.env.action_types.items()]
+    actions = [_tagged(name, cls) for name, cls in episode.env.action_types.items()]
     schemas["act"]["properties"]["actions"]["items"] = {"anyOf": actions}
     tools = [
         types.Tool(name=name, description=schema.pop("description"), input_schema=schema)
@@ -66,7 +66,7 @@ def build_server(session: Session, allow_restore: bool) -> Server[Any]:
             if name not in arguments:
                 raise InputError(f'there is no tool "{name}". {suggest(name, arguments)}')
             checked: Any = structure(given, arguments[name])
-            reply = getattr(session, name)(**attrs.asdict(checked))
+            reply = getattr(episode, name)(**attrs.asdict(checked))
             return types.CallToolResult(content=[_content(part) for part in reply])
         except (InputError, Invalid) as error:
             said = str(error)

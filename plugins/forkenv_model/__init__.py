@@ -1,1 +1,1 @@
-"""The `model` agent: any provider of pydantic-ai, on any driver."""
+"""A model as the agent, the judge or the simulated user: any provider of pydantic-ai."""

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from forkenv.kit import Invalid, structure
 from forkenv_openenv.catalogue import Catalogue
-from forkenv_openenv.sessions import Full, Sessions
+from forkenv_openenv.connections import AtCapacity, Connections
 
 SPLIT = "train"
 
@@ -27,14 +27,14 @@ class TaskQuery:
     stop: int | None = None
 
 
-def build_app(catalogue: Catalogue, sessions: Sessions, token: str | None) -> web.Application:
+def build_app(catalogue: Catalogue, connections: Connections, token: str | None) -> web.Application:
     async def reset(request: web.Request) -> web.Response:
         """As on OpenEnv's own server, the episode lasts only as long as this request."""
         data = await _body(request)
         try:
-            async with sessions.open() as (session, on_its_thread):
-                reply = await on_its_thread(session.handle, "reset", data)
-        except Full as full:
+            async with connections.open() as (client, on_its_thread):
+                reply = await on_its_thread(client.handle, "reset", data)
+        except AtCapacity as full:
             raise _error(web.HTTPServiceUnavailable, str(full)) from None
         if reply["type"] != "error":
             return web.json_response(reply["data"])
@@ -57,7 +57,7 @@ def build_app(catalogue: Catalogue, sessions: Sessions, token: str | None) -> we
     app = web.Application(middlewares=[_guard(token)])
     app.add_routes(
         [
-            web.get("/ws", sessions.serve),
+            web.get("/ws", connections.serve),
             web.get("/health", _constant({"status": "healthy"})),
             web.get("/metadata", _constant(metadata)),
             web.get("/schema", _constant(catalogue.schemas())),
@@ -69,7 +69,7 @@ def build_app(catalogue: Catalogue, sessions: Sessions, token: str | None) -> we
             web.post("/{name}/{question:tasks|num_tasks|task|task_range}", tasks),
         ]
     )
-    app.on_shutdown.append(sessions.close_all)
+    app.on_shutdown.append(connections.close_all)
     return app
 
 

@@ -15,12 +15,12 @@ from forkenv import Env, InputError, Run, from_config, list_tasks, load_run
 from forkenv.kit import json_schema, suggest
 
 
-class Refusal(InputError):
+class BadRequest(InputError):
     """What a client asked for cannot be done. The message is safe to send to it."""
 
 
 @attrs.frozen
-class Offer:
+class ServedTask:
     """One task, as the preflight found it."""
 
     conditions: list[str]
@@ -37,24 +37,26 @@ class Catalogue:
         if self.out.is_file() or (self.out / "run.json").exists():
             raise InputError(f"--out must be a folder for many runs, and {out} is not one")
         self._manifest, self._overrides = manifest, overrides
-        self.tasks: dict[str, Offer] = {}
+        self.tasks: dict[str, ServedTask] = {}
         for task in list_tasks(manifest):
             with from_config(manifest, task, overrides, record=False) as env:
-                self.tasks[task] = Offer(list(env.conditions), env.modalities, env.action_types)
+                self.tasks[task] = ServedTask(
+                    list(env.conditions), env.modalities, env.action_types
+                )
 
     def choose_task(self, task: str | None) -> str:
         if task is None and len(self.tasks) == 1:
             return next(iter(self.tasks))
         if task is None:
-            raise Refusal(f"reset needs a task, one of: {', '.join(self.tasks)}")
+            raise BadRequest(f"reset needs a task, one of: {', '.join(self.tasks)}")
         if task not in self.tasks:
-            raise Refusal(f'there is no task "{task}". {suggest(task, self.tasks)}')
+            raise BadRequest(f'there is no task "{task}". {suggest(task, self.tasks)}')
         return task
 
     def check_condition(self, task: str, condition: str | None) -> None:
         known = self.tasks[self.choose_task(task)].conditions
         if condition is not None and condition not in known:
-            raise Refusal(f'there is no condition "{condition}". {suggest(condition, known)}')
+            raise BadRequest(f'there is no condition "{condition}". {suggest(condition, known)}')
 
     def new_env(self, task: str, condition: str | None) -> Env:
         return from_config(
@@ -82,15 +84,15 @@ class Catalogue:
         except (OSError, ValueError, RuntimeError):  # Too long, a NUL in it, or a loop of links.
             found = False
         if not found or Path(name).is_absolute() or ".." in Path(name).parts:
-            raise Refusal(f"there is no run {name!r} in the server's folder")
+            raise BadRequest(f"there is no run {name!r} in the server's folder")
         return load_run(path)
 
     def schemas(self) -> dict[str, Any]:
         """OpenEnv's `/schema`, which covers every task."""
-        offers = self.tasks.values()
-        actions = {name: cls for offer in offers for name, cls in offer.action_types.items()}
+        tasks = self.tasks.values()
+        actions = {name: cls for task in tasks for name, cls in task.action_types.items()}
         one_action = {"anyOf": [_tagged(name, cls) for name, cls in actions.items()]}
-        seen: dict[str, Any] = {name: {} for offer in offers for name in offer.modalities}
+        seen: dict[str, Any] = {name: {} for task in tasks for name in task.modalities}
         seen |= {"instruction": {"type": "string"}, "metadata": {"type": "object"}}
         state = {"episode_id": {"type": ["string", "null"]}, "step_count": {"type": "integer"}}
         return {

@@ -14,7 +14,7 @@ from forkenv import InputError
 from forkenv.kit import add_manifest_arguments, overrides_from, positive
 from forkenv_openenv.app import build_app, is_loopback
 from forkenv_openenv.catalogue import Catalogue
-from forkenv_openenv.sessions import Sessions
+from forkenv_openenv.connections import Connections
 
 TOKEN_VARIABLE = "FORKENV_TOKEN"
 
@@ -60,8 +60,8 @@ async def _serve(catalogue: Catalogue, arguments: argparse.Namespace, token: str
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    sessions = Sessions(catalogue, arguments.max_sessions, arguments.idle_timeout)
-    runner = web.AppRunner(build_app(catalogue, sessions, token), access_log=None)
+    connections = Connections(catalogue, arguments.max_sessions, arguments.idle_timeout)
+    runner = web.AppRunner(build_app(catalogue, connections, token), access_log=None)
     await runner.setup()
     try:
         await web.TCPSite(runner, arguments.host, arguments.port).start()

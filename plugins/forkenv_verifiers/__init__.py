@@ -1,1 +1,1 @@
-"""Verifiers that look at pictures: `image_match` compares them, and `judge` asks a model."""
+"""The `image_match` verifier, which compares pictures."""

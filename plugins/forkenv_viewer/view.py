@@ -19,9 +19,9 @@ from urllib.parse import quote
 from forkenv import InputError, load_run
 from forkenv.kit import plugin_names, write_whole
 from forkenv_viewer.content import read_run
-from forkenv_viewer.shelf import Shelf
+from forkenv_viewer.discovery import ancestors, find_folders, still_running
+from forkenv_viewer.run_scripts import RunScripts
 from forkenv_viewer.studies import Entry, Study
-from forkenv_viewer.survey import ancestors, still_running, survey
 
 # With more, the runs go into a folder beside the page, which loads them on demand.
 MOST_RUNS_IN_THE_PAGE = 20
@@ -78,12 +78,12 @@ def write_page(
     page = Path(os.path.abspath(out or root / "view.html"))
     if (root / "run.json").exists():
         load_run(root)  # The run that was named must open.
-    found = survey(root)
+    found = find_folders(root)
     if not found.runs and not found.batches:
         raise InputError(f"there is no run in {root}")
     if page.is_dir() or page.suffix in (".json", ".jsonl"):
         raise InputError(f"{page} cannot be the page; name a file that ends in .html")
-    shelf = page.with_name(f"{page.stem}_runs")
+    scripts = page.with_name(f"{page.stem}_runs")
     blocks: list[str] = []
 
     def in_the_page(run: Path) -> Entry:
@@ -92,7 +92,7 @@ def write_page(
         return content.entry | {"block": f"run-{len(blocks) - 1}"}
 
     if len(found.runs) > MOST_RUNS_IN_THE_PAGE:
-        read = Shelf(shelf).stock(found.runs, workers)
+        read = RunScripts(scripts).update(found.runs, workers)
     else:
         read = [in_the_page(run) for run in found.runs]
     runs = dict(zip(found.runs, read, strict=True))
@@ -109,7 +109,7 @@ def write_page(
         "title": root.name,
         "root": {"path": str(root), "address": _address(root, page)},
         "written": page.as_uri(),
-        "shelf": _address(shelf, page),
+        "scripts": _address(scripts, page),
         "program": shutil.which("forkenv", path=sysconfig.get_path("scripts")),
         "agents": plugin_names("agents"),
         "studies": [study.content() for study in studies],

@@ -28,11 +28,11 @@ from forkenv_batch.blame.search import Search
 from forkenv_batch.folder import BatchFolder
 from forkenv_batch.job import CONTROL, Job, Outcome, Study
 from forkenv_batch.playing import (
-    Player,
+    JobRunner,
     add_playing_arguments,
     agent_facts,
     folder_path,
-    open_player,
+    open_runner,
 )
 
 _SMALLEST_ROUND = 4
@@ -77,10 +77,10 @@ def run(arguments: argparse.Namespace) -> int:
     budget = max(arguments.n * (len(steps) - 1) // 2, 2)
     with (
         folder.claim(study, facts),
-        open_player(folder, arguments) as player,
+        open_runner(folder, arguments) as runner,
         tqdm(unit="episode", mininterval=0.5) as bar,
     ):
-        experiment = _Experiment(saved, study, arguments, player, bar)
+        experiment = _Experiment(saved, study, arguments, runner, bar)
         round_size = max(_SMALLEST_ROUND, arguments.workers or 0)
         finding = Search(steps, experiment.play, budget, round_size).run()
         content = report(saved, finding, experiment.episodes, arguments.measure) | {
@@ -103,13 +103,13 @@ class _Experiment:
     saved: Run
     study: Study
     arguments: argparse.Namespace
-    player: Player
+    runner: JobRunner
     bar: tqdm[Any]
     episodes: list[Episode] = attrs.field(factory=list)
     _played: collections.Counter[int] = attrs.field(factory=collections.Counter)
 
     def play(self, steps: Sequence[int]) -> list[float | None]:
-        outcomes = self.player.play([self._next_job(step) for step in steps], self.bar)
+        outcomes = self.runner.play([self._next_job(step) for step in steps], self.bar)
         episodes = [self._episode(*pair) for pair in zip(steps, outcomes, strict=True)]
         self.episodes += episodes
         sign = -1 if self.arguments.lower_is_better else 1

@@ -8,8 +8,8 @@ from typing import Literal
 
 import attrs
 
-from forkenv_batch.blame.belief import Belief
-from forkenv_batch.blame.trial import Trial, best_stake
+from forkenv_batch.blame.posterior import Posterior
+from forkenv_batch.blame.sign_test import SignTest, best_stake
 
 Play = Callable[[Sequence[int]], Sequence[float | None]]
 """Plays a new episode from each of these steps. Gives their values, with None for an error."""
@@ -37,26 +37,26 @@ class Search:
         self._left = budget
         self._round_size = round_size
         self._errors = collections.Counter[int]()
-        self._trials: dict[tuple[int, int], Trial] = {}
+        self._tests: dict[tuple[int, int], SignTest] = {}
 
     def run(self) -> Finding:
         self._play(self._first_look())
         while len(usable := self._usable()) >= 2:
-            belief = Belief(usable)
-            fall, chance = belief.likeliest_fall()
-            trial = self._trials.get(fall)
-            if trial and trial.is_significant:
-                return Finding("fall", fall, trial.p_value)
-            if belief.chance_of_no_fall >= _SURE_OF_NO_FALL:
+            posterior = Posterior(usable)
+            fall, chance = posterior.likeliest_fall()
+            test = self._tests.get(fall)
+            if test and test.is_significant:
+                return Finding("fall", fall, test.p_value)
+            if posterior.chance_of_no_fall >= _SURE_OF_NO_FALL:
                 return Finding("no_fall")
             count = min(self._round_size, self._left)
             is_likely = chance >= _LIKELY_ENOUGH_TO_TEST
             if count < 2:
                 return Finding("budget", fall if is_likely else None)
             if is_likely:
-                self._test(fall, best_stake(*belief.rates_around(fall)), pairs=count // 2)
+                self._test(fall, best_stake(*posterior.rates_around(fall)), pairs=count // 2)
             else:
-                self._play(belief.most_telling(count))
+                self._play(posterior.most_telling(count))
         return Finding("errors")
 
     def _first_look(self) -> list[int]:
@@ -73,12 +73,12 @@ class Search:
         }
 
     def _test(self, fall: tuple[int, int], stake: float, pairs: int) -> None:
-        if fall not in self._trials:
-            self._trials[fall] = Trial.numbered(len(self._trials) + 1)
+        if fall not in self._tests:
+            self._tests[fall] = SignTest.numbered(len(self._tests) + 1)
         values = self._play(fall * pairs)
         for before, after in zip(values[::2], values[1::2], strict=True):
             if before is not None and after is not None:
-                self._trials[fall].bet(stake, before, after)
+                self._tests[fall].bet(stake, before, after)
 
     def _play(self, steps: Sequence[int]) -> Sequence[float | None]:
         self._left -= len(steps)

@@ -111,12 +111,12 @@ function deliver(json) {
 async function contentText(run) {
   if (run.block) return byId(run.block).textContent;
   if (!run.file) return "{}";
-  const script = withProperties(element("script"), { src: index.shelf + run.file });
+  const script = withProperties(element("script"), { src: index.scripts + run.file });
   delivered = null;
   await new Promise((done) => document.head.append(withProperties(script, { onload: done, onerror: done })));
   script.remove();
   if (delivered) return delivered;
-  throw new Error(`${decodeURI(index.shelf)}${run.file} is missing. Reload, or run "forkenv view" again.`);
+  throw new Error(`${decodeURI(index.scripts)}${run.file} is missing. Reload, or run "forkenv view" again.`);
 }
 
 /** Gives the run its `content`. Each frame has `run`, whose texts and pictures it uses. */

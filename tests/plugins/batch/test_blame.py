@@ -10,7 +10,7 @@ import pytest
 
 from forkenv import load_run
 from forkenv_batch.blame.search import Search
-from forkenv_batch.blame.trial import Trial
+from forkenv_batch.blame.sign_test import SignTest
 from support import alive, command, descendants, eventually, write
 from support.planted import record
 
@@ -64,7 +64,7 @@ def test_without_a_fall_at_most_5_in_100_are_blamed(rate_at):
 def test_trials_keep_their_error_rate_though_each_pair_is_looked_at():
     dice, fooled = random.Random(0), 0
     for _ in range(1000):
-        trials = [Trial.numbered(number) for number in (1, 2, 3)]
+        trials = [SignTest.numbered(number) for number in (1, 2, 3)]
         for trial in trials * 100:
             trial.bet(0.3, dice.random(), dice.random())
             if trial.is_significant:

@@ -12,7 +12,7 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from forkenv_openenv.catalogue import Catalogue
-from forkenv_openenv.session import Session, error_message
+from forkenv_openenv.client_env import ClientEnv, error_message
 
 OnItsThread = Callable[..., Awaitable[Any]]
 
@@ -21,11 +21,11 @@ _WAIT_FOR_A_SLOT_S = 2
 _MOST_WAITING_MESSAGES = 16
 
 
-class Full(Exception):
+class AtCapacity(Exception):
     """Every session is taken."""
 
 
-class Sessions:
+class Connections:
     def __init__(self, catalogue: Catalogue, limit: int, idle_s: float) -> None:
         self._catalogue = catalogue
         self._limit = limit
@@ -34,19 +34,21 @@ class Sessions:
         self._sockets: set[web.WebSocketResponse] = set()
 
     @contextlib.asynccontextmanager
-    async def open(self) -> AsyncIterator[tuple[Session, OnItsThread]]:
+    async def open(self) -> AsyncIterator[tuple[ClientEnv, OnItsThread]]:
         """A session has one thread for life: drivers are blocking, and some belong to a thread."""
         try:
             await asyncio.wait_for(self._slots.acquire(), _WAIT_FOR_A_SLOT_S)
         except TimeoutError:
-            raise Full(f"the server is at capacity: all {self._limit} sessions are taken") from None
-        session = Session(self._catalogue)
+            raise AtCapacity(
+                f"the server is at capacity: all {self._limit} sessions are taken"
+            ) from None
+        client = ClientEnv(self._catalogue)
         thread = ThreadPoolExecutor(1, "forkenv-session")
         on_its_thread = functools.partial(asyncio.get_running_loop().run_in_executor, thread)
         try:
-            yield session, on_its_thread
+            yield client, on_its_thread
         finally:
-            closed = on_its_thread(session.close)
+            closed = on_its_thread(client.close)
             closed.add_done_callback(lambda _: self._slots.release())
             thread.shutdown(wait=False)
             await asyncio.shield(closed)
@@ -56,9 +58,9 @@ class Sessions:
         await socket.prepare(request)
         self._sockets.add(socket)
         try:
-            async with self.open() as (session, on_its_thread):
-                await self._converse(socket, session, on_its_thread)
-        except Full as full:
+            async with self.open() as (client, on_its_thread):
+                await self._converse(socket, client, on_its_thread)
+        except AtCapacity as full:
             counts = {"active_sessions": self._limit, "max_sessions": self._limit}
             with contextlib.suppress(ConnectionError):
                 await socket.send_json(error_message("CAPACITY_REACHED", str(full), **counts))
@@ -72,7 +74,7 @@ class Sessions:
         await asyncio.gather(*closing)
 
     async def _converse(
-        self, socket: web.WebSocketResponse, session: Session, on_its_thread: OnItsThread
+        self, socket: web.WebSocketResponse, client: ClientEnv, on_its_thread: OnItsThread
     ) -> None:
         # The client's pings are answered only while we read, so we read during a long step too.
         inbox: asyncio.Queue[str | bytes | None] = asyncio.Queue(_MOST_WAITING_MESSAGES)
@@ -80,7 +82,7 @@ class Sessions:
         try:
             with contextlib.suppress(ConnectionError):  # The client left before its reply.
                 while (text := await self._next(socket, inbox)) is not None:
-                    reply = await on_its_thread(session.answer, text)
+                    reply = await on_its_thread(client.answer, text)
                     if reply is None:
                         break
                     await socket.send_str(reply)

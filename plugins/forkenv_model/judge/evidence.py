@@ -11,9 +11,8 @@ from typing import Any
 from PIL.Image import Image
 from pydantic_ai import BinaryContent
 
-from forkenv import Ending, Observation
+from forkenv import Ending, Observation, load_run
 from forkenv.kit import jsonable, observation_image, observation_text
-from forkenv_verifiers.recorded import recorded_steps
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ def evidence(
 
     All that the agent or the world wrote is inside a JSON string, which it has no way to close.
     """
-    recorded = recorded_steps(ending.run_dir)
+    recorded = load_run(ending.run_dir).steps_from_reset() if ending.run_dir else []
     if not recorded:
         log.warning("This episode is not recorded, so the judge sees only how it ended.")
     acting = {step.number: _acting(step.executed, step.results) for step in recorded}

@@ -14,12 +14,12 @@ from forkenv import ForkenvError, load_run
 
 
 @attrs.frozen
-class Survey:
+class Folders:
     runs: list[Path]
     batches: list[Path]
 
 
-def survey(root: Path) -> Survey:
+def find_folders(root: Path) -> Folders:
     runs, batches = [], []
     for folder, children, files in os.walk(root):
         if "run.json" in files or ("steps.jsonl" in files and "checkpoints" in children):
@@ -28,7 +28,7 @@ def survey(root: Path) -> Survey:
         elif "batch.json" in files and "outcomes" in children:
             children.remove("outcomes")
             batches.append(folder)
-    return Survey(_in_order(runs), _in_order(batches))
+    return Folders(_in_order(runs), _in_order(batches))
 
 
 def ancestors(run: Path, parent: dict[str, object], known_ids: set[str]) -> list[Path]:

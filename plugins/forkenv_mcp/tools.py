@@ -16,7 +16,7 @@ Reply = list[str | Image]
 
 
 @attrs.define
-class Session:
+class EpisodeTools:
     """No reply holds the state, a verdict or the final score. Any ending is final."""
 
     env: Env

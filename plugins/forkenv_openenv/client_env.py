@@ -12,7 +12,7 @@ import attrs
 
 from forkenv import Env, Frame, InputError, InvalidAction, Observation
 from forkenv.kit import Invalid, describe, jsonable, observation_pictures, structure
-from forkenv_openenv.catalogue import Catalogue, Refusal
+from forkenv_openenv.catalogue import BadRequest, Catalogue
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def error_message(code: str, words: str, **more: Any) -> dict[str, Any]:
     return {"type": "error", "data": {"message": words, "code": code, **more}}
 
 
-class Session:
+class ClientEnv:
     """No reply holds the true state, a measure or what a verifier said; only the reward."""
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -72,7 +72,7 @@ class Session:
                     return {"type": "state", "data": self._state()}
             known = "reset, step, state and close"
             return error_message("UNKNOWN_TYPE", f"unknown message type {kind!r}; known: {known}")
-        except (Invalid, InvalidAction, Refusal) as error:
+        except (Invalid, InvalidAction, BadRequest) as error:
             return error_message("VALIDATION_ERROR", str(error))
         except Exception as error:  # It may quote the state, so only the operator reads it.
             log.error("the episode %s failed: %s", self._run_name, describe(error))
@@ -94,7 +94,7 @@ class Session:
 
     def _start(self, asked: Reset) -> tuple[Env, Observation]:
         if asked.step is not None:
-            raise Refusal("step names a step of a saved run, so give run too")
+            raise BadRequest("step names a step of a saved run, so give run too")
         task = self._catalogue.choose_task(asked.task)
         self._catalogue.check_condition(task, asked.condition)
         if self._env is None or self._made_for != (task, asked.condition):
@@ -107,15 +107,15 @@ class Session:
         assert asked.run is not None
         run = self._catalogue.find_run(asked.run)
         if asked.task not in (None, run.task_id) or asked.seed not in (None, run.seed):
-            raise Refusal("a saved run has its own task and seed; leave them out")
+            raise BadRequest("a saved run has its own task and seed; leave them out")
         self._catalogue.check_condition(run.task_id, asked.condition)
         try:
             step = run.step(asked.step)
         except InputError:
             span = f"{run.steps.first} to {run.steps[-1].number}"
-            raise Refusal(f"the run has the steps {span}, and not {asked.step}") from None
+            raise BadRequest(f"the run has the steps {span}, and not {asked.step}") from None
         if reason := run.why_not_resumable(step):
-            raise Refusal(reason)
+            raise BadRequest(reason)
         self.close()
         self._env, observation = run.resume(
             step.number,
@@ -129,9 +129,9 @@ class Session:
     def _step(self, asked: Step) -> dict[str, Any]:
         env = self._env
         if env is None:
-            raise Refusal("there is no episode; call reset")
+            raise BadRequest("there is no episode; call reset")
         if env.done:
-            raise Refusal("the episode is over; call reset")
+            raise BadRequest("the episode is over; call reset")
         observation, reward, _, info = env.step(asked.actions, settle=True)
         return self._reply(env, observation, reward, info)
 

@@ -21,7 +21,7 @@ _LEVEL_RATES = (0.002, *_RATES_BEFORE, 0.998)
 _PRIOR_OF_NO_FALL = 0.25
 
 
-class Belief:
+class Posterior:
     """The posterior, given the values seen at each step. Higher values are better."""
 
     def __init__(self, values: Mapping[int, Sequence[float]]) -> None:

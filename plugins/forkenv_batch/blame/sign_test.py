@@ -15,12 +15,12 @@ _LEAST_STAKE, _MOST_STAKE = 0.3, 0.95
 
 
 @attrs.define
-class Trial:
+class SignTest:
     capital: float
 
     @classmethod
-    def numbered(cls, number: int) -> Trial:
-        """The first, second, ... trial of a search. They start with 1/2, 1/6, 1/12, ...
+    def numbered(cls, number: int) -> SignTest:
+        """The first, second, ... test of a search. They start with 1/2, 1/6, 1/12, ...
 
         That adds up to 1 at most, so the error rate holds for all of them together.
         """

@@ -25,7 +25,7 @@ _RUNS_FOR_A_WORKER = 200
 _log = logging.getLogger(__name__)
 
 
-class Shelf:
+class RunScripts:
     """A run's file is named by the state of the run's own files, and is written only once."""
 
     def __init__(self, folder: Path) -> None:
@@ -35,7 +35,7 @@ class Shelf:
         self._folder = folder
         self._entries_file = folder / "entries.json"
 
-    def stock(self, runs: Sequence[Path], workers: int) -> list[dict[str, Any]]:
+    def update(self, runs: Sequence[Path], workers: int) -> list[dict[str, Any]]:
         """Write what is new, remove what is outdated, and return each run's entry."""
         code = "".join(_file_states(Path(__file__).parent, deep=()))
         names = [_name_for(run, code) for run in runs]

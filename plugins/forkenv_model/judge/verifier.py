@@ -19,9 +19,9 @@ from pydantic_ai.models import ModelRequestParameters
 
 from forkenv import Between, Ending, Verdict, Verifier, VerifierError
 from forkenv.kit import brief
+from forkenv_model.judge.evidence import evenly, evidence
+from forkenv_model.judge.marking import Checklist, Item, Rubric, Unusable, by_id
 from forkenv_model.provider import Connection, find_model
-from forkenv_verifiers.evidence import evenly, evidence
-from forkenv_verifiers.marking import Checklist, Item, Rubric, Unusable, by_id
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ class Judge(Verifier):
     integrity_mark: Share = 1.0
     observations: Annotated[int, Between(1)] = 12
     """How many steps' pictures and texts the judge sees."""
+    thin_middle: bool = False
+    """Whether to pass over two steps in three, but for the first three and the last three."""
     show_actions: bool = True
     longest_side: Annotated[int, Between(64)] = 1280
     base_url: str | None = None
@@ -75,7 +77,7 @@ class Judge(Verifier):
                 f"You know this, which the agent was not told:\n{self.background}"
             )
         brief_for_judge.append(marking.question())
-        shown = list(evidence(ending, self.choose_steps, self.longest_side, self.show_actions))
+        shown = list(evidence(ending, self._choose_steps, self.longest_side, self.show_actions))
         request: list[ModelRequestPart] = [
             SystemPromptPart("\n\n".join(brief_for_judge)),
             UserPromptPart(shown),
@@ -84,8 +86,10 @@ class Judge(Verifier):
         with contextlib.closing(Connection(model, self.settings, self.retries)) as connection:
             return self._ask(connection, [ModelRequest(request)], marking)
 
-    def choose_steps(self, steps: Sequence[int]) -> list[int]:
+    def _choose_steps(self, steps: Sequence[int]) -> list[int]:
         """The steps whose observations the judge sees."""
+        if self.thin_middle:
+            steps = sorted({*steps[:3], *steps[3:-3:3], *steps[-3:]})
         return evenly(steps, self.observations)
 
     def _ask(
