@@ -19,10 +19,16 @@ from forkenv import (
     hookimpl,
 )
 from forkenv.actions import Wait
-from forkenv_cadenza import skills
 from forkenv_cadenza.actions import Gesture
-from forkenv_cadenza.assets import load_assets
-from forkenv_cadenza.display import (
+from forkenv_cadenza.mission import Mission
+from forkenv_cadenza.motion import skills
+from forkenv_cadenza.physics.assets import load_assets
+from forkenv_cadenza.physics.model import build_model
+from forkenv_cadenza.physics.network import Network
+from forkenv_cadenza.physics.policy import TICK_S
+from forkenv_cadenza.physics.robots import ROBOTS, RobotName
+from forkenv_cadenza.physics.simulation import Simulation
+from forkenv_cadenza.rendering.display import (
     Camera,
     ChaseCamera,
     Viewer,
@@ -30,14 +36,8 @@ from forkenv_cadenza.display import (
     require_display,
     usual_distance,
 )
-from forkenv_cadenza.mission import Mission
-from forkenv_cadenza.model import build_model
-from forkenv_cadenza.network import Network
-from forkenv_cadenza.policy import TICK_S
-from forkenv_cadenza.robots import ROBOTS, RobotName
 from forkenv_cadenza.scene import Chase, Goal, Scene
 from forkenv_cadenza.senses import sense
-from forkenv_cadenza.simulation import Simulation
 
 log = logging.getLogger(__name__)
 

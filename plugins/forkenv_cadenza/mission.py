@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from forkenv import Verdict
+from forkenv_cadenza.physics.simulation import Simulation
 from forkenv_cadenza.scene import Goal, Waypoint
-from forkenv_cadenza.simulation import Simulation
 
 _ON_THE_MOVE = ("walking", "jumping", "moving")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from forkenv_cadenza.simulation import Simulation
+from forkenv_cadenza.physics.simulation import Simulation
 
 _PROBE_DISTANCES_M = (0.15, 0.25, 0.35, 0.5)
 _RANGE_M = 1.5

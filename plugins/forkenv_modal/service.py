@@ -26,7 +26,7 @@ _IN_OPEN = 0x20
 
 class Service:
     _desktop: Desktop
-    _traces: _Traces
+    _side_effects: _SideEffectWatch
 
     def __init__(self) -> None:
         self.viewers: socket.socket | None = None
@@ -35,14 +35,14 @@ class Service:
         self._pixels = Sender()
         self._calls: dict[str, Callable[..., Any]] = {
             "start": self._start,
-            "only_files_changed": lambda: not self._traces.found(),
+            "only_files_changed": lambda: not self._side_effects.found(),
             "launch": lambda: self._desktop.launch(),
             "act": self._act,
             "settle": self._settle,
             "frame": self._frame,
             "execute": self._execute,
-            "read_file": lambda path: self._desktop.session.read_file(path),
-            "write_file": lambda path, data: self._desktop.session.write_file(path, data),
+            "read_file": lambda path: self._desktop.supervisor.read_file(path),
+            "write_file": lambda path, data: self._desktop.supervisor.write_file(path, data),
         }
 
     def answer(self, message: bytes) -> bytes:
@@ -63,12 +63,12 @@ class Service:
             vnc = self.viewers, vnc_password
         self._desktop = Desktop(options, vnc, home=Path(HOME))
         self._desktop.start()
-        cookie_file = self._desktop.session.execute('printf %s "$XAUTHORITY"', 60).stdout
-        self._traces = _Traces(cookie_file)
+        cookie_file = self._desktop.supervisor.execute('printf %s "$XAUTHORITY"', 60).stdout
+        self._side_effects = _SideEffectWatch(cookie_file)
 
     def _act(self, events: list[list[Any]], hurried: bool) -> Update | None:
         """A step that will not settle needs its frame at once, so that comes with the reply."""
-        self._traces.had_input = True
+        self._side_effects.had_input = True
         self._desktop.send(wire.input_from(events), hurried)
         return self._frame() if hurried else None
 
@@ -81,10 +81,10 @@ class Service:
         return self._pixels.update(self._desktop.screen.size, damage)
 
     def _execute(self, command: str, timeout: float) -> tuple[Any, ...]:
-        return attrs.astuple(self._desktop.session.execute(command, timeout))
+        return attrs.astuple(self._desktop.supervisor.execute(command, timeout))
 
 
-class _Traces:
+class _SideEffectWatch:
     """Notices what a filesystem snapshot would lose: a process, or a change to the X server.
 
     No program can reach the server without opening the file that holds its cookie.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Protocol, runtime_checkable
 
 from forkenv import Capability, World
-from forkenv_osworld.sdk import Installation, Sdk
+from forkenv_osworld.sdk.client import Installation, Sdk
 
 NAME = "osworld_service"
 

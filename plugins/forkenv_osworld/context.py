@@ -14,7 +14,7 @@ import attrs
 from forkenv import CommandResult, World
 from forkenv.kit import Scratch
 from forkenv_osworld.capability import service_of
-from forkenv_osworld.sdk import Installation, Sdk
+from forkenv_osworld.sdk.client import Installation, Sdk
 
 COMMAND_TIMEOUT_S = 120.0
 """That of OSWorld's service."""

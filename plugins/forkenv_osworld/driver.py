@@ -22,11 +22,11 @@ from forkenv import (
 )
 from forkenv.actions import Done
 from forkenv_osworld import capability
-from forkenv_osworld.input import Devices, validate
 from forkenv_osworld.options import PORTS, OSWorldOptions
-from forkenv_osworld.sdk import HOW_TO_INSTALL, Installation, Sdk
-from forkenv_osworld.sdk_vm import SdkVm
-from forkenv_osworld.service import LONGEST_WAIT_S, Service
+from forkenv_osworld.sdk.client import HOW_TO_INSTALL, Installation, Sdk
+from forkenv_osworld.sdk.vm import SdkVm
+from forkenv_osworld.service.client import LONGEST_WAIT_S, Service
+from forkenv_osworld.service.input import Devices, validate
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ class OSWorld(OSWorldOptions):
 
     @hookimpl
     def settle(self, timeout: float, patient: bool) -> Settling:
-        self._devices.gestures.end_step()
+        self._devices.timing.end_step()
         timeout, quiet_s = min(timeout, LONGEST_WAIT_S), self.quiet_ms / 1000
         return Settling(*self._guest.run_program("quiet", quiet_s, timeout, patient, takes=timeout))
 

@@ -15,9 +15,9 @@ from forkenv import ManifestError
 from forkenv.kit import Invalid, Layer, get_path, structure, unstructure
 from forkenv_osworld import capability
 from forkenv_osworld.context import LocalName
-from forkenv_osworld.evaluation import Evaluator, Instruction, Table, without_comments
-from forkenv_osworld.getters import GETTERS, CacheFile, Files, native_getter
-from forkenv_osworld.sdk import HOW_TO_INSTALL, Installation, Kind
+from forkenv_osworld.evaluation.evaluator import Evaluator, Instruction, Table, without_comments
+from forkenv_osworld.evaluation.getters import GETTERS, CacheFile, Files, native_getter
+from forkenv_osworld.sdk.client import HOW_TO_INSTALL, Installation, Kind
 from forkenv_osworld.steps import STEPS, Execute
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ import time
 
 from forkenv import InputError, RequirementError
 from forkenv.kit import cache_dir, suggest, table
-from forkenv_qemu import builder
-from forkenv_qemu.cache import cache
-from forkenv_qemu.host import describe_host
+from forkenv_qemu.images import builder
+from forkenv_qemu.images.cache import cache
 from forkenv_qemu.options import DEFAULT_BUILD
+from forkenv_qemu.process.host import describe_host
 
 _DAY_S = 86400
 

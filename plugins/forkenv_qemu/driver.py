@@ -24,13 +24,13 @@ from forkenv import (
     hookimpl,
 )
 from forkenv.kit import structure, unstructure
-from forkenv_qemu import host
-from forkenv_qemu.image import Image
-from forkenv_qemu.keyboard import require_typeable
+from forkenv_qemu.checkpoints.starts import Slot, Start, start_key
+from forkenv_qemu.checkpoints.storage import link_folder
+from forkenv_qemu.images.image import Image
+from forkenv_qemu.input.keyboard import require_typeable
 from forkenv_qemu.options import DEFAULT_BUILD, Options
-from forkenv_qemu.starts import Slot, Start, start_key
-from forkenv_qemu.storage import link_folder
-from forkenv_qemu.vm import Saved, Vm
+from forkenv_qemu.process import host
+from forkenv_qemu.vm import Vm, VmState
 
 _CHECKPOINT_EVERY = 20
 _SETTLE_TIMEOUT_S = 30.0  # Under software emulation, a dialog can take many seconds to open.
@@ -124,7 +124,7 @@ class Qemu(Options):
     @hookimpl
     def restore(self, checkpoint: Any, directory: Path, workdir: Path, run_format: int = 1) -> None:
         self._note_format(run_format)
-        self._restore(structure(checkpoint, Saved), directory, workdir)
+        self._restore(structure(checkpoint, VmState), directory, workdir)
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
@@ -180,7 +180,7 @@ class Qemu(Options):
         with self._replacing(workdir) as vm:
             vm.boot()
 
-    def _restore(self, saved: Saved, directory: Path, workdir: Path) -> None:
+    def _restore(self, saved: VmState, directory: Path, workdir: Path) -> None:
         with self._replacing(workdir) as vm:
             vm.restore(saved, directory)
 

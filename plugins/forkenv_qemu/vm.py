@@ -15,23 +15,22 @@ from pathlib import Path
 import attrs
 
 from forkenv import ActionResult, CommandResult, DriverError, Input, Settling
-from forkenv.kit import Settler
-from forkenv_qemu import command_line
-from forkenv_qemu.activity import Activity
-from forkenv_qemu.agent import Agent
-from forkenv_qemu.dbus_display import DbusDisplay
-from forkenv_qemu.host import choose_accelerator, find_qemu
-from forkenv_qemu.image import Image
-from forkenv_qemu.input import Inputs
-from forkenv_qemu.keyboard import Keyboard, is_on_us_keyboard, keys_of
-from forkenv_qemu.lending import Lender, Loans
-from forkenv_qemu.machine import Machine
+from forkenv.kit import PointerState, Settler, TimedInput
+from forkenv_qemu.checkpoints.storage import IMAGE, MEMORY, Storage
+from forkenv_qemu.display.dbus import DbusDisplay
+from forkenv_qemu.display.screendump import Screendump
+from forkenv_qemu.guest_agent.connection import GuestAgent
+from forkenv_qemu.guest_agent.shell import Shell
+from forkenv_qemu.images.image import Image
+from forkenv_qemu.input.events import Inputs
+from forkenv_qemu.input.keyboard import Keyboard, is_on_us_keyboard, keys_of
+from forkenv_qemu.input.remapping import KeyBindings, KeyRemapper
+from forkenv_qemu.input.throttle import Throttle
 from forkenv_qemu.options import Options
-from forkenv_qemu.pacing import Pacer
-from forkenv_qemu.screendump import Screendump
-from forkenv_qemu.shell import Shell
-from forkenv_qemu.storage import IMAGE, MEMORY, Storage
-from forkenv_x11.hand import Grip, Hand
+from forkenv_qemu.process import command_line
+from forkenv_qemu.process.activity import Activity
+from forkenv_qemu.process.host import choose_accelerator, find_qemu
+from forkenv_qemu.process.monitor import QemuProcess
 
 _BUILT_READY = "test -e /run/desktop-ready"
 _READY_POLL_S = 0.25
@@ -39,25 +38,25 @@ _log = logging.getLogger("forkenv.qemu")
 
 
 @attrs.frozen
-class Saved:
+class VmState:
     """What a checkpoint holds beside its files."""
 
     machine_type: str
     accelerator: str
     image: dict[str, str]
     keyboard: Keyboard
-    loans: Loans = attrs.field(factory=Loans)
-    grip: Grip = attrs.field(factory=Grip)
+    loans: KeyBindings = attrs.field(factory=KeyBindings)
+    grip: PointerState = attrs.field(factory=PointerState)
     is_at_rest: bool = True
 
 
 class Vm:
     """Construct it, then `boot` or `restore` once. `close` is safe whatever came of that."""
 
-    machine: Machine
+    qemu: QemuProcess
     display: Screendump | DbusDisplay
-    _saved: Saved
-    _hand: Hand
+    _saved: VmState
+    _input: TimedInput
 
     def __init__(self, options: Options, workdir: Path, prefers_bash: bool) -> None:
         self._options, self._prefers_bash = options, prefers_bash
@@ -76,13 +75,13 @@ class Vm:
         self._image = image = self._own_image()
         self._storage.start_empty(image.layout().size)
         accelerator = choose_accelerator(options.accelerator)
-        self._launch(Saved("pc", accelerator, image.digests(), Keyboard()), restoring=False)
+        self._launch(VmState("pc", accelerator, image.digests(), Keyboard()), restoring=False)
         # The exact version, which a later QEMU can still emulate.
-        kind = self.machine.call("qom-get", {"path": "/machine", "property": "type"})
+        kind = self.qemu.call("qom-get", {"path": "/machine", "property": "type"})
         self._saved = attrs.evolve(self._saved, machine_type=kind.removesuffix("-machine"))
         self._await_boot()
 
-    def restore(self, saved: Saved, directory: Path) -> None:
+    def restore(self, saved: VmState, directory: Path) -> None:
         if saved.accelerator == "kvm" and choose_accelerator("auto") != "kvm":
             raise DriverError("this checkpoint was taken under KVM, which this machine cannot use")
         self._storage.start_from(directory)
@@ -90,13 +89,13 @@ class Vm:
         self._image.require_unchanged(saved.image)
         self._launch(saved, restoring=True)
 
-    def save(self, directory: Path) -> Saved:
-        self.machine.check()
+    def save(self, directory: Path) -> VmState:
+        self.qemu.check()
         self._image.require_unchanged(self._saved.image)
-        self._storage.save(self.machine, directory, self._options.memory_mb << 20)
-        grip = self._hand.gestures.grip()
+        self._storage.save(self.qemu, directory, self._options.memory_mb << 20)
+        grip = self._input.timing.pointer()
         # The guest's clock stood still meanwhile, so for it the last click is as recent as it was.
-        self._hand = Hand(self._inputs.send, self._settler, grip)
+        self._input = TimedInput(self._inputs.send, self._settler, grip)
         return copy.deepcopy(attrs.evolve(self._saved, grip=grip))
 
     def act(self, action: Input, hurried: bool) -> ActionResult | None:
@@ -104,13 +103,13 @@ class Vm:
         if refusal := self._inputs.refusal(action):
             return refusal
         characters = [key for key in keys_of(action) if len(key) == 1]
-        if self._lender and characters:
+        if self._remapper and characters:
             is_ascii = all(map(is_on_us_keyboard, characters))
             if self._layout_may_have_changed or not (hurried and is_ascii):
-                self._lender.read_layout()
+                self._remapper.read_layout()
                 self._layout_may_have_changed = False
-            self._lender.prepare(characters)
-        self._hand.perform(action, hurried)
+            self._remapper.prepare(characters)
+        self._input.perform(action, hurried)
         return None
 
     def execute(self, command: str, timeout: float) -> CommandResult:
@@ -121,7 +120,7 @@ class Vm:
         if self.is_untouched_start:
             self.is_untouched_start = False
             return Settling.quiet()
-        self._hand.gestures.end_step()
+        self._input.timing.end_step()
         settling = Settling(*self._settler.settle(timeout, patient))
         self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")
         self.display.catch_up()
@@ -129,8 +128,8 @@ class Vm:
 
     def kill(self) -> None:
         """Begin to end, without waiting. `close` must follow."""
-        if hasattr(self, "machine"):
-            self.machine.kill()
+        if hasattr(self, "qemu"):
+            self.qemu.kill()
 
     def close(self) -> None:
         self._open.close()
@@ -139,7 +138,7 @@ class Vm:
         built = self._storage.folder / IMAGE
         return Image.of(self._options) if self._options.image else Image.built_in(built)
 
-    def _launch(self, saved: Saved, restoring: bool) -> None:
+    def _launch(self, saved: VmState, restoring: bool) -> None:
         options, storage, folder = self._options, self._storage, self._storage.folder
         self._saved = saved = copy.deepcopy(saved)  # Typing changes its keyboard and its loans.
         dbus = options.chosen_display() == "dbus"
@@ -166,39 +165,41 @@ class Vm:
                 self._open.enter_context(feed)
                 passed.append(theirs.enter_context(incoming).fileno())
                 command += ["-incoming", f"fd:{passed[-1]}"]
-            self.machine = machine = Machine(
+            self.qemu = qemu = QemuProcess(
                 command, passed, folder / "log", options.answer_timeout_s
             )
-            self._open.callback(machine.close)
-        machine.connect()
+            self._open.callback(qemu.close)
+        qemu.connect()
         if restoring:  # Only now: an event from the resumed VM would upset the monitor's greeting.
-            storage.feed_state(machine, feed)
-        machine.wait_until(lambda: machine.call("query-status")["running"], "the VM did not start")
-        self.display = Screendump(machine, dump)
+            storage.feed_state(qemu, feed)
+        qemu.wait_until(lambda: qemu.call("query-status")["running"], "the VM did not start")
+        self.display = Screendump(qemu, dump)
         if dbus:
-            self.display = DbusDisplay(machine, self.display)
+            self.display = DbusDisplay(qemu, self.display)
             self._open.callback(self.display.close)
             self.display.connect()
-        self._agent = Agent(machine, port)
+        self._agent = GuestAgent(qemu, port)
         self.shell = Shell(self._agent, options.cwd, self._prefers_bash)
         self._connect_input(saved)
 
-    def _connect_input(self, saved: Saved) -> None:
+    def _connect_input(self, saved: VmState) -> None:
         options = self._options
-        activity = self._activity = Activity(self.machine, self.display.frame)
+        activity = self._activity = Activity(self.qemu, self.display.frame)
         self._settler = Settler(
             activity.painted, activity.work, options.quiet_s, options.timer_s, activity.clock
         )
-        self._pacer = Pacer(self.machine, activity)
-        self._lender = None
+        self._throttle = Throttle(self.qemu, activity)
+        self._remapper = None
         if options.takes_any_text:
-            self._lender = Lender(self.shell, saved.loans, self._await_keys_read)
+            self._remapper = KeyRemapper(self.shell, saved.loans, self._await_keys_read)
         virtio = options.devices == "virtio"
-        self._inputs = Inputs(self._pacer, saved.keyboard, self._lender, virtio, self.display.size)
-        self._hand = Hand(self._inputs.send, self._settler, saved.grip)
+        self._inputs = Inputs(
+            self._throttle, saved.keyboard, self._remapper, virtio, self.display.size
+        )
+        self._input = TimedInput(self._inputs.send, self._settler, saved.grip)
 
     def _await_keys_read(self) -> None:
-        self._pacer.await_read()
+        self._throttle.await_read()
         if not self._settler.await_rest(self._options.quiet_s, self._options.answer_timeout_s):
             _log.warning("The guest may not have read its keys before spare ones were reused.")
 
@@ -211,11 +212,11 @@ class Vm:
             self._agent.synchronize(options.boot_timeout_s)
         while ready and (ran := self.shell.execute(ready, options.boot_timeout_s)).returncode:
             if time.monotonic() > deadline:
-                raise self.machine.failure(f"`{ready}` did not succeed {limit}: {ran.failure()}")
+                raise self.qemu.failure(f"`{ready}` did not succeed {limit}: {ran.failure()}")
             time.sleep(_READY_POLL_S)
         quiet_s = max(options.quiet_s, options.timer_s) if ready else options.boot_quiet_s
         if not self._await_rest_or_endless_work(quiet_s, deadline):
-            raise self.machine.failure(f"the guest did not come to rest {limit}")
+            raise self.qemu.failure(f"the guest did not come to rest {limit}")
         self.display.catch_up()
 
     def _await_rest_or_endless_work(self, quiet_s: float, deadline: float) -> bool:

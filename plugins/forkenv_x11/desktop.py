@@ -15,13 +15,12 @@ import attrs
 from Xlib import error
 
 from forkenv import Between, DriverError, Frame, Input, Move, Settling
-from forkenv.kit import ProcessWatch, Regex, Settler, Size
-from forkenv_x11.hand import Hand
+from forkenv.kit import ProcessWatch, Regex, Settler, Size, TimedInput
 from forkenv_x11.input import Devices
 from forkenv_x11.keymap import Keymap
 from forkenv_x11.sandbox import Mount, home_in_a_machine, is_in_a_machine
 from forkenv_x11.screen import Screen
-from forkenv_x11.session import Session
+from forkenv_x11.supervisor_client import SupervisorClient
 from forkenv_x11.windows import TopWindow, Windows
 
 SETTLE_TIMEOUT_S = 10.0
@@ -68,7 +67,7 @@ class Desktop:
         self._cleanup = contextlib.ExitStack()
         if is_in_a_machine() and not options.display:
             home = self._cleanup.enter_context(home_in_a_machine(options.mounts))
-        self.session = Session(
+        self.supervisor = SupervisorClient(
             display=options.display,
             sandboxed=options.is_sandboxed,
             network=options.network,
@@ -77,11 +76,11 @@ class Desktop:
             home=home,
             viewers=vnc[0] if vnc else None,
         )
-        self._cleanup.callback(self.session.close)
+        self._cleanup.callback(self.supervisor.close)
 
     def start(self) -> None:
         options = self._options
-        self._x = self.session.connect(options.display, options.size, options.start_timeout_s)
+        self._x = self.supervisor.connect(options.display, options.size, options.start_timeout_s)
         self._cleanup.callback(self._x.close)
         self.windows = Windows(self._x)
         self.screen = Screen(self._x)
@@ -89,17 +88,17 @@ class Desktop:
         # A screen of its own, so that taking frames and settling do not use up each other's damage.
         watched = Screen(self._x)
         self._cleanup.callback(watched.close)
-        work = ProcessWatch(self.session.pids)
+        work = ProcessWatch(self.supervisor.pids)
         self._settler = Settler(
             watched.painted, work, options.quiet_ms / 1000, options.timer_ms / 1000
         )
         self._keymap = Keymap(self._x, not options.display, self.await_input_read)
         self._devices = Devices(self._x, self._keymap)
-        self._hand = Hand(self._devices.send, self._settler)
+        self._input = TimedInput(self._devices.send, self._settler)
         if options.display:
             self._cleanup.callback(self._leave_as_found)
         if self._vnc:
-            self.session.serve_vnc(*self._vnc)
+            self.supervisor.serve_vnc(*self._vnc)
 
     def launch(self) -> None:
         """Start the manifest's programs. Set-up goes between `start` and this."""
@@ -108,7 +107,7 @@ class Desktop:
 
     def send(self, action: Input, hurried: bool = False) -> None:
         with self.explained():
-            self._hand.perform(action, hurried)
+            self._input.perform(action, hurried)
 
     def await_input_read(self) -> None:
         """Wait until programs have dealt with the input so far, but not for their timers."""
@@ -126,7 +125,7 @@ class Desktop:
             return self.windows.on_top()
 
     def settle(self, timeout: float, patient: bool) -> Settling:
-        self._hand.gestures.end_step()
+        self._input.timing.end_step()
         with self.explained():
             return Settling(*self._settler.settle(timeout, patient))
 
@@ -138,7 +137,7 @@ class Desktop:
         try:
             yield
         except error.ConnectionClosedError as cause:
-            message = f"the X server has gone. {self.session.server_output()}"
+            message = f"the X server has gone. {self.supervisor.server_output()}"
             raise DriverError(message.strip()) from cause
 
     def _launch(self, deadline: float) -> None:
@@ -146,14 +145,14 @@ class Desktop:
 
         def check_programs() -> None:
             for pid, command in programs.items():
-                status, output = self.session.status(pid)
+                status, output = self.supervisor.status(pid)
                 if status:
                     raise DriverError(f"launch: {command!r} ended with status {status}: {output}")
 
         # One at a time, so that the windows always stack in the same order.
         for command in self._options.launch:
             each_s = self._options.start_timeout_s / 3 / len(self._options.launch)
-            programs[self.session.launch(command)] = command
+            programs[self.supervisor.launch(command)] = command
             self._settler.await_rest(_START_REST_S, each_s)
             check_programs()
         for pattern in self._options.wait_for:

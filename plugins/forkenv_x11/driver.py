@@ -142,15 +142,15 @@ class X11(DesktopOptions):
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
-        return self._running.session.execute(command, timeout)
+        return self._running.supervisor.execute(command, timeout)
 
     @hookimpl
     def read_file(self, path: str) -> bytes:
-        return self._running.session.read_file(path)
+        return self._running.supervisor.read_file(path)
 
     @hookimpl
     def write_file(self, path: str, data: bytes) -> None:
-        self._running.session.write_file(path, data)
+        self._running.supervisor.write_file(path, data)
 
     @hookimpl
     def close(self) -> None:

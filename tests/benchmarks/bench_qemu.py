@@ -37,7 +37,7 @@ UNLIMITED = {"task": {"max_steps": 100_000}}
 
 
 def machine(env):
-    return env.world.driver._vm.machine
+    return env.world.driver._vm.qemu
 
 
 def private_mb(env):

@@ -74,7 +74,7 @@ class Gymnasium:
         self.close()  # A new one, since wrappers may keep statistics from episode to episode.
         self._seed, self._actions, self._run_format = seed, [], run_format
         self._generators = GlobalGenerators(seed)
-        with self._generators.lent():
+        with self._generators.installed():
             self._env = self._make()
             self._env.action_space.seed(seed)
             self._env.observation_space.seed(seed)
@@ -93,7 +93,7 @@ class Gymnasium:
             "structured": {"observation": copy.deepcopy(self._latest["observation"])}
         }
         if "screen" in modalities:
-            with copy.copy(self._generators).lent():  # Looking must not change the world.
+            with copy.copy(self._generators).installed():  # Looking must not change the world.
                 pixels: Any = self._env.render()
             seen["screen"] = Image.fromarray(pixels).copy()
         return seen
@@ -159,7 +159,7 @@ class Gymnasium:
         assert self._env
         self._actions.append(copy.deepcopy(action))
         member = member_of(self._space, action)
-        with self._generators.lent():
+        with self._generators.installed():
             observation, reward, terminated, truncated, info = self._env.step(member)
         ending = {"terminated": bool(terminated), "truncated": bool(truncated)}
         total = self._latest["return"] + float(reward)
@@ -170,7 +170,7 @@ class Gymnasium:
 
     @functools.cached_property
     def _space(self) -> gymnasium.Space[Any]:
-        with GlobalGenerators(0).lent(), contextlib.closing(self._make()) as env:
+        with GlobalGenerators(0).installed(), contextlib.closing(self._make()) as env:
             return env.action_space
 
     def _make(self) -> gymnasium.Env[Any, Any]:

@@ -1,4 +1,4 @@
-"""Python's and numpy's global random generators, lent to one environment at a time."""
+"""Python's and numpy's global random generators, installed for one environment at a time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy
 
-_lending = threading.RLock()
+_one_at_a_time = threading.RLock()
 
 
 class GlobalGenerators:
@@ -22,8 +22,8 @@ class GlobalGenerators:
         self._numpy: Any = numpy.random.RandomState(seed % 2**32).get_state()
 
     @contextlib.contextmanager
-    def lent(self) -> Iterator[None]:
-        with _lending:
+    def installed(self) -> Iterator[None]:
+        with _one_at_a_time:
             users = random.getstate(), numpy.random.get_state(legacy=False)
             random.setstate(self._python)
             numpy.random.set_state(self._numpy)

@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "actions.gestures": ["glide"],
         "actions.sampling": ["random_action"],
+        "contract.events": ["Event"],
         "contract.frame": ["FrameBuffer"],
         "contract.task_format": ["Layer", "TaskFormat"],
         "contract.values": ["Region", "Size"],
@@ -39,6 +40,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         ],
         "kit.debian": ["ImageBuild"],
         "kit.fonts": ["font_warning"],
+        "kit.input_timing": ["InputTiming", "Pause", "PointerState", "TimedInput"],
         "kit.local_shell": ["LocalShell"],
         "kit.output": ["action_text", "only_ours_on_stdout", "result_text"],
         "kit.paging": ["Pages", "ReadMore", "observation_pictures", "tool_schema"],

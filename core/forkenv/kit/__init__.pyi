@@ -1,6 +1,7 @@
 # The names that `__init__.py` exports lazily, for type checkers.
 from forkenv.actions.gestures import glide as glide
 from forkenv.actions.sampling import random_action as random_action
+from forkenv.contract.events import Event as Event
 from forkenv.contract.frame import FrameBuffer as FrameBuffer
 from forkenv.contract.task_format import Layer as Layer, TaskFormat as TaskFormat
 from forkenv.contract.values import Region as Region, Size as Size
@@ -41,6 +42,12 @@ from forkenv.kit.arguments import (
 )
 from forkenv.kit.debian import ImageBuild as ImageBuild
 from forkenv.kit.fonts import font_warning as font_warning
+from forkenv.kit.input_timing import (
+    InputTiming as InputTiming,
+    Pause as Pause,
+    PointerState as PointerState,
+    TimedInput as TimedInput,
+)
 from forkenv.kit.local_shell import LocalShell as LocalShell
 from forkenv.kit.output import (
     action_text as action_text,

@@ -14,7 +14,7 @@ from dbus_fast.aio import MessageBus
 from dbus_fast.auth import UID_NOT_SPECIFIED, AuthExternal
 
 from forkenv import RequirementError
-from forkenv_x11.session import Session
+from forkenv_x11.supervisor_client import SupervisorClient
 
 _CONFIGURATION = Path("/usr/share/defaults/at-spi2/accessibility.conf")
 _SOCKET = ".accessibility-bus"
@@ -38,15 +38,15 @@ def require_at_spi() -> None:
         raise RequirementError("accessibility needs AT-SPI: apt install at-spi2-core dbus-daemon")
 
 
-def start_daemon(session: Session, timeout: float) -> str:
+def start_daemon(supervisor: SupervisorClient, timeout: float) -> str:
     """Start the bus, and return its address. Programs that start from now on will join it."""
-    address = f"unix:path={quote(str(session.tmp_inside / _SOCKET))}"
+    address = f"unix:path={quote(str(supervisor.tmp_inside / _SOCKET))}"
     # The registry, which the daemon starts when it is first needed, finds the bus by this too.
-    session.set_variables({"AT_SPI_BUS_ADDRESS": address})
+    supervisor.set_variables({"AT_SPI_BUS_ADDRESS": address})
     command = ["dbus-daemon", "--nofork", f"--config-file={_CONFIGURATION}", f"--address={address}"]
-    session.start_server(command, "--print-address", timeout)
+    supervisor.start_server(command, "--print-address", timeout)
     # Qt 5 offers no tree unless it has a session bus. This one starts no other service.
-    session.set_default_variables(
+    supervisor.set_default_variables(
         {"QT_LINUX_ACCESSIBILITY_ALWAYS_ON": "1", "DBUS_SESSION_BUS_ADDRESS": address}
     )
     return address
@@ -60,9 +60,9 @@ class Bus:
         self._room = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
 
     @classmethod
-    async def connect(cls, session: Session) -> Bus:
+    async def connect(cls, supervisor: SupervisorClient) -> Bus:
         # Through the folder's descriptor, since a socket's path may hold only 107 bytes.
-        folder = os.open(session.tmp_outside, os.O_PATH)
+        folder = os.open(supervisor.tmp_outside, os.O_PATH)
         try:
             address = f"unix:path=/proc/self/fd/{folder}/{_SOCKET}"
             # The sandbox knows us by another user id, so the kernel is left to say who we are.

@@ -25,13 +25,12 @@ from forkenv import (
     Volatile,
     actions,
 )
-from forkenv.kit import LoopThread, Region, describe
+from forkenv.kit import Event, LoopThread, Region, describe
 from forkenv_x11.accessibility.bus import Bus, start_daemon
 from forkenv_x11.accessibility.nodes import State, box_of, name_of, states_of
 from forkenv_x11.accessibility.outline import Element, Outline
 from forkenv_x11.accessibility.tree import read_windows
 from forkenv_x11.desktop import Desktop
-from forkenv_x11.hand import Event
 from forkenv_x11.windows import TopWindow
 
 T = TypeVar("T")
@@ -73,9 +72,9 @@ class Elements:
         """The outline that was last observed, whose ids an agent gives."""
 
     def connect(self, timeout: float) -> None:
-        address = start_daemon(self._desktop.session, timeout)
+        address = start_daemon(self._desktop.supervisor, timeout)
         self._desktop.windows.announce("AT_SPI_BUS", address)
-        self._bus = self._run(Bus.connect(self._desktop.session))
+        self._bus = self._run(Bus.connect(self._desktop.supervisor))
         self.read()  # This starts the registry, which programs must find when they start.
 
     def nudge_pointer(self) -> None:

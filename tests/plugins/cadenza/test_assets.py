@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from forkenv import RequirementError
-from forkenv_cadenza import assets
+from forkenv_cadenza.physics import assets
 
 pytestmark = pytest.mark.slow
 

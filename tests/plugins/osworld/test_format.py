@@ -7,7 +7,7 @@ import pytest
 
 from forkenv import ManifestError, SetupError, from_config, list_tasks
 from forkenv_osworld import downloads
-from forkenv_osworld.metrics import METRICS
+from forkenv_osworld.evaluation.metrics import METRICS
 from support import EXAMPLES, command, eventually, need, write
 
 slow = pytest.mark.slow

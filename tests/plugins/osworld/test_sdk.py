@@ -8,9 +8,9 @@ import random
 import pytest
 
 from forkenv import ManifestError, RequirementError, RestoreDiverged, from_config
-from forkenv_osworld.getters import GETTERS
-from forkenv_osworld.metrics import METRICS
-from forkenv_osworld.sdk import Installation, Sdk
+from forkenv_osworld.evaluation.getters import GETTERS
+from forkenv_osworld.evaluation.metrics import METRICS
+from forkenv_osworld.sdk.client import Installation, Sdk
 from forkenv_osworld.steps import STEPS
 from support import write
 from support.osworld_sdk import real_sdk

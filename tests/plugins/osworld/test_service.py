@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, InvalidAction, RequirementError, from_config, load_run
-from forkenv_osworld import service
+from forkenv_osworld.service import client as service
 from support import CYCLES, EXAMPLES, command, eventually, write
 from support.osworld_guest import Guest
 

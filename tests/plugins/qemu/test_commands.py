@@ -6,8 +6,8 @@ import pytest
 
 from forkenv import DriverError, RequirementError, from_config
 from forkenv.kit import ImageBuild
-from forkenv_qemu import migration
-from forkenv_qemu.cache import cache
+from forkenv_qemu.checkpoints import migration
+from forkenv_qemu.images.cache import cache
 from support import command, need, write
 from support.vm import EXAMPLE
 

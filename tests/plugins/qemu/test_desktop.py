@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from forkenv import DriverError, load_run, spawn
-from forkenv_qemu import host, migration
+from forkenv_qemu.checkpoints import migration
+from forkenv_qemu.process import host
 from support import command
 from support.desktops import editor_in_a_vm, solve
 from support.vm import BUILD, BUILD_COMMAND, EXAMPLE, desktop, desktop_image, path_with_qemu_10, run

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from forkenv import DriverError, InputError, InvalidAction, RequirementError, from_config, load_run
-from forkenv_qemu.cache import cache
+from forkenv_qemu.images.cache import cache
 from support import CYCLES, alive, command, descendants, eventually, need, write
 from support.vm import HANG_ON_A_KEY, boot_sector
 
@@ -54,7 +54,7 @@ def typed(env, text):
 
 
 def text_on_screen(env):
-    dump = env.world.driver._vm.machine.ask("xp /2000hx 0xb8000")
+    dump = env.world.driver._vm.qemu.ask("xp /2000hx 0xb8000")
     return "".join(chr(int(cell, 16) & 0xFF) for cell in dump.split() if cell[:2] == "0x").rstrip()
 
 
@@ -142,7 +142,7 @@ def test_the_network_is_off_unless_asked_and_no_socket_has_an_address():
         with vm(network=network) as env:
             env.reset()
             assert bool(env._plan.side_effects) == network
-            assert bool(env.world.driver._vm.machine.ask("info network")) == network
+            assert bool(env.world.driver._vm.qemu.ask("info network")) == network
             assert not any(c.laddr for c in qemus()[0].net_connections("all"))
 
 

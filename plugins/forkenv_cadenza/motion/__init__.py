@@ -1,0 +1,1 @@
+"""How each action is carried out: gaits, postures and jumps."""

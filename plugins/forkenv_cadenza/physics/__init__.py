@@ -1,0 +1,1 @@
+"""The robot and its world in MuJoCo, and the trained policies that drive its joints."""

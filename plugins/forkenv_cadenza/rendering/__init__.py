@@ -1,0 +1,1 @@
+"""The cameras, the viewer and `forkenv video`."""

@@ -1,0 +1,1 @@
+"""OSWorld's SDK, which runs in a process of its own."""

@@ -1,0 +1,1 @@
+"""Saving a VM's memory and disk, and the cached start states."""

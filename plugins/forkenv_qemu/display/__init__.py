@@ -1,0 +1,1 @@
+"""The two ways to get frames: `screendump` and D-Bus."""

@@ -1,0 +1,1 @@
+"""Commands and files in the guest, through `qemu-guest-agent`."""

@@ -1,0 +1,1 @@
+"""The disks that a guest boots from, and building the Debian desktop."""

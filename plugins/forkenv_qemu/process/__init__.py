@@ -1,0 +1,1 @@
+"""The QEMU process: finding it, its arguments, its monitor and its load."""
