@@ -26,7 +26,7 @@ from forkenv import (
     hookimpl,
 )
 from forkenv_modal import wire
-from forkenv_modal.image import SetupCache, built, desktop_image
+from forkenv_modal.image import SetupCache, build_image
 from forkenv_modal.link import Link
 from forkenv_modal.options import ModalOptions
 from forkenv_modal.pixels import Receiver, Update
@@ -89,7 +89,7 @@ class Modal(ModalOptions):
         with modal_errors():
             if not self._built:
                 app = modal.App.lookup(self.app, create_if_missing=True)
-                self._built = app, built(desktop_image(self), app)
+                self._built = app, build_image(self, app)
             app, image = self._built
             cache = SetupCache(image, self, setup.key) if self.cache_setup and task.setup else None
             if not (cache and self._start_from(cache, app)):

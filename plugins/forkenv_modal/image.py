@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import importlib.metadata
-import importlib.resources
 import logging
 import posixpath
 import sys
 import threading
+from pathlib import Path
 
 import modal
+from packaging.requirements import Requirement
 
-from forkenv.kit import cache_dir, describe
+from forkenv.kit import GuestCode, Scratch, cache_dir, describe
 from forkenv_modal.options import HOME, ModalOptions
 
 log = logging.getLogger(__name__)
@@ -22,22 +23,19 @@ FIRST_NOTICE_S, _LATER_NOTICES_S = 3.0, 60.0
 _SNAPSHOT_TIMEOUT_S = 600
 _DESKTOP = ("fonts-dejavu-core", "x11-xkb-utils", "xfonts-base", "xkb-data", "xterm", "xvfb")
 _OUR_PACKAGES = ("forkenv", "forkenv_modal", "forkenv_x11")
-_LIBRARIES = (
-    "attrs",
-    "cattrs",
-    "isal",
-    "numpy",
-    "pillow",
-    "pluggy",
-    "psutil",
-    "python-xlib",
-    "tomli",
-    "websockets",
-    "zstandard",
-)
+_DAEMON_LIBRARIES = ("python-xlib", "websockets", "zstandard")
 
 
-def desktop_image(options: ModalOptions) -> modal.Image:
+def build_image(options: ModalOptions, app: modal.App) -> modal.Image:
+    code = Scratch()
+    try:
+        GuestCode("forkenv_modal.daemon", packages=_OUR_PACKAGES).write(code.path)
+        return _built(_define(options, code.path), app)
+    finally:
+        code.remove()
+
+
+def _define(options: ModalOptions, code: Path) -> modal.Image:
     """The daemon is this installation's own code and library versions, so both ends agree."""
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     if options.image:
@@ -47,12 +45,10 @@ def desktop_image(options: ModalOptions) -> modal.Image:
     for_viewers = ["x11vnc"] if options.vnc else []
     packages = [*_DESKTOP, *for_viewers, *options.apt]
     image = image.env({"DEBIAN_FRONTEND": "noninteractive"}).apt_install(packages)
-    image = image.pip_install([f"{n}=={importlib.metadata.version(n)}" for n in _LIBRARIES])
+    image = image.pip_install([f"{n}=={importlib.metadata.version(n)}" for n in _libraries()])
     image = image.run_commands(*options.build)
     # Copied in, and not mounted at the start, so that a snapshot holds them too.
-    for name in _OUR_PACKAGES:
-        source = str(importlib.resources.files(name))
-        image = image.add_local_dir(source, f"{CODE}/{name}", copy=True, ignore=["**/__pycache__"])
+    image = image.add_local_dir(code, CODE, copy=True)
     image = image.run_commands(f"python -m compileall -q {CODE}")
     for mount in options.mounts:
         add = image.add_local_dir if mount.source.is_dir() else image.add_local_file
@@ -60,7 +56,14 @@ def desktop_image(options: ModalOptions) -> modal.Image:
     return image
 
 
-def built(image: modal.Image, app: modal.App) -> modal.Image:
+def _libraries() -> list[str]:
+    """The core's own requirements, and the daemon's."""
+    required = map(Requirement, importlib.metadata.requires("forkenv") or ())
+    core = [one.name for one in required if not one.marker or one.marker.evaluate({"extra": ""})]
+    return sorted([*core, *_DAEMON_LIBRARIES])
+
+
+def _built(image: modal.Image, app: modal.App) -> modal.Image:
     """Modal has the image at once if it has built it before. Otherwise, say why it takes long.
 
     The SDK's own progress display is set for the whole process, and prints on standard output.

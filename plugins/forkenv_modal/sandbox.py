@@ -47,14 +47,14 @@ class Sandbox:
         # `block_network` would close the tunnel too.
         no_way_out = modal.OutboundPolicy(routes=[modal.OutboundRoute.any().block()])
         self.remote = modal.Sandbox.create(
-            *("python", "-P", "-m", "forkenv_modal.daemon"),
+            *("python", CODE),
             "--host=0.0.0.0",  # The tunnel arrives on the sandbox's own interface.
             f"--token-digest={wire.digest(wire.authorization(self._token))}",
             f"--first-wait={max(options.start_timeout_s, options.idle_timeout_s)}",
             f"--idle-timeout={options.idle_timeout_s}",
             app=app,
             image=image,
-            env={"PYTHONPATH": CODE, "TMPDIR": "/var/tmp", "OPENBLAS_NUM_THREADS": "1"},
+            env={"TMPDIR": "/var/tmp", "OPENBLAS_NUM_THREADS": "1"},
             runtime="gvisor",  # Left alone, Modal may choose another, which we have not tried.
             timeout=options.lifetime_s,
             cpu=options.cpu,

@@ -45,6 +45,7 @@ class VmState:
     accelerator: str
     image: dict[str, str]
     keyboard: Keyboard
+    # Stored checkpoints have these two under these names.
     loans: KeyBindings = attrs.field(factory=KeyBindings)
     grip: PointerState = attrs.field(factory=PointerState)
     is_at_rest: bool = True
@@ -140,7 +141,7 @@ class Vm:
 
     def _launch(self, saved: VmState, restoring: bool) -> None:
         options, storage, folder = self._options, self._storage, self._storage.folder
-        self._saved = saved = copy.deepcopy(saved)  # Typing changes its keyboard and its loans.
+        self._saved = saved = copy.deepcopy(saved)  # Typing changes its keyboard and its bindings.
         dbus = options.chosen_display() == "dbus"
         memory = folder / MEMORY if restoring else None
         command = [

@@ -1,4 +1,4 @@
-"""A running desktop: its session, screen and devices. `modal` serves this same class."""
+"""A running desktop: its processes, screen and devices. `modal` serves this same class."""
 
 from __future__ import annotations
 
@@ -181,5 +181,5 @@ class Desktop:
             self._devices.release_all()
             self._x.sync()
             time.sleep(self._options.quiet_ms / 1000)  # For programs to read the last keys.
-            self._keymap.give_back()
+            self._keymap.restore()
             self._x.sync()

@@ -1,8 +1,8 @@
 """The first process of a desktop: it starts the others, reaps them, and ends them all.
 
-It runs inside the sandbox, where nothing is installed, so `session` hands it the few modules that
-it imports. It answers calls on its standard input, and ends when that closes, which the kernel sees
-to however its owner dies.
+It runs inside the sandbox, where nothing is installed, so it is sent there as `GuestCode`. It
+answers calls on its standard input, and ends when that closes, which the kernel sees to however its
+owner dies.
 """
 
 from __future__ import annotations

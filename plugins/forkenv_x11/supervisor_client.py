@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import os
-import shutil
 import socket
 import struct
 import subprocess
@@ -16,7 +14,7 @@ from typing import Any
 import psutil
 
 from forkenv import CommandResult, DriverError, spawn
-from forkenv.kit import Channel, Disconnected, Peer, RpcError, Scratch, ShellJob
+from forkenv.kit import Channel, Disconnected, GuestCode, Peer, RpcError, Scratch
 from forkenv_x11 import sandbox
 from forkenv_x11.connection import COOKIE_KIND, Connection
 
@@ -179,12 +177,8 @@ class SupervisorClient:
 
 
 def _write_supervisor(folder: Path) -> None:
-    """Make a folder that Python can run: the supervisor, and what it uses of the kit."""
-    (folder / "forkenv").mkdir(parents=True)
-    shutil.copyfile(Path(__file__).with_name("supervisor.py"), folder / "__main__.py")
-    shutil.copyfile(inspect.getfile(Peer), folder / "rpc.py")
-    shutil.copyfile(inspect.getfile(ShellJob), folder / "shell_jobs.py")
-    (folder / "forkenv" / "kit.py").write_text("from rpc import *\nfrom shell_jobs import *\n")
+    uses = "Channel", "Peer", "ShellJob", "read_file", "write_file"
+    GuestCode("forkenv_x11.supervisor", uses).write(folder)
     (folder / "psutil").symlink_to(Path(psutil.__file__).parent)  # Only needed without the sandbox.
 
 

@@ -44,7 +44,7 @@ def real_sdk():
         script = f"""\
             #!/bin/sh
             [ "$1" = -c ] && exec {python} "$@"
-            shift
+            shift 2
             exec {python} -P {start} {server.server_address[1]} "$@"
             """
         write(scratch.path / "python", script).chmod(0o755)

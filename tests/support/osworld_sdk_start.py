@@ -1,13 +1,11 @@
-"""Runs in the SDK's interpreter: `python osworld_sdk_start.py PORT SCRIPT ARGUMENTS...`.
+"""Runs in the SDK's interpreter: `python osworld_sdk_start.py PORT PROGRAM ARGUMENTS...`.
 
 It imports the SDK with blanks for what is missing and with the tests' provider, which answers at
-PORT, and then runs SCRIPT.
+PORT, and then runs the text PROGRAM.
 """
 
 import importlib.abc
 import importlib.machinery
-import os
-import runpy
 import sys
 import types
 from unittest import mock
@@ -61,5 +59,5 @@ if __name__ == "__main__":
     from desktop_env import desktop_env
 
     desktop_env.create_vm_manager_and_provider = lambda *_, **__: (provider, provider)
-    sys.path.insert(0, os.path.dirname(sys.argv[0]))  # As for any script.
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    ours, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+    exec(sys.argv[0], vars(sys.modules["__main__"]))

@@ -29,6 +29,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         ],
         "guest.settling": ["Painted", "ProcessWatch", "Settled", "Settler", "Work"],
         "guest.shell_jobs": ["ShellJob", "read_file", "write_file"],
+        "guest.spare_keys": ["KeySlot", "Remapping", "SpareKeys"],
         "kit.arguments": [
             "add_agent_arguments",
             "add_episode_arguments",
@@ -40,6 +41,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         ],
         "kit.debian": ["ImageBuild"],
         "kit.fonts": ["font_warning"],
+        "kit.guest_code": ["GuestCode"],
         "kit.input_timing": ["InputTiming", "Pause", "PointerState", "TimedInput"],
         "kit.local_shell": ["LocalShell"],
         "kit.output": ["action_text", "only_ours_on_stdout", "result_text"],

@@ -31,6 +31,11 @@ from forkenv.guest.shell_jobs import (
     read_file as read_file,
     write_file as write_file,
 )
+from forkenv.guest.spare_keys import (
+    KeySlot as KeySlot,
+    Remapping as Remapping,
+    SpareKeys as SpareKeys,
+)
 from forkenv.kit.arguments import (
     add_agent_arguments as add_agent_arguments,
     add_episode_arguments as add_episode_arguments,
@@ -42,6 +47,7 @@ from forkenv.kit.arguments import (
 )
 from forkenv.kit.debian import ImageBuild as ImageBuild
 from forkenv.kit.fonts import font_warning as font_warning
+from forkenv.kit.guest_code import GuestCode as GuestCode
 from forkenv.kit.input_timing import (
     InputTiming as InputTiming,
     Pause as Pause,

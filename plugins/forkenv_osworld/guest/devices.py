@@ -7,9 +7,10 @@ from typing import Any
 import pyautogui
 from Xlib import X, display
 
+from forkenv.kit import SpareKeys
+
 # Multimedia keys, on which no task depends. At two levels each they hold 96 characters.
 _SPARE_KEYCODES = range(208, 256)
-_UNICODE = 0x0100_0000
 
 
 def main(calls: list[list[Any]], foreign: str) -> None:
@@ -24,7 +25,7 @@ def main(calls: list[list[Any]], foreign: str) -> None:
 class Keyboard:
     def __init__(self, foreign: str) -> None:
         self._x = display.Display()
-        self._slots = self._lend(foreign) if foreign else {}
+        self._slots = self._bind(foreign) if foreign else {}
 
     def type(self, text: str) -> None:
         with self._plain_modifiers():
@@ -58,26 +59,16 @@ class Keyboard:
                 afterwards.callback(pyautogui.press, "capslock")
             yield
 
-    def _lend(self, characters: str) -> dict[str, tuple[int, int]]:
+    def _bind(self, characters: str) -> dict[str, tuple[int, int]]:
         """Put the characters on spare keys and leave them there, since programs read keys late."""
-        first = _SPARE_KEYCODES[0]
-        mapping = self._x.get_keyboard_mapping(first, len(_SPARE_KEYCODES))
-        held = {(k, level): mapping[k - first][level] for k in _SPARE_KEYCODES for level in (1, 0)}
-        wanted = {c: ord(c) if ord(c) < 0x100 else _UNICODE + ord(c) for c in characters}
-        slot_of = {keysym: slot for slot, keysym in held.items() if keysym in wanted.values()}
-        free = [slot for slot in held if slot not in slot_of.values()]
-        # Keys that were lent before are taken last.
-        free.sort(key=lambda s: _is_character(held[s]) and (not s[1] or held[s] != held[s[0], 0]))
-        missing = [keysym for keysym in wanted.values() if keysym not in slot_of]
-        for keysym, slot in zip(missing, free, strict=False):
-            held[slot], slot_of[keysym] = keysym, slot
-        if missing:
-            # Both levels are always given, or the server would fill in a letter's other case.
-            rows = [(held[k, 0] or held[k, 1], held[k, 1] or held[k, 0]) for k in _SPARE_KEYCODES]
+        spare, first = SpareKeys(_SPARE_KEYCODES), _SPARE_KEYCODES[0]
+        rows = [row[:2] for row in self._x.get_keyboard_mapping(first, len(_SPARE_KEYCODES))]
+        for slot in spare.slots:  # What earlier actions have bound.
+            keysym = rows[slot.keycode - first][slot.shifted]
+            if spare.character_of(keysym):
+                spare.bound.setdefault(keysym, slot)
+        if changed := spare.bind(map(spare.keysym_of, characters)).rows:
+            rows = [changed.get(keycode, row) for keycode, row in enumerate(rows, first)]
             self._x.change_keyboard_mapping(first, rows)
             self._x.sync()
-        return {character: slot_of[keysym] for character, keysym in wanted.items()}
-
-
-def _is_character(keysym: int) -> bool:
-    return 0 < keysym < 0x100 or keysym >> 24 == 1
+        return {character: spare.bound[spare.keysym_of(character)] for character in characters}

@@ -1,7 +1,4 @@
-"""Waiting for a quiet desktop, inside the guest: each `/screenshot` would leak a connection.
-
-The source of the kit's settler is sent along with this program.
-"""
+"""Waiting for a quiet desktop, inside the guest: each `/screenshot` would leak a connection."""
 
 import os
 import time

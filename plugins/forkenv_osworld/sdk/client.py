@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
 import os
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from typing import Any, Literal
 import attrs
 
 from forkenv import DriverError, RequirementError
-from forkenv.kit import Disconnected, Peer, PeerProcess, RemoteError
+from forkenv.kit import Disconnected, GuestCode, PeerProcess, RemoteError
 
 HOW_TO_INSTALL = (
     "pip install desktop-env in a virtual environment of its own, and name its Python in the"
@@ -90,8 +89,8 @@ class Sdk:
     """The running process. The calls are the methods of `SdkServer` in `server.py`."""
 
     def __init__(self, installation: Installation) -> None:
-        script = Path(__file__).with_name("server.py")
-        command = [str(installation.program), "-u", str(script), inspect.getfile(Peer)]
+        code = GuestCode("forkenv_osworld.sdk.server", uses=("Channel", "Peer"))
+        command = [installation.program, "-u", "-c", code.as_text()]
         self._process = PeerProcess(command, stdout=2)  # It prints, and our output may be JSON.
 
     def call(self, name: str, *arguments: Any) -> Any:

@@ -1,16 +1,17 @@
 """Every use of OSWorld's SDK, `desktop-env` (checked on 1.0.2).
 
 This script runs in the SDK's own interpreter (Python 3.10 or later), where forkenv is not
-installed. It is given the path of the kit's RPC module, and a socket on which to answer calls.
+installed. It is given a socket on which to answer calls.
 """
 
 import importlib
 import json
-import runpy
 import sys
 import types
 from pathlib import Path
 from typing import Any
+
+from forkenv.kit import Channel, Peer
 
 
 def _sdk(module: str) -> Any:
@@ -87,11 +88,10 @@ class SdkServer:
         self._env.close()
 
 
-def main(rpc_file: str, descriptor: str) -> None:
-    del sys.path[0]  # This script's folder, whose modules would hide the SDK's libraries.
-    rpc, server = runpy.run_path(rpc_file), SdkServer()
+def main(descriptor: str) -> None:
+    server = SdkServer()
     calls = {name: getattr(server, name) for name in vars(SdkServer) if not name.startswith("_")}
-    rpc["Peer"](rpc["Channel"](int(descriptor)), calls).serve()
+    Peer(Channel(int(descriptor)), calls).serve()
 
 
 if __name__ == "__main__":

@@ -5,15 +5,12 @@ from __future__ import annotations
 import base64
 import functools
 import html
-import importlib.resources
-import inspect
 import json
 import logging
 import posixpath
 import re
 import secrets
 import shlex
-import sys
 import time
 from typing import Any
 
@@ -21,7 +18,7 @@ import httpx
 import tenacity
 
 from forkenv import CommandResult, DriverError, Frame
-from forkenv.kit import Settler, brief, describe
+from forkenv.kit import GuestCode, brief, describe
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +27,10 @@ _PNG = b"\x89PNG\r\n\x1a\n"
 LONGEST_WAIT_S = 100.0
 # An X server takes 256 clients, and the desktop's programs need their share.
 MOST_LEAKED = 100
+_USES_OF_THE_KIT = {
+    "devices": ("SpareKeys",),
+    "quiet": ("Painted", "ProcessWatch", "Settled", "Settler"),
+}
 _LEAK = (
     " The service leaks an X connection for each screenshot and runs out after about 245;"
     " restart it."
@@ -190,20 +191,8 @@ class Service:
 
 @functools.cache
 def _program(name: str) -> str:
-    source = importlib.resources.files("forkenv_osworld.guest") / f"{name}.py"
-    # The first line keeps a file that the agent left in the working folder from being imported.
-    return (
-        "import sys; sys.path[:] = filter(None, sys.path)\n"
-        f"{_settler_as_the_kit() if name == 'quiet' else ''}\n"
-        f"{source.read_text(encoding='utf-8')}\n"
-        "import json; print(json.dumps(main(*json.loads(sys.argv[1]))))"
-    )
-
-
-def _settler_as_the_kit() -> str:
-    """Code after which a guest can import the settler from `forkenv.kit`."""
-    source = inspect.getsource(sys.modules[Settler.__module__])
-    return f"kit = sys.modules['forkenv.kit'] = type(sys)('kit'); exec({source!r}, vars(kit))"
+    code = GuestCode(f"forkenv_osworld.guest.{name}", _USES_OF_THE_KIT.get(name, ()))
+    return f"{code.as_text()}import json, sys; print(json.dumps(main(*json.loads(sys.argv[1]))))"
 
 
 def _temporary_name() -> str:

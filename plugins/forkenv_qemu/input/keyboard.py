@@ -1,4 +1,4 @@
-"""From keys and text to QEMU's key codes: those of a US keyboard, or of a key that was lent."""
+"""From keys and text to QEMU's key codes: those of a US keyboard, or of a spare key."""
 
 from __future__ import annotations
 

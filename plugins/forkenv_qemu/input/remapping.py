@@ -1,18 +1,18 @@
 """Typing any character in a built image, whatever layout its X server has.
 
-A character that the layout may lack is lent one of the keys that no action can name, such as the
-volume keys. `xmodmap` in the guest changes what that key types, in every layout.
+A character that the layout may lack is bound to a key that no action can name, such as a volume
+key. `xmodmap` in the guest changes what that key types, in every layout.
 """
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
 from forkenv import DriverError
+from forkenv.kit import SpareKeys
 from forkenv_qemu.guest_agent.shell import Shell
 from forkenv_qemu.input.keyboard import KeyPosition, is_on_us_keyboard, us_position
 
@@ -45,7 +45,6 @@ _SPARE_KEYS = {
     "ac_refresh": 181,
 }
 _PLACES = [KeyPosition(code, shifted) for code in _SPARE_KEYS for shifted in (False, True)]
-_UNICODE = 0x0100_0000
 _TIMEOUT_S = 120
 
 
@@ -61,57 +60,49 @@ class KeyBindings:
 class KeyRemapper:
     """`barrier` returns once the guest's programs have read the keys sent so far."""
 
-    def __init__(self, shell: Shell, loans: KeyBindings, barrier: Callable[[], object]) -> None:
-        self._shell, self._loans, self._barrier = shell, loans, barrier
+    def __init__(self, shell: Shell, bindings: KeyBindings, barrier: Callable[[], object]) -> None:
+        self._shell, self._bindings, self._barrier = shell, bindings, barrier
 
     def read_layout(self) -> None:
         try:
             log = self._shell.read_file(_LAYOUT_LOG).decode(errors="replace")
         except FileNotFoundError:  # An image from before the log was kept.
             log = ""
-        if not log or log != self._loans.layout_log:  # A new layout replaces the whole map.
-            self._loans.characters, self._loans.layout_log = "", log
+        if not log or log != self._bindings.layout_log:  # A new layout replaces the whole map.
+            self._bindings.characters, self._bindings.layout_log = "", log
 
     def prepare(self, keys: Iterable[str]) -> None:
-        """Lend as many of these as there is room for, with one command."""
-        needed = list(dict.fromkeys(filter(self._needs_a_loan, keys)))[: len(_PLACES)]
-        missing = [key for key in needed if key not in self._loans.characters]
-        if not missing:
+        """Bind as many of these as there is room for, with one command."""
+        spare = SpareKeys(_SPARE_KEYS.values())
+        spare.bound.update(
+            zip(map(spare.keysym_of, self._bindings.characters), spare.slots, strict=False)
+        )
+        rows = spare.bind(map(spare.keysym_of, filter(self._needs_a_spare_key, keys))).rows
+        if not rows:
             return
-        if len(self._loans.characters) + len(missing) <= len(_PLACES):
-            characters = self._loans.characters + "".join(missing)
-        else:
-            characters = "".join(needed)
-        # A program looks a key up when it reads the event, and would find the new character.
-        self._barrier()
-        ran = self._shell.execute(f"xmodmap {_expressions(characters)}", _TIMEOUT_S)
+        self._barrier()  # Even for a free key, since the command could overtake earlier input.
+        edits = (
+            f"-e 'keycode {key} = {plain:#x} {shifted:#x}'"
+            for key, (plain, shifted) in rows.items()
+        )
+        ran = self._shell.execute(f"xmodmap {' '.join(edits)}", _TIMEOUT_S)
         if ran.returncode:
-            raise DriverError(f"the guest could not lend a key to {missing[0]!r}: {ran.failure()}")
-        self._loans.characters = characters
+            raise DriverError(f"the guest could not bind a spare key: {ran.failure()}")
+        self._bindings.characters = "".join(filter(None, map(spare.character_of, spare.bound)))
 
     def places(self, keys: str | list[str]) -> Iterator[KeyPosition]:
         """Press each before asking for the next, which may take its key."""
         for index, key in enumerate(keys):
-            if not self._needs_a_loan(key):
+            if not self._needs_a_spare_key(key):
                 yield us_position(key)
                 continue
-            if key not in self._loans.characters:
+            if key not in self._bindings.characters:
                 self.prepare(keys[index:])
-            yield _PLACES[self._loans.characters.index(key)]
+            yield _PLACES[self._bindings.characters.index(key)]
 
-    def _needs_a_loan(self, key: str) -> bool:
+    def _needs_a_spare_key(self, key: str) -> bool:
         if len(key) > 1 or key in " \n\t":
             return False
-        log = self._loans.layout_log.strip()
+        log = self._bindings.layout_log.strip()
         is_plain_us = "=" not in log or _PLAIN_US.search(log)
         return not (is_plain_us and is_on_us_keyboard(key))
-
-
-def _expressions(characters: str) -> str:
-    keysyms = [hex(ord(c) if ord(c) < 0x100 else _UNICODE + ord(c)) for c in characters]
-    # Both levels are always given, or the server would fill in a letter's other case.
-    pairs = itertools.zip_longest(keysyms[::2], keysyms[1::2], fillvalue=keysyms[-1])
-    return " ".join(
-        f"-e 'keycode {keycode} = {plain} {shifted}'"
-        for keycode, (plain, shifted) in zip(_SPARE_KEYS.values(), pairs, strict=False)
-    )

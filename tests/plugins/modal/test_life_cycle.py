@@ -108,7 +108,7 @@ def test_a_failure_of_modal_after_creating_the_sandbox_ends_it(make, cloud, monk
 
 def test_a_daemon_that_cannot_start_is_quoted(make, cloud, tmp_path):
     broken = write(tmp_path / "daemon.py", "raise SystemExit('no desktop today')")
-    mounts = [{"source": str(broken), "target": "/opt/forkenv/forkenv_modal/daemon.py"}]
+    mounts = [{"source": str(broken), "target": "/opt/forkenv/__main__.py"}]
     with pytest.raises(DriverError, match=r"ended with status 1\. no desktop today"):
         make(mounts=mounts).reset()
 
