@@ -14,6 +14,7 @@ from forkenv import Ending, ForkenvError, World, load_run
 from forkenv_gym_anything.specs import Table
 from forkenv_gym_anything.their_actions import in_both_forms
 from forkenv_gym_anything.vision_model import VisionModel
+from forkenv_gym_anything.vlm import trajectory_of
 
 COMMAND_TIMEOUT_S = 600
 
@@ -99,15 +100,4 @@ def trajectory(ending: Ending, folder: Path) -> Table:
         for number, batch in actions.items()
     ]
     (folder / "traj.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in events))
-    paths = list(frames.values())
-    last = paths[-1] if paths else None
-    return {
-        "steps": events,
-        "episode_dir": str(folder),
-        "frames": paths,
-        "step_frames": frames,
-        "first_frame": paths[0] if 0 in frames else None,
-        "last_frame": last,
-        "final_screenshot": last,
-        "post_verification_screenshot": last,
-    }
+    return trajectory_of(events, frames, folder)

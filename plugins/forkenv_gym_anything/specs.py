@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,6 +15,11 @@ from forkenv.kit import Size, jsonable, structure
 T = TypeVar("T")
 Table = dict[str, Any]
 Seconds = Annotated[float, Between(0.001)]
+Wait = Annotated[float, Between(0, 3600)]
+_WAIT_VARIABLE = "GYM_ANYTHING_POST_TASK_SETTLE_SEC"
+_USUAL_WAIT_S = 15
+_LARGEST_FILE = 16 << 20
+_MOST_VALUES = 500_000
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -172,7 +178,7 @@ class TaskSpec:
     hooks: TaskHooks = TaskHooks()
     success: Success = Success()
     metadata: Table = attrs.field(factory=dict)
-    post_task_settle_sec: Annotated[float, Between(0, 3600)] | None = None
+    post_task_settle_sec: Wait | None = None
     forkenv: Ours = Ours()
 
     def __attrs_post_init__(self) -> None:
@@ -180,9 +186,18 @@ class TaskSpec:
 
     @property
     def wait_after_post_task_s(self) -> float:
+        """In Gym Anything's order. Exports often go on in the background, where nothing shows."""
+        if chosen := os.environ.get(_WAIT_VARIABLE):
+            try:
+                seconds: float = structure(float(chosen), Wait)
+            except ValueError:
+                raise RequirementError(
+                    f"{_WAIT_VARIABLE} must be 0 to 3600, and is {chosen!r}"
+                ) from None
+            return seconds
         if self.post_task_settle_sec is not None:
             return self.post_task_settle_sec
-        return max(0.0, float(self.metadata.get("post_task_settle_sec", 0)))
+        return max(0.0, float(self.metadata.get("post_task_settle_sec", _USUAL_WAIT_S)))
 
     @property
     def instruction(self) -> str:
@@ -200,6 +215,8 @@ def find(folder: Path, stem: str) -> Path | None:
 def read(file: Path, cls: type[T]) -> tuple[T, Table]:
     """The spec, and the file's data."""
     try:
+        if file.stat().st_size > _LARGEST_FILE:
+            raise ValueError(f"it is larger than {_LARGEST_FILE >> 20} MiB")
         content = file.read_bytes()
         data = json.loads(content) if file.suffix == ".json" else _from_yaml(content)
         raw = structure(data, Table)
@@ -220,6 +237,22 @@ def _from_yaml(content: bytes) -> Any:
     except ImportError:
         raise RequirementError('YAML needs PyYAML: pip install "forkenv[gym-anything]"') from None
     try:
-        return jsonable(yaml.safe_load(content))
+        data = yaml.safe_load(content)
     except yaml.YAMLError as error:
         raise ValueError(error) from None
+    _check_expansion(data)
+    return jsonable(data)
+
+
+def _check_expansion(data: Any) -> None:
+    """With aliases, a few lines of YAML can stand for billions of values."""
+    unseen = [data]
+    for _ in range(_MOST_VALUES):
+        if not unseen:
+            return
+        value = unseen.pop()
+        if isinstance(value, dict | list | tuple):
+            unseen += value.values() if isinstance(value, dict) else value
+        if len(unseen) > _MOST_VALUES:
+            break
+    raise ValueError(f"it holds more than {_MOST_VALUES:,} values")

@@ -32,7 +32,8 @@ class GymAnythingFormat:
         return list(_task_files(path)) or [_folder(path).name]
 
     def load(self, path: Path, task_id: str, overrides: Table | None = None) -> list[Layer]:
-        task_file = _task_files(path).get(task_id)
+        is_a_name = Path(task_id).name == task_id and task_id != ".."
+        task_file = specs.find(_folder(path) / "tasks" / task_id, "task") if is_a_name else None
         return _Translation(_folder(path), task_file, _wants_our_image(overrides)).layers(task_id)
 
 
@@ -203,10 +204,6 @@ class _Translation:
             return
         if (why := verifier.why_it_asks_a_model()) and not VisionModel.configured():
             self._needs["vlm"] = f"a vision model, {why}: {HOW_TO_SET}"
-        if verifier.has_only_a_stub():
-            log.warning(
-                "%s: its verifier is a stub, which passes whatever the agent does.", task_file
-            )
         name = task.success.program if mode in ("program", "multi") else None
         yield {"name": name or mode, "type": "gym_anything", **attrs.asdict(verifier)}
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -19,8 +18,6 @@ from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, in_login_sh
 from forkenv_gym_anything.program import Program
 from forkenv_gym_anything.specs import Table, TaskSpec, known_part
 from forkenv_gym_anything.vision_model import VisionModel
-
-log = logging.getLogger(__name__)
 
 _MODES = ("program", "image_match", "multi", "vlm_checklist")
 _CANNOT_RUN = (126, 127)
@@ -43,9 +40,6 @@ class GymAnythingVerifier(Verifier):
         if self.mode not in _MODES:
             yield f'the mode is "{self.mode}", and must be one of {", ".join(_MODES)}'
             return
-        if self._program and (problems := list(self._program.problems())):
-            yield from problems
-            return
         try:
             judged_by = self._judged_by()
             if judged_by == "image_match":
@@ -54,6 +48,8 @@ class GymAnythingVerifier(Verifier):
                 self._judge(_NO_MODEL_YET)
             elif self._program and self._program.mentions("query_vlm"):
                 load_plugin("verifiers", "judge")  # Its extra brings the model's client.
+        except VerifierError as error:
+            yield f"{self._task.success.program}: {error}"
         except (InputError, ValueError) as error:
             yield f'the mode is "{self.mode}": {error}'
 
@@ -65,12 +61,11 @@ class GymAnythingVerifier(Verifier):
             return "which the verifier asks"
         return None
 
-    def has_only_a_stub(self) -> bool:
-        program = self._program
-        return program is not None and program.is_stub() and not self._checklist.is_file()
-
     def read(self, ending: Ending) -> Verdict:
-        note = self._run_post_task(ending.world)
+        try:
+            note = self._run_post_task(ending.world)
+        except TimeoutError:
+            return Verdict(False, detail=f"post_task did not end within {COMMAND_TIMEOUT_S} s")
         scratch = Scratch()
         try:
             verdict = self._verdict(ending, scratch.path)
@@ -80,8 +75,14 @@ class GymAnythingVerifier(Verifier):
 
     def _judged_by(self) -> str:
         if self._program:
-            has_stand_in = self._checklist.is_file() and self._program.is_stub()
-            return "vlm_checklist" if has_stand_in else "program"
+            if not self._program.is_stub(self._task_info(self._task.metadata)):
+                return "program"
+            if not self._checklist.is_file():
+                raise VerifierError(
+                    "it is a stub, which passes an agent that did nothing, and there is no"
+                    f" {self._checklist.name} beside it to judge by"
+                )
+            return "vlm_checklist"
         if self.mode == "program":
             raise ValueError("spec names no program")
         return "image_match" if self.mode == "multi" else self.mode
@@ -89,37 +90,47 @@ class GymAnythingVerifier(Verifier):
     def _verdict(self, ending: Ending, folder: Path) -> Verdict:
         judged_by, program = self._judged_by(), self._program
         if judged_by == "image_match":
-            trajectory(ending, folder)
-            with Image.open(folder / self._observed) as observed:
-                verdict: Verdict = self._image_match().compare(observed)
-            return verdict
-        if program is None:
-            return self._judged(ending)
-        if judged_by == "program":
-            verdict, looked = self._run(program, ending, folder)
-            if not verdict.passed or (looked and not program.is_stub()):
-                return verdict
-        stub = f"{program.reference} is a stub, which passes whatever the agent did"
-        if self._checklist.is_file():
-            verdict = self._judged(ending)
-            return _remarking(verdict, f"judged by {self._checklist.name}, since {stub}")
-        log.warning("%s: %s, and no checklist lies beside it.", self.task_dir, stub)
-        return _remarking(verdict, f"this pass means nothing: {stub}")
+            return self._compare_pictures(ending, folder)
+        if program and judged_by == "program":
+            return self._run(program, ending, folder)
+        stub = (
+            f"judged by {self._checklist.name}, since {program.reference} is a stub"
+            if program
+            else ""
+        )
+        return _remarking(self._judge(VisionModel.required()).read(ending), stub)
 
-    def _run(self, program: Program, ending: Ending, folder: Path) -> tuple[Verdict, bool]:
-        """Its verdict, and whether it looked at the episode or the world to reach it."""
+    def _compare_pictures(self, ending: Ending, folder: Path) -> Verdict:
+        def compare(file: Path) -> Verdict:
+            with Image.open(file) as picture:
+                verdict: Verdict = self._image_match().compare(picture)
+            return verdict
+
+        first = trajectory(ending, folder)["first_frame"]
+        verdict = compare(folder / self._observed)
+        if verdict.passed and first and compare(first).passed:
+            raise VerifierError(
+                "the first screen matches the target too, so image_match cannot tell work from"
+                " none. Raise the task's ssim_gt."
+            )
+        return verdict
+
+    def _run(self, program: Program, ending: Ending, folder: Path) -> Verdict:
         helpers = Helpers(ending.world)
         env_info = {"env_id": self.env_id, "episode_dir": str(folder)}
-        task_info = {
-            "task_id": self.task_spec.get("id"),
-            "metadata": ending.world.task.metadata,
-            "task_spec": self.task_spec,
-        }
+        task_info = self._task_info(ending.world.task.metadata)
         outcome = program.run(helpers.by_name(), trajectory(ending, folder), env_info, task_info)
         if helpers.failures:
             raise helpers.failures[0]
         score = min(max(outcome["percent"], 0), 100) / 100
-        return Verdict(outcome["passed"], score, "; ".join(outcome["remarks"])), outcome["looked"]
+        return Verdict(outcome["passed"], score, "; ".join(outcome["remarks"]))
+
+    def _task_info(self, metadata: Mapping[str, Any]) -> Table:
+        return {
+            "task_id": self.task_spec.get("id"),
+            "metadata": metadata,
+            "task_spec": self.task_spec,
+        }
 
     def _run_post_task(self, world: World) -> str:
         """Its failure is only noted, since exporting work that was never done may well fail."""
@@ -133,10 +144,6 @@ class GymAnythingVerifier(Verifier):
         world.settle()
         return f"post_task ended with {ran.failure()}" if ran.returncode else ""
 
-    def _judged(self, ending: Ending) -> Verdict:
-        verdict: Verdict = self._judge(VisionModel.required()).read(ending)
-        return verdict
-
     def _judge(self, model: VisionModel) -> Verifier:
         return checklist_judge(self._checklist, self._task.success.settings("vlm_checklist"), model)
 
@@ -148,7 +155,11 @@ class GymAnythingVerifier(Verifier):
             raise ValueError(f"observed must be final.png or a frame, and is {self._observed!r}")
         metric = structure(spec.get("metric", {}), Table)
         pass_mark = metric.get("ssim_gt", spec.get("ssim_gt", 0.95))
-        fields = {"target": Path(self.task_dir, spec["target"]), "pass_mark": pass_mark}
+        fields = {
+            "target": Path(self.task_dir, spec["target"]),
+            "pass_mark": pass_mark,
+            "score_by": "average",
+        }
         return structure(fields, load_plugin("verifiers", "image_match"))
 
     @property

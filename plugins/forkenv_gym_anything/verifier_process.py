@@ -2,36 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
 import sys
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from forkenv.kit import Channel, Peer, brief, load_source
+from forkenv.kit import Channel, Peer, Scratch, brief, load_source
 from forkenv_gym_anything import vlm
 
 Table = dict[str, Any]
 PathLike = str | os.PathLike[str]
-
-
-class _Watched(dict[str, Any]):
-    """A dict that notes which keys were asked for."""
-
-    def __init__(self, values: Table) -> None:
-        super().__init__(values)
-        self.asked: set[str] = set()
-
-    def __getitem__(self, key: str) -> Any:
-        self.asked.add(key)
-        return super().__getitem__(key)
-
-    def get(self, key: str, default: Any = None) -> Any:
-        self.asked.add(key)
-        return super().get(key, default)
 
 
 class _Episode:
@@ -39,7 +24,6 @@ class _Episode:
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self.was_asked = False
 
     def exec_capture(self, cmd: str) -> Any:
         return self._call("exec_capture", cmd)
@@ -67,23 +51,13 @@ class _Episode:
         return {"success": True, "response": text, "parsed": vlm.parse_vlm_json(text), "error": ""}
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        self.was_asked = True
         return self._peer.call(name, *arguments)
 
     def verify(
         self, source: str, name: str, folders: list[str], traj: Table, env: Table, task: Table
     ) -> Table:
-        sys.path[:0] = folders
-        model_helpers = vlm.HELPERS | {"query_vlm": self.query_vlm}
-        _offer_as_module(model_helpers)
-        module = (
-            load_source(Path(source)) if os.path.isabs(source) else importlib.import_module(source)
-        )
         traj["step_frames"] = {int(step): path for step, path in traj["step_frames"].items()}
-        reaching_in = (self.exec_capture, self.copy_from_env, self.copy_to_env)
-        watched_traj = _Watched(traj)
-        watched_env = _Watched(env | model_helpers | {f.__name__: f for f in reaching_in})
-        returned = getattr(module, name)(watched_traj, watched_env, task)
+        returned = self._load(source, name, folders)(traj, env | self._helpers(), task)
         if not isinstance(returned, Mapping) or "passed" not in returned:
             raise TypeError(f'it returned {brief(returned)}, and not a dict with "passed"')
         passed = bool(returned["passed"])
@@ -91,10 +65,42 @@ class _Episode:
             "passed": passed,
             "percent": float(returned.get("score", 100 if passed else 0)),
             "remarks": [str(returned[key]) for key in ("feedback", "error") if returned.get(key)],
-            "looked": bool(
-                self.was_asked or watched_traj.asked or "episode_dir" in watched_env.asked
-            ),
         }
+
+    def _helpers(self) -> Table:
+        ours = (self.exec_capture, self.copy_from_env, self.copy_to_env, self.query_vlm)
+        return vlm.HELPERS | {function.__name__: function for function in ours}
+
+    def _load(self, source: str, name: str, folders: list[str]) -> Callable[..., Any]:
+        sys.path[:0] = folders
+        _offer_as_module(vlm.HELPERS | {"query_vlm": self.query_vlm})
+        module = (
+            load_source(Path(source)) if os.path.isabs(source) else importlib.import_module(source)
+        )
+        if not hasattr(module, name):
+            raise LookupError(f'{Path(source).name} has no "{name}"')
+        function: Callable[..., Any] = getattr(module, name)
+        return function
+
+
+class _Rehearsal(_Episode):
+    """An episode in which nothing happened, and that has no world to ask."""
+
+    asked_the_world = False
+
+    def passes_unseen(self, source: str, name: str, folders: list[str], task: Table) -> bool:
+        function = self._load(source, name, folders)
+        scratch = Scratch()
+        env = {"env_id": "", "episode_dir": str(scratch.path), **self._helpers()}
+        # A verifier that stumbles over an empty episode has looked at it.
+        with contextlib.suppress(Exception, SystemExit):
+            passed = function(vlm.trajectory_of([], {}, scratch.path), env, task)["passed"]
+            return bool(passed) and not self.asked_the_world
+        return False
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        self.asked_the_world = True
+        raise SystemExit  # Verifiers catch `Exception`, and some then wait and try again.
 
 
 def _offer_as_module(helpers: Table) -> None:
@@ -111,6 +117,7 @@ def main(descriptor: str) -> None:
     sys.stdout = sys.stderr  # Unbuffered, since this process is killed once it has answered.
     peer = Peer(Channel(int(descriptor)))
     peer.handlers["verify"] = _Episode(peer).verify
+    peer.handlers["rehearse"] = _Rehearsal(peer).passes_unseen
     peer.serve_one()
 
 

@@ -6,6 +6,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 Table = dict[str, Any]
@@ -47,6 +48,22 @@ def extract_boolean(response: Table, key: str, default: bool = False) -> bool:
         return str(parsed[key]).lower() in ("true", "yes", "1")
     said = re.search(rf"{re.escape(key)}[:=\s]+(yes|true|no|false)", response["response"], re.I)
     return said[1].lower() in ("yes", "true") if said else default
+
+
+def trajectory_of(events: list[Table], frames: dict[int, str], folder: Path) -> Table:
+    """A verifier's `traj`. `frames` has the path of each step's picture."""
+    paths = list(frames.values())
+    last = paths[-1] if paths else None
+    return {
+        "steps": events,
+        "episode_dir": str(folder),
+        "frames": paths,
+        "step_frames": frames,
+        "first_frame": frames.get(0),
+        "last_frame": last,
+        "final_screenshot": last,
+        "post_verification_screenshot": last,
+    }
 
 
 def sample_trajectory_frames(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from forkenv import Absent, Between, Ending, InputError, Verdict, Verifier, VerifierError, World
 from forkenv.kit import Region
-from forkenv_verifiers.similarity import WINDOW, structural_similarity
+from forkenv_verifiers.similarity import WINDOW, structural_similarity, worst_area
 
 _UNREADABLE = (OSError, ValueError, Image.DecompressionBombError)
 
@@ -28,6 +28,8 @@ class ImageMatch(Verifier):
     region: Region | None = None
     """The part to compare. The target may be the whole picture, or only this part."""
     pass_mark: Annotated[float, Between(0, 1)] = 0.95
+    score_by: Literal["worst_area", "average"] = "worst_area"
+    """An average hardly notices a small change, so it may pass an agent that did nothing."""
     uncompared: ClassVar[Literal["verdict"]] = "verdict"
 
     def only_reads(self) -> bool:
@@ -44,9 +46,12 @@ class ImageMatch(Verifier):
         found = self._file(ending.world, self.path) if self.path else self._seen(ending.world)
         if isinstance(found, Absent):
             return found
-        return self.compare(found)
+        if self.path or self.modality != "screen":
+            return self.compare(found)
+        rules = ending.world.manifest["environment"].get("volatile", ())
+        return self.compare(found, [rule["screen"] for rule in rules if "screen" in rule])
 
-    def compare(self, found: Image.Image) -> Verdict:
+    def compare(self, found: Image.Image, ignored: Sequence[Region] = ()) -> Verdict:
         target, part = self._target(), self._cropped(found)
         if part is None or part.size != target.size:
             wanted = f"the region {list(self.region)}" if self.region else _size(target)
@@ -55,14 +60,22 @@ class ImageMatch(Verifier):
             if self.path:  # The agent made the file, whereas the task chose the screen's size.
                 return Verdict(False, detail=mismatch)
             raise VerifierError(mismatch)
-        similarity = structural_similarity(part, target)
-        detail = f"the similarity is {similarity:.4f}, and the pass mark {self.pass_mark:g}"
+        left, top = self.region[:2] if self.region else (0, 0)
+        for x, y, width, height in ignored:
+            for picture in (part, target):
+                picture.paste("black", (x - left, y - top, x - left + width, y - top + height))
+        if self.score_by == "average":
+            similarity, where = structural_similarity(part, target), ""
+        else:
+            similarity, (x, y) = worst_area(part, target)
+            where = f" around ({left + x}, {top + y})" if similarity < 1 else ""
+        detail = f"the similarity is {similarity:.4f}{where}, and the pass mark {self.pass_mark:g}"
         return Verdict(similarity >= self.pass_mark, min(similarity, 1), detail)
 
     def _seen(self, world: World) -> Image.Image:
         if self.modality == "camera":
             return Image.fromarray(world.observe(("camera",))["camera"])
-        screen: Image.Image = world.observe(("screen",))["screen"].image()
+        screen: Image.Image = world.observe(("screen",))["screen"].image().copy()
         return screen
 
     def _file(self, world: World, path: str) -> Image.Image | Absent:
@@ -70,6 +83,8 @@ class ImageMatch(Verifier):
             data = world.read_file(path)
         except FileNotFoundError:
             return Absent(f"there is no file {path}")
+        except (PermissionError, IsADirectoryError, NotADirectoryError):
+            return Absent(f"{path} cannot be read")
         try:
             return _decoded(data)
         except _UNREADABLE:

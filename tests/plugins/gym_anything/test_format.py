@@ -17,14 +17,15 @@ from forkenv import (
     list_tasks,
 )
 from forkenv.kit import load_plugin, structure
-from forkenv_gym_anything import vlm
+from forkenv_gym_anything import specs, vlm
 from support import EXAMPLES, ROOT, command, need, write
 from support.model_server import marks, model_server, shown
 from support.osworld_guest import Guest
 
 slow = pytest.mark.slow
 SAMPLES = ROOT.parent / "shared" / "samples" / "gym-anything"
-PASSES = "def check(traj, env_info, task_info):\n    return {'passed': True}\n"
+STUB = "def check(traj, env_info, task_info):\n    return {'passed': True}\n"
+PASSES = "check = lambda traj, env, task: {'passed': env['exec_capture']('echo 1') == '1\\n'}"
 PROGRAM = {"mode": "program", "spec": {"program": "verifier.py::check"}}
 
 
@@ -32,6 +33,7 @@ PROGRAM = {"mode": "program", "spec": {"program": "verifier.py::check"}}
 def folder(tmp_path, monkeypatch):
     need("Xvfb", "bwrap")
     monkeypatch.delenv("VLM_BASE_URL", raising=False)
+    monkeypatch.setattr(specs, "_USUAL_WAIT_S", 0)
 
     def make(env=(), task=(), verifier=PASSES, name="demo"):
         root = tmp_path / "envs" / name
@@ -279,11 +281,11 @@ def test_what_no_driver_supplies_is_named_until_the_user_vouches_for_it(folder):
         ({"task": {"init": {"max_steps": "9"}}}, "init.max_steps: expected a whole number"),
         ({"task": {"success": {"mode": "image_match"}}}, 'the mode is "image_match"'),
         ({"verifier": "def other(): pass"}, 'verifier.py has no "check"'),
-        ({"verifier": "def check(:"}, "cannot read the verifier"),
-        ({"verifier": f"import no_such_library\n{PASSES}"}, "imports no_such_library, which"),
+        ({"verifier": "def check(:"}, "SyntaxError"),
+        ({"verifier": f"import no_such_library\n{PASSES}"}, "No module named 'no_such_library'"),
         (
             {"verifier": f"from gym_anything.vlm import x\n{PASSES}"},
-            r"imports gym_anything\.vlm\.x",
+            "cannot import name 'x'",
         ),
     ],
 )
@@ -338,14 +340,46 @@ def with_checklist(root):
 
 def test_a_stub_with_a_checklist_needs_a_model(folder):
     with pytest.raises(RequirementError, match=r"vlm: .*vlm_checklist.json.* stub"):
-        from_config(with_checklist(folder()))
+        from_config(with_checklist(folder(verifier=STUB)))
+
+
+COUNTING_STUB = "check = lambda traj, *_: {'passed': len(traj['steps']) >= 0}"
+
+
+@pytest.mark.parametrize("verifier", [STUB, SLY_STUB, COUNTING_STUB])
+def test_a_stub_without_a_checklist_is_refused(folder, verifier):
+    with pytest.raises(ManifestError, match="it is a stub.*no vlm_checklist.json"):
+        from_config(folder(verifier=verifier))
+
+
+def test_a_verifier_that_passes_when_a_file_is_missing_is_no_stub(folder):
+    verifier = """
+        def check(traj, env_info, task_info):
+            try:
+                env_info["copy_from_env"]("/tmp/secret", "copy")
+            except:
+                return {"passed": True}
+        """
+    assert from_config(folder(verifier=verifier)).task.id == "one"
+
+
+def test_the_wait_after_post_task_is_gym_anythings(monkeypatch):
+    assert specs.TaskSpec().wait_after_post_task_s == 15
+    assert specs.TaskSpec(metadata={"post_task_settle_sec": 0}).wait_after_post_task_s == 0
+    monkeypatch.setenv("GYM_ANYTHING_POST_TASK_SETTLE_SEC", "0.5")
+    assert specs.TaskSpec(post_task_settle_sec=3).wait_after_post_task_s == 0.5
+
+
+def test_yaml_that_expands_without_end_is_refused(folder):
+    lines = [f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(60)]
+    write((root := folder()) / "env.yaml", "\n".join(["a0: &a0 [1]", *lines]))
+    with pytest.raises(ManifestError, match="more than 500,000 values"):
+        from_config(root)
 
 
 @slow
-@pytest.mark.parametrize("verifier", [PASSES, SLY_STUB])
-def test_a_stubs_pass_never_stands_unremarked(folder, model, verifier):
-    root = folder(verifier=verifier)
-    assert "this pass means nothing" in finish(root)[1]["checks"][0]["detail"]
+def test_a_checklist_judges_in_place_of_a_stub(folder, model):
+    root = folder(verifier=SLY_STUB)
     model.replies.append(marks({"by_hand": "pass"}, opened="pass", typed="fail"))
     reward, verdict = finish(with_checklist(root))
     assert (reward, verdict["score"]) == (0, 0.2)
@@ -371,9 +405,15 @@ def test_the_image_match_mode(folder):
     screen = {"observation": [{"type": "rgb_screen", "resolution": [64, 48]}]}
     success = {"mode": "image_match", "spec": {"target": "goal.png", "metric": {"ssim_gt": 0.9}}}
     root = folder(screen, {"success": success})
-    for colour, reward in (("black", 1), ("white", 0)):
-        Image.new("RGB", (64, 48), colour).save(root / "tasks/one/goal.png")
-        assert finish(root)[0] == reward
+    Image.new("RGB", (64, 48), "white").save(root / "tasks/one/goal.png")
+    assert finish(root)[0] == 0
+    with from_config(root) as env:
+        env.reset()
+        env.world.execute("xsetroot -solid white")
+        assert env.step([], mark_done=True)[1] == 1
+    Image.new("RGB", (64, 48), "black").save(root / "tasks/one/goal.png")
+    with pytest.raises(VerifierError, match="cannot tell work from none"):
+        finish(root)
 
 
 @slow

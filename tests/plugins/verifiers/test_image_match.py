@@ -3,7 +3,7 @@ import subprocess
 
 import imageio_ffmpeg
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 from forkenv import InputError, VerifierError, from_config, play
 from forkenv_verifiers.similarity import structural_similarity
@@ -37,11 +37,28 @@ def test_the_similarity_is_ffmpegs(solved, tmp_path):
 
 
 def test_the_solved_screen_passes_and_the_untouched_one_does_not(solved):
-    with matching(solved, pass_mark=0.9999) as env:
+    with matching(solved) as env:
         assert play(env).score == 1
         env.reset()
         untouched = env.finish()
-    assert not untouched.passed and 0.5 < untouched.score < 1
+    assert not untouched.passed and "around (" in untouched.checks[0]["detail"]
+
+
+@pytest.mark.parametrize("text", [".", "7", "Saved"])
+def test_one_character_fails_a_screen_unless_it_is_volatile(solved, text):
+    target = Image.open(solved)
+    ImageDraw.Draw(target).text((300, 300), text, "black", font_size=14)
+    target.save(solved)
+    with matching(solved) as env:
+        assert not play(env).passed
+    with matching(solved, score_by="average") as env:
+        assert play(env).passed
+    overrides = {
+        "task": {"verify": [{"type": "image_match", "target": str(solved)}]},
+        "environment": {"volatile": [{"screen": [295, 295, 60, 25]}]},
+    }
+    with from_config(NOTES, None, overrides, record=False) as env:
+        assert play(env).score == 1
 
 
 def test_a_region_is_compared_alone(solved, tmp_path):
