@@ -409,7 +409,8 @@ def test_the_image_match_mode(folder):
     assert finish(root)[0] == 0
     with from_config(root) as env:
         env.reset()
-        env.world.execute("xsetroot -solid white")
+        need("xterm")
+        env.world.execute("setsid xterm -bg white -fg white -bw 0 >/dev/null 2>&1 & sleep 1")
         assert env.step([], mark_done=True)[1] == 1
     Image.new("RGB", (64, 48), "black").save(root / "tasks/one/goal.png")
     with pytest.raises(VerifierError, match="cannot tell work from none"):
