@@ -24,13 +24,13 @@ from .contract.machine import (
     Machine as Machine,
     Sandbox as Sandbox,
 )
-from .contract.result import Result as Result
-from .contract.sink import (
+from .contract.records import (
     Acting as Acting,
     Beginning as Beginning,
-    Sink as Sink,
     StepRecord as StepRecord,
 )
+from .contract.result import Result as Result
+from .contract.sink import Sink as Sink
 from .contract.task import SetupStep as SetupStep, Task as Task
 from .contract.user import Asking as Asking, Exchange as Exchange, User as User
 from .contract.values import (
@@ -51,7 +51,6 @@ from .contract.verifier import Absent as Absent, Ending as Ending, Verifier as V
 from .contract.world import World as World
 from .engine.agents import load_agent as load_agent, play as play
 from .engine.async_env import AsyncEnv as AsyncEnv
-from .engine.checkpoint import Checkpoint as Checkpoint
 from .engine.continuations import Continuation as Continuation, play_from as play_from
 from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv, from_config as from_config
 from .engine.run import Run as Run, load_run as load_run
@@ -60,6 +59,7 @@ from .plumbing.codec import Unreadable as Unreadable
 from .plumbing.errors import (
     AgentError as AgentError,
     DriverError as DriverError,
+    Forfeit as Forfeit,
     ForkenvError as ForkenvError,
     InputError as InputError,
     InterventionError as InterventionError,
@@ -80,3 +80,4 @@ from .plumbing.structuring import Between as Between
 from .proof.proof import Proof as Proof
 from .record.reader import Pause as Pause
 from .record.steps import Step as Step
+from .restore.checkpoint import Checkpoint as Checkpoint

@@ -121,8 +121,8 @@ def restore_times(run, step):
     with env:
         ours = timed(lambda: env.restore(point))
         assert env.proof.level == "verified"
-        sandbox = env.world.hooks.instance._session.sandbox
-        saved = point._point.saved.folder.path
+        sandbox = env.world.host._guest.sandbox
+        saved = point._point.source.saved.folder.path
         raw = RawCheckpoint.unpacked(Scratch(), saved)
         raw.fill(saved)
         sandbox.stop()
@@ -165,7 +165,7 @@ def disk(report, run):
         return sum(file.stat().st_size for file in files if file.is_file())
 
     first = run.prepare(0, record=False)[1]
-    first_bytes = size(first._point.saved.folder.path.rglob("*"))
+    first_bytes = size(first._point.source.saved.folder.path.rglob("*"))
     each = (size((run.path / "checkpoints").rglob("*")) - first_bytes) / STEPS
     whole = statistics.mean(map(whole_bytes, range(1, STEPS + 1)))
     detail = f"{each / 1e6:.1f} MB of {whole / 1e6:.0f} MB; the first takes {first_bytes / 1e6:.0f}"

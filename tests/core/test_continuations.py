@@ -67,8 +67,8 @@ def test_an_error_costs_one_continuation_and_is_no_failure(env):
         return {0: None, 2: {"type": "sell"}, 3: None}[briefing.seed]
 
     found = play_from(env, agent, 4, workers=1)
-    assert [one.passed for one in found] == [False, None, None, False]
-    assert "KeyError" in found[1].error and "sell" in load_run(found[2].run_dir).result.error
+    assert [one.passed for one in found] == [False, None, False, False]
+    assert "KeyError" in found[1].error and "sell" in load_run(found[2].run_dir).result.detail
 
 
 def test_wrong_arguments_start_nothing(env):

@@ -116,18 +116,6 @@ def test_the_commands_see_the_filled_in_task(manifest, tmp_path):
     assert re.search("parameters .*Siân", command("forkenv", "show", "one").stdout)
 
 
-def test_a_cached_set_up_is_shared_by_just_the_seeds_that_give_the_same(make, tmp_path):
-    task = {"parameters": {"n": {"integer": [1, 10**9]}}}
-
-    def keys(function, **step):
-        env = make(task=task | {"setup": [{"python": f"own.py:{function}", **step}]})
-        return {(env.reset(seed), env._plan.setup_key(seed))[1] for seed in (1, 2, 1)}
-
-    write(tmp_path / "own.py", "def fixed(n=0): pass\ndef varying(parameters): pass")
-    assert len(keys("fixed")) == 1
-    assert len(keys("fixed", args={"n": "{n}"})) == len(keys("varying")) == 2
-
-
 def test_without_the_table_braces_are_braces(make):
     text = "{seed} {{x}} {a|b} ${y}"
     assert make(task={"instruction": text}).instruction == text

@@ -111,8 +111,8 @@ def test_an_edited_line_is_noticed_and_a_torn_last_one_is_no_step(run):
 
 
 def test_a_newer_format_and_a_stray_folder_are_refused(run, tmp_path):
-    write(run.path / "run.json", '{"format": 3}')
-    with pytest.raises(InputError, match="format 3, which is newer"):
+    write(run.path / "run.json", '{"format": 99}')
+    with pytest.raises(InputError, match="format 99, which is newer"):
         load_run(run.path)
     with pytest.raises(InputError, match="not a run folder"):
         load_run(tmp_path)

@@ -136,7 +136,7 @@ def test_checkpoints_that_are_dropped_leave_no_files(make, tmp_path):
     folders = []
     for _ in range(20):
         point = env.checkpoint()
-        folders.append(point._point.saved.folder.path)
+        folders.append(point._point.source.saved.folder.path)
         assert Path(env.restore(point)["screen"]["path"]).exists()
     del point
     assert [folder.exists() for folder in folders] == [False] * 19 + [True]

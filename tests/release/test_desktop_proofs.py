@@ -6,7 +6,7 @@ import random
 import pytest
 
 from forkenv import RestoreDiverged, from_config
-from forkenv.engine import rebuild
+from forkenv.restore import replay
 from support import CYCLES, need, vm, write
 from support.modal_service import modal_standin
 
@@ -62,7 +62,7 @@ def test_one_change_is_noticed(world_and_point, seed, request, monkeypatch):
     env, point = world_and_point
     changes = SHELL_CHANGES + TYPED_CHANGES
     random.Random(request.node.callspec.params["world_and_point"]).shuffle(changes)
-    change, await_match = changes[seed], rebuild.await_match
+    change, await_match = changes[seed], replay.await_match
 
     def change_and_compare(world, *arguments):
         if isinstance(change, str):
@@ -71,10 +71,10 @@ def test_one_change_is_noticed(world_and_point, seed, request, monkeypatch):
             world.play(change)
         world.settle()
         # The proof would go on hoping for a match for the whole of the settle time-out.
-        monkeypatch.setattr(rebuild, "time", RunningOut())
+        monkeypatch.setattr(replay, "time", RunningOut())
         return await_match(world, *arguments)
 
-    monkeypatch.setattr(rebuild, "await_match", change_and_compare)
+    monkeypatch.setattr(replay, "await_match", change_and_compare)
     with pytest.raises(RestoreDiverged) as caught:
         env.restore(point)
     is_in_the_files = isinstance(change, str) and "work/" in change

@@ -19,6 +19,7 @@ from forkenv.contract.intervention import Intervention, Moment, Stage, Veto
 from forkenv.contract.task import SetupStep, Table
 from forkenv.contract.values import SCREENS, TEXTS, Observation, Region, Response
 from forkenv.manifest.tables import key_names
+from forkenv.plumbing import patterns
 from forkenv.plumbing.dotted_paths import get_path, set_path
 from forkenv.plumbing.errors import InputError, RequirementError, suggest
 from forkenv.plumbing.reference import Reference
@@ -76,7 +77,7 @@ class ReplaceText(Intervention):
         if not isinstance(value, str):
             return value
         if self.pattern is not None:
-            return re.sub(self.pattern, self.new, value)
+            return patterns.substitute(self.pattern, self.new, value)
         assert self.old
         return value.replace(self.old, self.new)
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
-
 import attrs
 
 from forkenv.contract.task import Table
 from forkenv.contract.user import Asking, User
+from forkenv.plumbing import patterns
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import Regex
 
@@ -55,4 +54,4 @@ class Python(User):
 
 
 def _first_that_fits(lines: list[Line], question: str) -> Line | None:
-    return next((line for line in lines if re.search(line.pattern, question, re.IGNORECASE)), None)
+    return next((line for line in lines if patterns.search(f"(?i){line.pattern}", question)), None)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Callable, Collection
-from typing import Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar, cast
 
 import attrs
 
@@ -11,16 +12,42 @@ from forkenv.contract.observation import editable
 from forkenv.contract.task import Seconds, Table
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Absent, Ending, Uncompared, Verifier
-from forkenv.engine.world import LiveWorld
 from forkenv.plumbing.dotted_paths import get_path, why_absent
 from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.time_limit import time_limit
+from forkenv.world.staging import VerifierFile, check_path, staged
+from forkenv.world.verifying import VerifiersWorld
 
 
 class _Reader(Verifier):
     def only_reads(self) -> bool:
         return True
+
+
+@attrs.frozen(kw_only=True)
+class _Staged(Verifier):
+    files: tuple[VerifierFile, ...] = ()
+    clean: tuple[Annotated[str, check_path], ...] | None = None
+    """Judge in the start state, with only these paths taken from the agent's world."""
+
+    @property
+    def _is_staged(self) -> bool:
+        return bool(self.files) or self.clean is not None
+
+    def requires(self) -> Collection[str]:
+        return ["shell"] if self._is_staged else []
+
+    def read(self, ending: Ending) -> Any:
+        with staged(_world_of(ending), self.files, self.clean) as world:
+            return self._read(attrs.evolve(ending, world=world))
+
+    @abc.abstractmethod
+    def _read(self, ending: Ending) -> Any: ...
+
+
+def _world_of(ending: Ending) -> VerifiersWorld:
+    return cast("VerifiersWorld", ending.world)
 
 
 @attrs.frozen
@@ -42,7 +69,7 @@ class State(_Reader):
 
 
 @attrs.frozen
-class Command(Verifier):
+class Command(_Staged):
     """The output of shell text in the world. Without a comparison it passes on exit status 0."""
 
     run: str
@@ -52,7 +79,7 @@ class Command(Verifier):
     def requires(self) -> Collection[str]:
         return ["shell"]
 
-    def read(self, ending: Ending) -> Any:
+    def _read(self, ending: Ending) -> Any:
         ran = ending.world.execute(self.run, self.timeout_s)
         return Absent(ran.failure()) if ran.returncode else ran.stdout.rstrip("\n")
 
@@ -68,10 +95,7 @@ class File(_Reader):
         return ["shell"]
 
     def read(self, ending: Ending) -> Any:
-        try:
-            return ending.world.read_file(self.path).decode(errors="replace")
-        except FileNotFoundError:
-            return Absent(f"there is no file {self.path}")
+        return ending.world.read_file(self.path).decode(errors="replace")
 
 
 @attrs.frozen
@@ -95,11 +119,11 @@ class Driver(Verifier):
             raise RequirementError("this driver has no evaluate hook, and so no verdict of its own")
 
     def read(self, ending: Ending) -> Verdict:
-        return cast("LiveWorld", ending.world).evaluate()
+        return _world_of(ending).live.evaluate()
 
 
 @attrs.frozen
-class Python(Verifier):
+class Python(_Staged):
     """What the user's function returns. It takes its arguments by name."""
 
     function: Reference
@@ -108,15 +132,16 @@ class Python(Verifier):
     uncompared: ClassVar[Uncompared] = "verdict"
 
     def only_reads(self) -> bool:
-        return not self.function.would_be_given("world")
+        return not (self.files or self.function.would_be_given("world"))
 
     def preflight(self, has_hook: Callable[[str], bool]) -> None:
         offered = ["state", "seed", "parameters", *attrs.fields_dict(Ending), *self.args]
         self.function.check_parameters(offered)
 
-    def read(self, ending: Ending) -> Any:
-        offered = attrs.asdict(ending, recurse=False)
-        offered |= {"state": ending.world.state(), "seed": ending.world.seed}
+    def _read(self, ending: Ending) -> Any:
+        offered = attrs.asdict(ending, recurse=False) | {"seed": ending.world.seed}
+        if self.function.would_be_given("state"):
+            offered["state"] = ending.world.state()
         offered["parameters"] = editable(ending.world.task.parameters)
         with time_limit(self.timeout_s):
             return self.function.call(offered | self.args)

@@ -7,13 +7,13 @@ import attrs
 from forkenv.builtin.agents import Scripted
 from forkenv.check.lab import Lab, deep_copy, frozen
 from forkenv.check.report import Skip
+from forkenv.contract.records import Snapshot
 from forkenv.engine.agents import play
 from forkenv.engine.env import new_env
 from forkenv.planning.capabilities import find_capability
 from forkenv.planning.driver import wiring_faults
 from forkenv.planning.profile import declared_capabilities, driver_class, driver_factory
 from forkenv.proof.comparison import Comparison
-from forkenv.proof.snapshot import Snapshot
 
 
 def wiring(lab: Lab) -> str:

@@ -22,7 +22,6 @@ from forkenv.check.closing import adopt_orphans, own_processes
 from forkenv.check.lab import Lab
 from forkenv.check.report import Finding, Request, Skip
 from forkenv.guest.rpc import Channel
-from forkenv.planning.driver import Driver
 from forkenv.plumbing.errors import (
     DuplicatePlugin,
     ForkenvError,
@@ -48,17 +47,14 @@ class _Reporter:
     def tell(self, **event: Any) -> None:
         self._channel.send(event)
 
-    def watch(self, driver: Driver) -> None:
-        started = []
-
-        def before(hook: str, *_: object) -> None:
-            self.tell(enter=hook)
-            started.append(time.perf_counter())
-
-        def after(_: object, hook: str, *__: object) -> None:
-            self.tell(leave=hook, seconds=time.perf_counter() - started.pop())
-
-        driver.manager.add_hookcall_monitoring(before, after)
+    @contextlib.contextmanager
+    def watch(self, hook: str) -> Iterator[None]:
+        self.tell(enter=hook)
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.tell(leave=hook, seconds=time.perf_counter() - started)
 
     def run(self, lab: Lab, check: Check) -> None:
         self.tell(check=check.name)

@@ -14,7 +14,7 @@ import time
 import psutil
 
 from forkenv.check.lab import Lab
-from forkenv.engine.world import LiveWorld
+from forkenv.world.live import LiveWorld
 
 _PATIENCE_S = 3
 _PR_SET_CHILD_SUBREAPER = 36
@@ -38,7 +38,7 @@ def close_leaks(lab: Lab) -> str:
         for step, _, _ in lab.walk(world):
             world.observe()
             if lab.plan.restore == "native" and step == 0:
-                world.load(world.save(step), lab.seed)
+                world.load(world.host.save(step), lab.seed)
         _leave_jobs(lab, world)
         lab.reset(world)
         _leave_jobs(lab, world)

@@ -15,13 +15,12 @@ import attrs
 from forkenv.actions.common import Done
 from forkenv.check.report import Differs, Request, Skip
 from forkenv.contract.frame import Frame
+from forkenv.contract.records import QUIET, Snapshot
 from forkenv.contract.values import Observation, Settling
-from forkenv.engine.rebuild import await_match
-from forkenv.engine.world import LiveWorld
+from forkenv.machines.host import SavedWorld
 from forkenv.manifest.filling import with_parameters
 from forkenv.manifest.formats import read_document
 from forkenv.manifest.model import Manifest
-from forkenv.planning.driver import Driver
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import preflight
 from forkenv.planning.profile import DriverProfile
@@ -29,7 +28,8 @@ from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError
 from forkenv.plumbing.files import tree_digests
 from forkenv.proof.comparison import Comparison
-from forkenv.proof.snapshot import QUIET, Saved, Snapshot
+from forkenv.restore.replay import await_match
+from forkenv.world.live import LiveWorld
 
 A_CLOCK_TICKS_S = 1.1
 
@@ -40,7 +40,7 @@ class Seen:
 
     snapshot: Snapshot
     outcome: list[tuple[bool, float | None, bool]] | None = None
-    saved: Saved | None = None
+    saved: SavedWorld | None = None
     files: dict[str, str] | None = None
 
     def files_now(self) -> dict[str, str] | None:
@@ -48,7 +48,9 @@ class Seen:
 
 
 class Lab:
-    def __init__(self, request: Request, watch: Callable[[Driver], None]) -> None:
+    def __init__(
+        self, request: Request, watch: Callable[[str], contextlib.AbstractContextManager[object]]
+    ) -> None:
         self.request = request
         self.run_dir = Path(request.folder, "run")
         overrides = PLAIN.decode(request.overrides)
@@ -106,7 +108,7 @@ class Lab:
         trace = []
         for step, outcome, settling in self.walk(world):
             snapshot = frozen(world.snapshot(settling))
-            saved = world.save(step) if step in save_at else None
+            saved = world.host.save(step) if step in save_at else None
             if saved:
                 saved.wait()
             seen = Seen(snapshot, outcome, saved)

@@ -9,13 +9,13 @@ from typing import cast
 
 from forkenv.check.lab import Lab, Seen
 from forkenv.check.report import Skip
-from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import new_env
-from forkenv.engine.resume import point_at
 from forkenv.engine.run import load_run
-from forkenv.engine.world import LiveWorld
 from forkenv.plumbing.codec import Codec
 from forkenv.record.log import StepLog
+from forkenv.restore.checkpoint import Checkpoint
+from forkenv.restore.resume import point_at
+from forkenv.world.live import LiveWorld
 
 
 @contextlib.contextmanager
@@ -56,7 +56,7 @@ def checkpoint_pure(lab: Lab) -> str:
     with lab.world() as world:
         for step, _, _ in lab.walk(world):
             if step in lab.points:
-                world.save(step)
+                world.host.save(step)
             lab.match(
                 world, lab.reference[step].snapshot, f"with checkpoints taken, at step {step}"
             )
@@ -116,7 +116,8 @@ def restore_new_process(lab: Lab) -> str:
     lab.length = run.steps.last
     lab.choose_points()
     codec = Codec(lab.document.secrets())
-    trace = [Seen(line.snapshot()) for line in StepLog(run.path, 0, codec).between(0, lab.length)]
+    log = StepLog(run.path, run.header, codec)
+    trace = [Seen(line.snapshot()) for line in log.between(0, lab.length)]
     lab.points = [step for step in lab.points if not run.why_not_resumable(run.steps[step])]
     if not lab.points:
         raise Skip("the recorded run has no checkpoint at the chosen steps")

@@ -13,12 +13,12 @@ import attrs
 from forkenv.actions.common import Done
 from forkenv.check import screen_rules, text_rules
 from forkenv.check.lab import A_CLOCK_TICKS_S, frozen
+from forkenv.contract.records import Snapshot
 from forkenv.contract.values import Settling, Volatile
-from forkenv.engine.rebuild import await_match
-from forkenv.engine.world import LiveWorld
 from forkenv.planning.plan import Plan
 from forkenv.proof.comparison import HAVE_PATHS, NOTHING, Comparison, Difference, Keys, any_index
-from forkenv.proof.snapshot import Snapshot
+from forkenv.restore.replay import await_match
+from forkenv.world.live import LiveWorld
 
 _MOST_ROUNDS = 4
 # A longer string in the state is a document, of which a path would hide too much.
@@ -76,7 +76,7 @@ def _compare_plays(plan: Plan, seed: int, plays: int) -> tuple[list[Comparison],
             world.close()
         if play == 0:
             time.sleep(max(0, started + A_CLOCK_TICKS_S - time.monotonic()))
-    return comparisons, world.hooks.has("locate")
+    return comparisons, world.has("locate")
 
 
 def _walk(world: LiveWorld, seed: int) -> Iterator[Settling]:

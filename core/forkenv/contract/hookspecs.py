@@ -3,6 +3,9 @@
 A driver is an attrs class whose init fields are its `[environment.options]`. Constructing it
 starts nothing. It marks each hook with `@hookimpl` and takes only the arguments that it needs.
 `capabilities`, `reset`, `observe` and `act` are required; a capability may require more.
+
+An exception from a hook makes the episode an error. If the driver knows that the agent broke the
+world, it raises `Forfeit(why, reason="broke_world")`, and the episode is judged.
 """
 
 from __future__ import annotations
@@ -84,9 +87,8 @@ class DriverHooks(Protocol):
         restore what it cached under `setup.key`; otherwise set-up runs after this hook. With
         `navigation_response`, pass each response through `edit_response`, from any thread; it is
         None when nothing would be edited. `observe` lists the modalities that each step will ask
-        for. `run_format` is that of the run in which this world began: a driver whose ids or state
-        have changed since format 1 keeps the old ones for it, so that its runs still replay.
-        `volatile` are the manifest's rules, for a driver that must recognise a replay's targets.
+        for. `volatile` are the manifest's rules, for a driver that must recognise a replay's
+        targets. Few drivers need `run_format`, the format of the run in which this world began.
         """
 
     @hookspec
@@ -186,7 +188,10 @@ class DriverHooks(Protocol):
 
     @hookspec
     def read_file(self, path: str) -> bytes:
-        """Read a file, relative to where commands run. May raise `FileNotFoundError`."""
+        """Read a file, relative to where commands run.
+
+        May raise `FileNotFoundError` or `PermissionError`.
+        """
 
     @hookspec
     def write_file(self, path: str, data: bytes) -> None:

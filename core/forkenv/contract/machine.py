@@ -72,6 +72,13 @@ class Sandbox(abc.ABC):
     def stop(self) -> str:
         """End the world, if one runs. Returns what is known of why it may have failed."""
 
+    def broken_from_inside(self) -> str | None:
+        """How a program inside ended the world, if one did: by a signal, say, or past a limit.
+
+        It is asked after `stop`, once the guest has failed to answer. The agent then forfeits.
+        """
+        return None
+
     @abc.abstractmethod
     def close(self) -> None:
         """Stop, and remove all that was kept on the way."""

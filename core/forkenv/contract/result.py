@@ -10,7 +10,8 @@ import attrs
 @attrs.frozen(kw_only=True)
 class Result:
     reason: str
-    """"done", "terminated", "max_steps" or "timeout"; or, with no verdict, "closed" or "error"."""
+    """"done", "terminated", "max_steps" or "timeout"; the reason of a `Forfeit`; or, with no
+    verdict, "closed" or "error"."""
     steps: int
     reward: float = 0.0
     """The sum of the driver's rewards or, if it gave none, the score."""
@@ -23,5 +24,7 @@ class Result:
     success: bool | None = None
     never_fired: list[str] = attrs.field(factory=list)
     error: str | None = None
+    detail: str | None = None
+    """How the agent forfeited, if it did."""
     notes: dict[str, Any] = attrs.field(factory=dict)
     """What an agent that failed had to record of its last turn."""

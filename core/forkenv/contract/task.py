@@ -25,6 +25,8 @@ class SetupStep:
     python: Reference | None = None
     args: Table = attrs.field(factory=dict)
     timeout_s: Seconds = 300.0
+    cache: bool = False
+    """The author's word that `run` comes out the same each time, so a start may be cached."""
 
     def __attrs_post_init__(self) -> None:
         if [self.run, self.copy, self.python].count(None) != 2:
@@ -35,6 +37,14 @@ class SetupStep:
             raise ValueError(f"{self.copy} does not exist")
         if self.args and not self.python:
             raise ValueError("args goes with python")
+        if self.cache and self.python:
+            raise ValueError(
+                "a python step runs at every reset, since nobody can tell what it depends on"
+            )
+
+    @property
+    def is_cacheable(self) -> bool:
+        return self.cache or self.copy is not None
 
 
 @attrs.frozen

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-import re
+import os
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -163,15 +162,13 @@ class Response:
 
     @property
     def text(self) -> str:
-        return self.body.decode(self.charset, "surrogateescape")
+        return self.body.decode(self.charset, "replace")
 
     def with_text(self, text: str) -> Response:
-        """This response with another body, in the same encoding."""
-        # Undecodable bytes go back as they came; what the charset lacks becomes "&#...;".
-        parts = re.split("([\udc80-\udcff]+)", text)
-        handlers = itertools.cycle(("xmlcharrefreplace", "surrogateescape"))
-        body = b"".join(part.encode(self.charset, next(handlers)) for part in parts)
-        return attrs.evolve(self, body=body)
+        """This response with another body, in the same encoding. What that lacks is "&#...;"."""
+        if text == self.text:
+            return self
+        return attrs.evolve(self, body=text.encode(self.charset, "xmlcharrefreplace"))
 
 
 EditResponse = Callable[[Response], Response]
@@ -182,12 +179,19 @@ class Setup:
     """A task's set-up. Call it once the world is up, or restore what you cached under `key`."""
 
     run: Callable[[], None]
-    make_key: Callable[[], str]
+    make_key: Callable[[], str] | None
+    """None if it may come out differently each time."""
+    _unique: str = attrs.field(factory=lambda: os.urandom(32).hex(), init=False)
 
     def __call__(self) -> None:
         self.run()
 
     @property
+    def is_cacheable(self) -> bool:
+        """If not, keeping the result is of no use: no later reset has the same `key`."""
+        return self.make_key is not None
+
+    @property
     def key(self) -> str:
-        """A digest of the set-up steps and of the files that they use."""
-        return self.make_key()
+        """Equal for set-ups that are known to come out alike."""
+        return self.make_key() if self.make_key else self._unique

@@ -40,6 +40,14 @@ class Absent:
     why: str
 
 
+class Unmet(Exception):
+    """The agent left its world so that a verifier cannot read it. The verifier fails.
+
+    The world of an `Ending` raises it, as the `TimeoutError` of a command that never ends, and as
+    the `FileNotFoundError` of a file that is missing or cannot be read.
+    """
+
+
 class Verifier(abc.ABC):
     """An attrs class under `forkenv.verifiers`, whose fields are its table's keys."""
 

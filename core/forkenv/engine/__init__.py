@@ -1,1 +1,1 @@
-"""Running episodes: the environment, the step loop, restoring and playing."""
+"""Running episodes: the environment, the step loop, judging, and agents that play."""

@@ -14,7 +14,14 @@ from forkenv.contract.values import Observation
 from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.env import Env
 from forkenv.manifest.tables import configure
-from forkenv.plumbing.errors import AgentError, ForkenvError, describe, expect_argument
+from forkenv.plumbing.errors import (
+    AgentError,
+    Forfeit,
+    ForkenvError,
+    InvalidAction,
+    describe,
+    expect_argument,
+)
 from forkenv.plumbing.plugins import load_plugin
 from forkenv.plumbing.reference import Reference, call_by_name
 
@@ -68,7 +75,8 @@ def play(
     """Let an agent play from the current step to the ending, settling after each step.
 
     An environment that has not started is reset with the task's seed. `seed` is for the agent's own
-    randomness, and is by default the episode's. The agent's methods may be `async def`.
+    randomness, and is by default the episode's. The agent's methods may be `async def`. An agent
+    that gives an invalid action, or raises `Forfeit`, ends the episode, which is then judged.
     """
     expect_argument(env, Env, "play takes an environment")
     take_turns(env, agent, history, seed, Awaiter())
@@ -113,6 +121,7 @@ def take_turns(
         history=history,
         solution=env.task.actions,
     )
+    notes: dict[str, Any] = {}
     with contextlib.closing(awaiter):
         try:
             ask(player.start, briefing)
@@ -120,6 +129,7 @@ def take_turns(
                 if env.step_count == until_step:
                     return True
                 awaiter.check()
+                notes = {}
                 choice = ask(player.act, observation, info)
                 awaiter.check()
                 if choice is None:
@@ -127,6 +137,10 @@ def take_turns(
                 decision = choice if isinstance(choice, Decision) else Decision(choice)
                 notes = {"agent": name, **decision.notes}
                 observation, _, _, info = env.step(decision.actions, settle=True, notes=notes)
-            return False
+        except Forfeit as forfeit:
+            env.finish(forfeit)
+        except InvalidAction as error:
+            env.finish(Forfeit(str(error), reason="invalid_action", notes=notes))
         finally:
             awaiter.result(player.close(), is_cleanup=True)
+    return False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,10 +15,11 @@ from forkenv.contract.task import Task
 from forkenv.contract.values import Observation, Verdict
 from forkenv.engine.agents import take_turns
 from forkenv.engine.awaiting import Awaiter, Cancelled
-from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import Env
-from forkenv.plumbing.errors import InputError, NotRunning, expect_argument
+from forkenv.plumbing.errors import Forfeit, NotRunning, expect_argument
 from forkenv.proof.proof import Proof
+from forkenv.restore.checkpoint import Checkpoint
+from forkenv.restore.fork import check_count
 
 T = TypeVar("T")
 
@@ -56,8 +56,8 @@ class AsyncEnv:
     async def capture_observation(self) -> Observation:
         return await self._call(self._env.capture_observation)
 
-    async def finish(self) -> Result:
-        return await self._call(self._env.finish)
+    async def finish(self, forfeit: Forfeit | None = None) -> Result:
+        return await self._call(self._env.finish, forfeit)
 
     async def validate(self, actions: Any) -> None:
         await self._call(self._env.validate, actions)
@@ -88,8 +88,7 @@ class AsyncEnv:
         self, n: int = 2, *, verify: bool = True, allow_changed_pixels: bool = False
     ) -> list[AsyncEnv]:
         """`n` new environments at this step, restored side by side. The caller closes them."""
-        if not isinstance(n, numbers.Integral) or n < 1:
-            raise InputError(f"fork needs at least 1 copy, not {n!r}")
+        check_count(n)
         point = await self.checkpoint()
         forks = [AsyncEnv(self._env._sibling()) for _ in range(n)]
         options = {"verify": verify, "allow_changed_pixels": allow_changed_pixels}

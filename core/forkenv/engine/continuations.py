@@ -17,9 +17,9 @@ from forkenv.contract.agent import Agent, Turn
 from forkenv.contract.result import Result
 from forkenv.engine.agents import load_agent, take_turns
 from forkenv.engine.awaiting import Awaiter
-from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import Env
 from forkenv.plumbing.errors import ForkenvError, InputError, describe, expect_argument
+from forkenv.restore.checkpoint import Checkpoint
 
 _LOOK_UP_S = 0.2
 

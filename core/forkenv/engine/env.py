@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import numbers
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,18 +16,16 @@ from forkenv.contract.sink import Sink
 from forkenv.contract.task import Task
 from forkenv.contract.values import Observation, Verdict
 from forkenv.contract.world import World
-from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.episode import Episode
 from forkenv.engine.evaluation import evaluate
-from forkenv.engine.rebuild import Demand
 from forkenv.engine.screens import Screens
-from forkenv.engine.world import LiveWorld
 from forkenv.manifest.conditions import conditions_of
 from forkenv.manifest.formats import read_document
 from forkenv.planning.plan import Plan
 from forkenv.planning.preflight import plan_on_seed, preflight
 from forkenv.plumbing.errors import (
     AgentError,
+    Forfeit,
     ForkenvError,
     InputError,
     NotResumable,
@@ -38,9 +34,12 @@ from forkenv.plumbing.errors import (
     expect_argument,
 )
 from forkenv.proof.proof import Proof
-from forkenv.proof.snapshot import RestorePoint
 from forkenv.record.layout import RunFolders
 from forkenv.record.writer import Recording, RunWriter, check_notes
+from forkenv.restore.checkpoint import Checkpoint
+from forkenv.restore.fork import check_count, restore_all
+from forkenv.restore.point import RestorePoint
+from forkenv.world.live import LiveWorld
 
 T = TypeVar("T")
 
@@ -61,7 +60,7 @@ def from_config(
     `overrides` is a nested dict laid over the manifest; its lists replace. With `fast_io`, steps do
     not settle and screens are images in memory. `record` is True for everything, False for nothing
     at all, and by default everything but the fast path's pictures. `out` is the run folder.
-    `sinks` hear of each step, as the run's writer does.
+    `sinks` hear of each step.
     """
     expect_argument(task_id, str | None, "task_id is a string")
     plan = preflight(read_document(env_dir, task_id, overrides), condition)
@@ -127,7 +126,8 @@ class Env:
             reason = episode.result.reason if episode.result else episode.limit_reached
             raise NotRunning(f"the episode is over ({reason}); call reset or restore")
         asked = self._plan.actions.parse(actions)
-        episode.world.validate(asked)
+        with contextlib.suppress(Forfeit):  # The step itself ends the episode for that.
+            episode.world.validate(asked)
         check_notes(notes)
         settle = not self.fast_io if settle is None else settle
         reward, info = self._guarded(episode.step, asked, mark_done, settle, notes)
@@ -138,13 +138,18 @@ class Env:
 
     def capture_observation(self) -> Observation:
         """Observe again, as the agent would, without taking a step."""
-        shown = self._guarded(self._running().capture)
+        shown = self._guarded(self._agents_world().capture)
         return self._guarded(self._screens.present, shown)
 
-    def finish(self) -> Result:
-        """End the episode without a further step, unless it is over, and return its result."""
+    def finish(self, forfeit: Forfeit | None = None) -> Result:
+        """End the episode without a further step, unless it is over, and return its result.
+
+        `forfeit` says how the agent failed, if that is why. It is judged all the same.
+        """
+        expect_argument(forfeit, Forfeit | None, "forfeit is a forkenv.Forfeit")
+        check_notes(forfeit.notes if forfeit else None)
         episode = self._running()
-        result = self._guarded(episode.finish)
+        result = self._guarded(episode.finish, forfeit)
         episode.close()
         return result
 
@@ -154,7 +159,7 @@ class Env:
 
     def evaluate(self) -> Verdict:
         """What the verifiers say now. The episode goes on, as if they had not run."""
-        episode = self._running()
+        episode = self._agents_world()
         if not self._plan.judge.checks:
             raise InputError("the task has no verifier, so there is nothing to evaluate")
         return self._guarded(evaluate, episode)
@@ -163,6 +168,8 @@ class Env:
         """Save the world and the episode as they are now."""
         if self._plan.inspect_only:
             raise NotResumable(f"this environment cannot be restored: {self._plan.inspect_only}")
+        if self._running().is_broken:
+            raise NotResumable("the agent broke this world. Restore an earlier step.")
         return Checkpoint(self._plan, self._guarded(self._running().point))
 
     def restore(
@@ -180,9 +187,8 @@ class Env:
         """
         expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
         plan, point = checkpoint._fitted_to(self._plan)
-        episode = self._begin(plan, point.seed, point)
-        demand = Demand.of(verify, allow_changed_pixels)
-        self._guarded(episode.restore, point, demand, self._keep_difference)
+        episode = self._begin(plan, point.beginning.seed, point)
+        self._guarded(episode.restore, point, verify, allow_changed_pixels, self._keep_difference)
         if write_now:
             self._guarded(episode.announce)
         return self._guarded(self._screens.present, episode.shown)
@@ -191,25 +197,13 @@ class Env:
         self, n: int = 2, *, verify: bool = True, allow_changed_pixels: bool = False
     ) -> list[Env]:
         """`n` new environments at this step, each with its own driver. The caller closes them."""
-        if not isinstance(n, numbers.Integral) or n < 1:
-            raise InputError(f"fork needs at least 1 copy, not {n!r}")
-        with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
-            forks = [self._sibling() for _ in range(n)]
-            for fork in forks:
-                on_failure.enter_context(fork)
+        check_count(n)
+        with self.checkpoint() as checkpoint:
 
             def restore(fork: Env) -> None:
                 fork.restore(checkpoint, verify=verify, allow_changed_pixels=allow_changed_pixels)
 
-            if self._plan.any_thread and n > 1:
-                # More at once would only starve each other until their time-outs end.
-                with ThreadPoolExecutor(2 * (os.cpu_count() or 1), "forkenv-fork") as pool:
-                    list(pool.map(restore, forks))
-            else:
-                for fork in forks:
-                    restore(fork)
-            on_failure.pop_all()
-        return forks
+            return restore_all([self._sibling() for _ in range(n)], restore, self._plan.any_thread)
 
     def close(self) -> None:
         """Stop the world and complete the record. Safe twice."""
@@ -253,7 +247,7 @@ class Env:
     @property
     def world(self) -> World:
         """The running world, true state included. It is for the experimenter, not the agent."""
-        return self._running().world
+        return self._agents_world().world
 
     @property
     def capabilities(self) -> frozenset[str]:
@@ -271,7 +265,7 @@ class Env:
     @property
     def instruction(self) -> str:
         """The task's instruction, or the one that the driver gave for this episode."""
-        return self._episode.instruction if self._episode else self.task.instruction
+        return self._episode.beginning.instruction if self._episode else self.task.instruction
 
     @property
     def observation(self) -> Observation:
@@ -280,7 +274,7 @@ class Env:
 
     @property
     def seed(self) -> int | None:
-        return self._episode.seed if self._episode else None
+        return self._episode.beginning.seed if self._episode else None
 
     @property
     def step_count(self) -> int:
@@ -330,8 +324,10 @@ class Env:
         self._owner = os.getpid()
         if self._episode:
             self._episode.close()
+            if self._episode.is_broken:
+                self._stop(None)
         self._world = self._world or LiveWorld(plan)
-        self._plan = self._world.plan = plan
+        self._plan = self._world.host.plan = plan
         writer = RunWriter(self._plan, self._recording) if self._recording else None
         self._screens.close()
         self._screens = Screens(self.fast_io, writer)
@@ -346,10 +342,20 @@ class Env:
             raise NotRunning("the episode ended in an error; call reset or restore")
         return self._episode
 
+    def _agents_world(self) -> Episode:
+        """The episode, with nothing in its world that verifiers wrote."""
+        episode = self._running()
+        self._guarded(episode.undo_judging)
+        return episode
+
     def _guarded(self, work: Callable[..., T], *arguments: Any) -> T:
         """After a failure or Ctrl-C nobody knows the world's state, so it is stopped."""
         try:
             return work(*arguments)
+        except Forfeit as forfeit:  # Something that the agent left running broke the world.
+            if self._episode and self._episode.result is None:
+                self.finish(forfeit)
+            raise
         except BaseException as error:
             try:
                 self._stop(describe(error))

@@ -2,52 +2,48 @@
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from forkenv.actions.common import AskUser, Done
+from forkenv.actions.common import Done
 from forkenv.actions.space import Action
-from forkenv.contract.intervention import Veto
-from forkenv.contract.observation import editable, with_edits
+from forkenv.contract.observation import with_edits
+from forkenv.contract.records import (
+    UNSETTLED,
+    Acting,
+    Beginning,
+    Edits,
+    Origin,
+    Progress,
+    Snapshot,
+    StepRecord,
+)
 from forkenv.contract.result import Result
-from forkenv.contract.sink import Acting, Beginning, Edits, Origin, Progress, Sink, StepRecord
-from forkenv.contract.user import Asking, Exchange
+from forkenv.contract.sink import Sink
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
-from forkenv.engine.asking import reply_of
+from forkenv.engine.acting import Batch
 from forkenv.engine.interventions import Interventions
-from forkenv.engine.rebuild import Demand, rebuild
+from forkenv.engine.judging import judge
 from forkenv.engine.responses import ResponseEditor
 from forkenv.engine.sinks import Sinks
-from forkenv.engine.way_back import WayBack
-from forkenv.engine.world import LiveWorld
-from forkenv.plumbing.errors import RestoreDiverged
+from forkenv.plumbing.errors import DriverError, Forfeit, RestoreDiverged
 from forkenv.proof.proof import KeepPicture, Proof
-from forkenv.proof.snapshot import RestorePoint, Snapshot
 from forkenv.record.layout import FORMAT
 from forkenv.record.writer import RunWriter
+from forkenv.restore.checkpointer import Checkpointer
+from forkenv.restore.point import RestorePoint, Source
+from forkenv.restore.replay import restore_world
+from forkenv.world.live import LiveWorld
 
 _TRY_A_MACHINE = (
     'Real software seldom replays exactly. With machine = "gvisor" (--machine gvisor), a run saves'
     " the whole of it at every step, and nothing is replayed."
 )
-
-
-@attrs.define
-class _Batch:
-    """What came of the actions of one step. A vetoed one has an outcome, but is not executed."""
-
-    executed: list[Action] = attrs.field(factory=list)
-    targets: list[Any] = attrs.field(factory=list)
-    outcomes: list[ActionResult] = attrs.field(factory=list)
-    waited_for_user_s: float = 0.0
-
-    def results(self) -> list[dict[str, Any]]:
-        return [{"ok": bool(one.ok), "error": one.error, **one.info} for one in self.outcomes]
+_NOTHING_SEEN = Snapshot({}, None, UNSETTLED)
 
 
 class Episode:
@@ -61,108 +57,102 @@ class Episode:
         writer: RunWriter | None,
         sinks: Sequence[Sink],
     ) -> None:
-        self.world, self.plan, self.seed, self.writer = world, world.plan, seed, writer
-        self.instruction = point.instruction if point else ""
-        self._true_instruction = point.true_instruction if point else ""
-        self.progress = point.progress if point else Progress()
+        self.world, self.plan, self.writer = world, world.plan, writer
+        self.beginning = self._beginning(seed, point)
+        self.progress = point.record.progress if point else Progress()
         self.shown: Observation = {}
         self.proof: Proof | None = None
         self.result: Result | None = None
         self.failure_notes: dict[str, Any] = {}
         self._done: Done | None = None
         self._unannounced: RestorePoint | None = None
-        saved = point.interventions if point else {}
+        self._before_judging: RestorePoint | None = None
+        self._is_tainted = False
+        """Whether the world holds what verifiers wrote."""
+        saved = point.record.interventions if point else {}
         self._interventions = Interventions(self.plan, seed, saved)
         self._interventions.step = self.progress.step
-        seen = point.base.responses_seen if point else {}
-        self._responses = ResponseEditor(self._interventions, seen)
-        self._way_back = WayBack(world, self._responses, writer, point)
-        self._sinks = Sinks(writer, sinks)
-        world.run_format = point.run_format if point else FORMAT
-        world.edit_response = self._responses if self._may_edit_responses(point) else None
+        source = point.source if point else None
+        self._responses = ResponseEditor(
+            self._interventions, source.responses_seen if source else {}
+        )
+        self._checkpointer = Checkpointer(world, writer, self._responses.seen, source)
+        self._sinks = Sinks(sinks)
+        self._is_recorded = bool(writer or sinks)
+        self._is_open = False
+        world.run_format = self.beginning.run_format
+        world.edit_response = self._responses if self._may_edit_responses(source) else None
 
     def start(self) -> None:
-        self._true_instruction = self.world.reset(self.seed)
-        self.instruction = self._interventions.on_prompt(self._true_instruction)
-        settling = self.world.wait_for_rest()
-        observation = self.world.observe()
-        if self._sinks.are_listening:
-            self._sinks.begin(self._beginning(None))
-        self._emit(self._take_in(observation, settling, None))
+        with _before_the_agent():
+            instruction = self.world.reset(self.beginning.seed)
+            self._instruct(instruction)
+            settling = self.world.wait_for_rest()
+            observation = self.world.observe()
+            self._begin()
+            self._emit(self._take_in(observation, settling, None))
 
-    def restore(self, point: RestorePoint, demand: Demand, keep: KeepPicture) -> None:
-        """The sinks hear of it only with `announce`: in a search, most restores lead nowhere."""
+    def restore(
+        self, point: RestorePoint, verify: bool, allow_changed_pixels: bool, keep: KeepPicture
+    ) -> None:
+        """Nothing is written until `announce`: in a search, most restores lead nowhere."""
         try:
-            with self._responses.replaying(point.base.trail):
-                found, self.proof = rebuild(self.world, point, demand, keep)
+            with _before_the_agent(), self._responses.replaying(point.source.replay):
+                found, self.proof = restore_world(
+                    self.world, point, verify, allow_changed_pixels, keep
+                )
         except RestoreDiverged as error:
-            if point.base.trail and not self.plan.placement:
+            if point.source.replay and not self.plan.placement:
                 error.args = (f"{error}\n{_TRY_A_MACHINE}",)
             raise
-        edits = point.edits
-        is_treated_anew = point.interventions.keys() != self._interventions.save().keys()
+        self.beginning = attrs.evolve(self.beginning, proof=str(self.proof))
+        edits = point.record.edits
+        is_treated_anew = point.record.interventions.keys() != self._interventions.save().keys()
         if is_treated_anew:
-            self.instruction = self._interventions.on_prompt(self._true_instruction)
-        if edits is None or is_treated_anew:
+            self._instruct(self.beginning.true_instruction)
+        if is_treated_anew or not point.has_edits:
             edits = self._interventions.edits_of(found.observation)
         self.shown = with_edits(found.observation, edits.shown)
-        self._unannounced = attrs.evolve(point, snapshot=found, edits=edits)
+        record = attrs.evolve(point.record, snapshot=found, edits=edits)
+        self._unannounced = attrs.evolve(point, record=record)
 
     def announce(self) -> None:
-        """Tell the sinks of the restore with which this episode began, unless they know."""
+        """Record the restore with which this episode began, unless that is done."""
         point, self._unannounced = self._unannounced, None
-        if point and self._sinks.are_listening:
-            assert point.edits
-            self._sinks.begin(self._beginning(point.origin))
-            self._way_back.keep(self.progress.step, point.base)
-            self._emit(self._record(point.snapshot, point.edits, None))
+        if point and self._is_recorded:
+            self._begin()
+            self._checkpointer.store(self.progress.step, point.source)
+            self._emit(self._record(point.record.snapshot, point.record.edits, None))
 
     def step(
         self, asked: list[Action], mark_done: bool, settle: bool, notes: Mapping[str, Any] | None
     ) -> tuple[float, dict[str, Any]]:
-        """Play one batch. Returns its reward and info."""
+        """Play one batch of actions. Returns its reward and info."""
         self.announce()
-        started = time.perf_counter()
-        self._interventions.step = self.progress.step + 1
-        batch = self._perform(asked, started, hurried=not settle)
-        rewards = [float(one.reward) for one in batch.outcomes if one.reward is not None]
-        self._count_step(rewards, any(one.terminated for one in batch.outcomes))
-        reason = self._reason_to_end(mark_done)
-        # The verifiers must not race the last action, even on the fast path.
-        is_judged = reason is not None
-        # A timer that is pending at a save fires in the restored world, and spoils its proof.
-        is_saved = settle and self._way_back.will_save(self.progress.step)
-        settling = self._settle(settle, patient=is_judged or is_saved)
-        observation = self.world.observe()
-        took_s = time.perf_counter() - started - batch.waited_for_user_s
-        self.progress = attrs.evolve(self.progress, elapsed_s=self.progress.elapsed_s + took_s)
-        if reason is None and self.limit_reached:  # The time ran out during this very step.
-            settling, observation = self._settle(settle, patient=True), self.world.observe()
-        reason = self._reason_to_end(mark_done)
-        results = batch.results()
-        reward = sum(rewards, 0.0)
-        acting = None
-        if self._wants_records:
-            acting = Acting(
-                asked=[action.to_dict() for action in asked],
-                executed=[action.to_dict() for action in batch.executed],
-                targets=batch.targets,
-                results=results,
-                reward=reward,
-                reason=reason,
-                notes=notes,
-            )
-        record = self._take_in(observation, settling, acting)
+        before, batch, forfeit = self.progress, Batch(asked, notes), None
+        self._interventions.step = before.step + 1
+        try:
+            planned = self._interventions.on_actions(asked, self.world)
+            batch.perform(planned, self.world, self.beginning, before, hurried=not settle)
+            settling, observation, reason = self._look_after(batch, before, mark_done, settle)
+            acting = batch.as_recorded(reason) if reason or self._wants_records else None
+            record = self._take_in(observation, settling, acting)
+        except Forfeit as broken:
+            forfeit, reason, settling = broken, broken.reason, UNSETTLED
+            batch.outcomes.append(ActionResult(ok=False, error=str(broken)))
+            self.progress = batch.after(before)
+            record = self._record(_NOTHING_SEEN, Edits(), batch.as_recorded(reason))
+        reward = batch.reward or 0.0
         try:
             if reason:
-                self.result = self._verify(reason, batch)
+                self.result = self._judge(reason, batch, forfeit)
                 if self.progress.reward is None:
                     reward = self.result.reward
         finally:  # The step happened, even if a verifier cannot run.
-            if record and acting and reward != acting.reward:
-                record = attrs.evolve(record, acting=attrs.evolve(acting, reward=reward))
+            if record and record.acting and reward != record.acting.reward:
+                record = attrs.evolve(record, acting=attrs.evolve(record.acting, reward=reward))
             self._emit(record)
-        return reward, _info(self.progress.step, results, settling, self.result)
+        return reward, _info(self.progress.step, batch.results(), settling, self.result)
 
     @property
     def limit_reached(self) -> str | None:
@@ -174,25 +164,37 @@ class Episode:
             return "timeout"
         return "max_steps" if task.max_steps and progress.step >= task.max_steps else None
 
-    def finish(self) -> Result:
+    @property
+    def is_broken(self) -> bool:
+        return self.result is not None and self.result.reason == "broke_world"
+
+    def finish(self, forfeit: Forfeit | None = None) -> Result:
+        """End without a further step."""
         if self.result is None:
             self.announce()
-            self.world.wait_for_rest(patient=True)
-            self.result = self._verify(self.limit_reached or "done")
+            try:
+                if self._verifiers_may_write:
+                    self._before_judging = self.point()
+                else:
+                    self.world.wait_for_rest(patient=True)
+            except Forfeit as broken:
+                forfeit = broken
+            except DriverError:
+                if not (forfeit and forfeit.reason == "broke_world"):
+                    raise
+            reason = forfeit.reason if forfeit else self.limit_reached or "done"
+            self.result = self._judge(reason, Batch(), forfeit)
         return self.result
 
-    def ending(self, unrecorded: _Batch | None = None) -> Ending:
-        """What the verifiers would look at now."""
-        last = unrecorded or _Batch()
-        answer, success = (self._done.answer, self._done.success) if self._done else (None, None)
-        run_dir = self.writer.files_for_verifiers() if self.writer else None
+    def ending(self, last: Batch) -> Ending:
+        """What the verifiers would look at now. `last` is a step that is not yet in the run."""
         return Ending(
             world=self.world,
             steps=self.progress.step,
-            answer=answer,
-            success=success,
-            run_dir=run_dir,
-            instruction=self._true_instruction,
+            answer=self._done.answer if self._done else None,
+            success=self._done.success if self._done else None,
+            run_dir=self.writer.files_for_verifiers() if self.writer else None,
+            instruction=self.beginning.true_instruction,
             last_actions=tuple(action.to_dict() for action in last.executed),
             last_results=tuple(last.results()),
             conversation=self.progress.conversation,
@@ -204,28 +206,25 @@ class Episode:
         return with_edits(observation, edits)
 
     def point(self) -> RestorePoint:
-        """A point to come back to: the driver's checkpoint or, under replay, the way here."""
+        """A point to come back to. After the ending, it is the world as the agent left it."""
+        if self._before_judging:
+            return attrs.evolve(self._before_judging, beginning=self._beginning_here())
         snapshot = self.world.snapshot(self.world.wait_for_rest(patient=True))
         edits = self._interventions.edits_of(snapshot.observation)
-        return RestorePoint(
-            seed=self.seed,
-            parameters=self.world.task.parameters,
-            instruction=self.instruction,
-            true_instruction=self._true_instruction,
-            run_format=self.world.run_format,
-            progress=self.progress,
-            base=self._way_back.here(self.progress.step),
-            interventions=self._interventions.save(),
-            snapshot=snapshot,
-            edits=edits,
-            origin=self._origin(),
-        )
+        return self._point(self._record(snapshot, edits, None, takes_edits=False), None)
 
     def go_back(self, point: RestorePoint) -> None:
         """Undo what was done to the world since `point` was taken, at this same step."""
-        self._responses.rewind(point.base.responses_seen)
-        with self._responses.replaying(point.base.trail):
-            rebuild(self.world, point, Demand.ALL, lambda step, picture: None)
+        self._responses.rewind(point.source.responses_seen)
+        with self._responses.replaying(point.source.replay):
+            restore_world(self.world, point)
+
+    def undo_judging(self) -> None:
+        """The world in which verifiers ran is thrown away, if anyone wants the agent's again."""
+        if self._is_tainted and self._before_judging:
+            self._is_tainted = False
+            self.go_back(self._before_judging)
+            self._before_judging = None
 
     def close(self, error: str | None = None) -> None:
         self._unannounced = None
@@ -237,61 +236,74 @@ class Episode:
             error=error,
             notes=self.failure_notes,
         )
-        self._sinks.end(self.result)
+        was_open, self._is_open = self._is_open, False
+        try:
+            if was_open and self.writer:
+                self.writer.end(self.result)
+        finally:
+            self._sinks.end(self.result)
 
     @property
     def _wants_records(self) -> bool:
-        return self._sinks.are_listening or self._way_back.needs_every_step
+        return self._is_recorded or self._checkpointer.needs_every_step
 
-    def _may_edit_responses(self, point: RestorePoint | None) -> bool:
-        trail = point.base.trail if point else ()
+    @property
+    def _verifiers_may_write(self) -> bool:
+        """Whether a fork after the ending must start from before the verifiers."""
+        return self.plan.restore != "off" and not self.plan.judge.only_reads
+
+    def _may_edit_responses(self, source: Source | None) -> bool:
         stages = [item.intervention.on for item in self.plan.interventions]
-        return "response" in stages or any(played.edits for played in trail)
+        return "response" in stages or any(one.edits for one in (source.replay if source else ()))
 
-    def _perform(self, asked: list[Action], started: float, hurried: bool) -> _Batch:
-        planned = self._interventions.on_actions(asked, self.world)
-        deadline = started + (self.world.task.timeout_s or math.inf) - self.progress.elapsed_s
-        batch = _Batch()
-        for action in planned:
-            if isinstance(action, Veto):
-                batch.outcomes.append(ActionResult(ok=False, error=action.reason))
-                continue
-            now = time.perf_counter()
-            if isinstance(action.value, AskUser):
-                outcome = ActionResult(info={"reply": self._ask_user(action.value.question)})
-                batch.waited_for_user_s += time.perf_counter() - now
-            else:
-                time_left = deadline + batch.waited_for_user_s - now
-                outcome = self.world.perform(action, time_left, hurried=hurried)
-            batch.executed.append(action)
-            batch.targets.append(outcome.target)
-            batch.outcomes.append(outcome)
-            self._done = action.value if isinstance(action.value, Done) else None
-            if self._done or outcome.terminated:
-                break
-        return batch
-
-    def _ask_user(self, question: str) -> str:
-        assert self.plan.user
-        so_far = self.progress.conversation
-        asking = Asking(
-            question=question,
-            conversation=so_far,
-            instruction=self._true_instruction,
-            step=self.progress.step + 1,
-            seed=self.seed,
-            parameters=editable(self.world.task.parameters),
+    def _beginning(self, seed: int, point: RestorePoint | None) -> Beginning:
+        task, condition = self.world.task, self.plan.condition
+        if point:
+            return attrs.evolve(point.beginning, task=task, condition=condition)
+        return Beginning(
+            task=task,
+            seed=seed,
+            step=0,
+            instruction="",
+            true_instruction="",
+            condition=condition,
+            origin=None,
+            proof=None,
+            run_format=FORMAT,
         )
-        exchange = Exchange(question, reply_of(self.plan.user, asking))
-        self.progress = attrs.evolve(self.progress, conversation=(*so_far, exchange))
-        return exchange.reply
 
-    def _count_step(self, rewards: list[float], terminated: bool) -> None:
-        before = self.progress
-        reward = sum(rewards, before.reward or 0.0) if rewards else before.reward
-        self.progress = attrs.evolve(
-            before, step=before.step + 1, reward=reward, terminated=terminated
+    def _beginning_here(self) -> Beginning:
+        """That of an episode which would be restored from this step."""
+        step, origin = self.progress.step, None
+        if self._unannounced:
+            origin = self.beginning.origin
+        elif self.writer:
+            origin = Origin(self.writer.run_id, self.writer.run_dir, step)
+        return attrs.evolve(self.beginning, step=step, origin=origin)
+
+    def _instruct(self, true_instruction: str) -> None:
+        self.beginning = attrs.evolve(
+            self.beginning,
+            instruction=self._interventions.on_prompt(true_instruction),
+            true_instruction=true_instruction,
         )
+
+    def _look_after(
+        self, batch: Batch, before: Progress, mark_done: bool, settle: bool
+    ) -> tuple[Settling, Observation, str | None]:
+        """Count the step, let the world rest, and observe. Also says why the episode ends."""
+        self._done = batch.done
+        self.progress = batch.after(before)
+        # The verifiers must not race the last action, even on the fast path.
+        is_judged = self._reason_to_end(mark_done) is not None
+        # A timer that is pending at a save fires in the restored world, and spoils its proof.
+        is_saved = settle and self._checkpointer.will_save(self.progress.step)
+        settling = self._settle(settle, patient=is_judged or is_saved)
+        observation = self.world.observe()
+        self.progress = attrs.evolve(self.progress, elapsed_s=before.elapsed_s + batch.took_s)
+        if not is_judged and self.limit_reached:  # The time ran out during this very wait.
+            settling, observation = self._settle(settle, patient=True), self.world.observe()
+        return settling, observation, self._reason_to_end(mark_done)
 
     def _reason_to_end(self, mark_done: bool) -> str | None:
         if (mark_done or self._done) and not self.progress.terminated:
@@ -307,75 +319,71 @@ class Episode:
         """All that is kept of the step, gathered before any verifier can touch the world."""
         edits = self._interventions.edits_of(observation)
         self.shown = with_edits(observation, edits.shown) if edits.shown else observation
-        if not self._wants_records:
+        needs_point = bool(acting and acting.reason) and self._verifiers_may_write
+        if not (self._wants_records or needs_point):
             self._responses.take_edits()  # It raises what an intervention did meanwhile.
             return None
-        if self._sinks.are_listening:
+        if self._is_recorded or needs_point:
             snapshot = self.world.snapshot_with(observation, settling)
         else:
             snapshot = Snapshot(observation, None, settling)
         record = self._record(snapshot, edits, acting)
-        self._way_back.note(record)
+        source = self._checkpointer.note(record)
+        if needs_point:
+            self._before_judging = self._point(record, source)
         return record
 
-    def _record(self, snapshot: Snapshot, edits: Edits, acting: Acting | None) -> StepRecord:
+    def _record(
+        self, snapshot: Snapshot, edits: Edits, acting: Acting | None, takes_edits: bool = True
+    ) -> StepRecord:
         return StepRecord(
             progress=self.progress,
             acting=acting,
-            observation=snapshot.observation,
+            snapshot=snapshot,
             edits=edits,
-            state=snapshot.state,
-            settling=snapshot.settling,
-            covered=snapshot.covered,
             fired=self._interventions.fired(),
             interventions=self._interventions.save(),
-            response_edits=self._responses.take_edits(),
+            response_edits=self._responses.take_edits() if takes_edits else (),
         )
+
+    def _point(self, record: StepRecord, source: Source | None) -> RestorePoint:
+        source = source or self._checkpointer.source(record.number)
+        return RestorePoint(self._beginning_here(), record, source)
+
+    def _begin(self) -> None:
+        if self._is_recorded:
+            self.beginning = attrs.evolve(self.beginning, volatile=self.world.volatile())
+            if self.writer:
+                self.writer.begin(self.beginning)
+                self._is_open = True
+            self._sinks.begin(self.beginning)
 
     def _emit(self, record: StepRecord | None) -> None:
         if record:
-            with self.world.plain_values("act or observe"):
+            with self.world.host.plain_values("act or observe"):
+                if self.writer:
+                    self.writer.step(record)
                 self._sinks.step(record)
 
-    def _beginning(self, origin: Origin | None) -> Beginning:
-        return Beginning(
-            task=self.world.task,
-            seed=self.seed,
-            step=self.progress.step,
-            instruction=self.instruction,
-            true_instruction=self._true_instruction,
-            condition=self.plan.condition,
-            origin=origin,
-            proof=str(self.proof) if self.proof else None,
-            run_format=self.world.run_format,
-            volatile=self.world.volatile(),
-        )
-
-    def _origin(self) -> Origin | None:
-        if self._unannounced:
-            return self._unannounced.origin
-        if self.writer:
-            return Origin(self.writer.run_id, self.writer.run_dir, self.progress.step)
-        return None
-
-    def _verify(self, reason: str, unrecorded: _Batch | None = None) -> Result:
-        ending = self.ending(unrecorded)
-        checks = self.plan.judge.verdicts(ending)
-        score = min((check["score"] for check in checks), default=None)
-        passed = all(check["passed"] for check in checks) if checks else None
-        earned = score if self.world.task.reward == "score" else passed
-        return Result(
-            reason=reason,
-            steps=self.progress.step,
-            reward=float(earned or 0) if self.progress.reward is None else self.progress.reward,
-            passed=passed,
-            score=score,
-            checks=checks,
-            measures=self.plan.judge.measure(ending),
-            answer=ending.answer,
-            success=ending.success,
+    def _judge(self, reason: str, last: Batch, forfeit: Forfeit | None) -> Result:
+        # A replay is too slow to do unasked, so there only forks start from before the verifiers.
+        self._is_tainted = self._verifiers_may_write and self.plan.restore == "native"
+        result = judge(self.world, self.ending(last), reason, self.progress.reward)
+        return attrs.evolve(
+            result,
             never_fired=self._interventions.never_fired(),
+            detail=str(forfeit) if forfeit else None,
+            notes=forfeit.notes if forfeit else {},
         )
+
+
+@contextlib.contextmanager
+def _before_the_agent() -> Iterator[None]:
+    """A world that breaks before the agent has acted in it is the environment's fault."""
+    try:
+        yield
+    except Forfeit as error:
+        raise DriverError(f"the world broke before the agent acted: {error}") from None
 
 
 def _info(

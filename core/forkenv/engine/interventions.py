@@ -18,12 +18,12 @@ from forkenv.contract.intervention import (
     Veto,
 )
 from forkenv.contract.observation import checked_observation, editable, with_edits
-from forkenv.contract.sink import Edits
+from forkenv.contract.records import Edits
 from forkenv.contract.values import PICTURES, TEXTS, Observation, Response
-from forkenv.engine.world import LiveWorld
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InterventionError, describe, suggest
+from forkenv.world.live import LiveWorld
 
 _NO_EDITS = Edits()
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from forkenv.contract.sink import Sink
 from forkenv.contract.values import Observation
-from forkenv.engine.checkpoint import Checkpoint
 from forkenv.engine.env import Env, new_env
-from forkenv.engine.resume import plan_of, point_at
 from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import InputError, NotResumable
 from forkenv.record.reader import Pause, SavedRun
+from forkenv.restore.checkpoint import Checkpoint
+from forkenv.restore.resume import plan_of, point_at
 
 _AS_RECORDED: Any = object()
 

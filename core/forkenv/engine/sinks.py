@@ -1,4 +1,4 @@
-"""Telling an episode's sinks, the run's writer first."""
+"""Telling an episode's sinks."""
 
 from __future__ import annotations
 
@@ -6,20 +6,16 @@ import contextlib
 import copy
 from collections.abc import Iterator, Sequence
 
+from forkenv.contract.records import Beginning, StepRecord
 from forkenv.contract.result import Result
-from forkenv.contract.sink import Beginning, Sink, StepRecord
+from forkenv.contract.sink import Sink
 from forkenv.plumbing.errors import ForkenvError, RecordError, describe
-from forkenv.record.writer import RunWriter
 
 
 class Sinks:
-    def __init__(self, writer: RunWriter | None, others: Sequence[Sink]) -> None:
-        self._waiting: list[Sink] = [copy.copy(sink) for sink in others]
-        if writer:
-            self._waiting.insert(0, writer)
-        self._writer = writer
+    def __init__(self, sinks: Sequence[Sink]) -> None:
+        self._waiting = [copy.copy(sink) for sink in sinks]
         self._begun: list[Sink] = []
-        self.are_listening = bool(self._waiting)
 
     def begin(self, beginning: Beginning) -> None:
         for sink in self._waiting:
@@ -48,6 +44,6 @@ class Sinks:
         try:
             yield
         except Exception as error:
-            if sink is self._writer or isinstance(error, ForkenvError):
+            if isinstance(error, ForkenvError):
                 raise
             raise RecordError(f"sink {type(sink).__name__} failed: {describe(error)}") from error

@@ -12,11 +12,16 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 # Not /tmp where there is a choice, since set-up commands like to empty it.
 _SPOOL = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+# The text comes on standard input, since any process may read another's arguments.
+_RUN_INPUT = 'IFS= read -r -d "" forkenv_text; exec </dev/null; eval "$forkenv_text"'
+MOST_OUTPUT_BYTES = 100 << 20
+_LOOK_EVERY_S = 0.1
 
 
 class ShellJob:
@@ -36,26 +41,36 @@ class ShellJob:
         self._stdout = tempfile.TemporaryFile(dir=_SPOOL)  # noqa: SIM115
         self._stderr = tempfile.TemporaryFile(dir=_SPOOL)  # noqa: SIM115
         try:
-            self.process = start(
-                ["bash", "-c", command],
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=self._stdout,
-                stderr=self._stderr,
-                start_new_session=True,
-            )
+            with tempfile.TemporaryFile(dir=_SPOOL) as text:
+                os.pwrite(text.fileno(), os.fsencode(command), 0)
+                self.process = start(
+                    ["bash", "-c", _RUN_INPUT],
+                    cwd=cwd,
+                    env=env,
+                    stdin=text,
+                    stdout=self._stdout,
+                    stderr=self._stderr,
+                    start_new_session=True,
+                )
         except BaseException:
             self._close_files()
             raise
 
     def result(self, timeout: float) -> tuple[int, str, str]:
-        """Wait for the exit status, stdout and stderr. After `timeout`, kill the job and raise."""
+        """Wait for the exit status, stdout and stderr. After `timeout`, kill the job and raise.
+
+        A job that floods its output is killed too, and has failed.
+        """
+        deadline = time.monotonic() + timeout
         try:
-            status = self.process.wait(timeout)
-            return status, _text_of(self._stdout), _text_of(self._stderr)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"the command did not end within {timeout:g} s") from None
+            while _size(self._stdout) + _size(self._stderr) <= MOST_OUTPUT_BYTES:
+                if self.process.returncode is not None:
+                    return self.process.returncode, _text_of(self._stdout), _text_of(self._stderr)
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError(f"the command did not end within {timeout:g} s")
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self.process.wait(min(left, _LOOK_EVERY_S))
+            return -signal.SIGKILL, "", f"it wrote more than {MOST_OUTPUT_BYTES >> 20} MB"
         finally:
             if self.process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
@@ -84,6 +99,9 @@ def write_file(path: str, data: bytes, cwd: str | os.PathLike[str] = ".") -> Non
         file.write(data)
 
 
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
 def _text_of(file: IO[bytes]) -> str:
-    size = os.fstat(file.fileno()).st_size
-    return os.pread(file.fileno(), size, 0).decode(errors="replace")
+    return os.pread(file.fileno(), _size(file), 0).decode(errors="replace")

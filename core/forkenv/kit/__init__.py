@@ -48,6 +48,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "kit.paging": ["Pages", "ReadMore", "observation_pictures", "tool_schema"],
         "kit.presenting": ["observation_image", "observation_text"],
         "kit.system_files": ["program_folders", "settings_folder"],
+        "machines.start_cache": ["StartCache"],
         "plumbing.cache": ["Cache"],
         "plumbing.descriptors": ["keep_from_forks"],
         "plumbing.dotted_paths": ["get_path", "set_path"],
@@ -70,5 +71,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "plumbing.structuring": ["Invalid", "Regex", "structure", "unstructure"],
         "plumbing.text": ["jsonable", "table"],
         "plumbing.time_limit": ["time_limit"],
+        "proof.volatile": ["VolatileRules"],
     },
 )

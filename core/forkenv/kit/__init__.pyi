@@ -74,6 +74,7 @@ from forkenv.kit.system_files import (
     program_folders as program_folders,
     settings_folder as settings_folder,
 )
+from forkenv.machines.start_cache import StartCache as StartCache
 from forkenv.plumbing.cache import Cache as Cache
 from forkenv.plumbing.descriptors import keep_from_forks as keep_from_forks
 from forkenv.plumbing.dotted_paths import get_path as get_path, set_path as set_path
@@ -105,3 +106,4 @@ from forkenv.plumbing.structuring import (
 )
 from forkenv.plumbing.text import jsonable as jsonable, table as table
 from forkenv.plumbing.time_limit import time_limit as time_limit
+from forkenv.proof.volatile import VolatileRules as VolatileRules

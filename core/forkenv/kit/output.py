@@ -36,6 +36,8 @@ def result_text(result: Result) -> str:
         )
     lines += [f"  {name} = {brief(value)}" for name, value in result.measures.items()]
     lines += [f'  warning: intervention "{name}" never fired' for name in result.never_fired]
+    if result.detail:
+        lines.append(f"  the agent forfeited: {result.detail}")
     if result.error:
         lines.append(f"  error: {result.error}")
     return "\n".join(printable(hide(line)).removesuffix(": ") for line in lines)

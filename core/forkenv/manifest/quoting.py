@@ -32,6 +32,16 @@ def for_shell(text: str, before: str) -> str:
     return f"{quote}{shlex.quote(text)}{quote}"
 
 
+def shell_path(path: str) -> str:
+    """A path as one word of shell text, in which only a leading `~` or `$NAME` is expanded."""
+    first, slash, rest = path.partition("/")
+    if first == "~":
+        first = "$HOME"
+    if first.startswith("$") and first[1:].isidentifier():
+        return f'"${{{first[1:]}:?}}"{shlex.quote(slash + rest)}'
+    return shlex.quote(path)
+
+
 def for_css(text: str, before: str) -> str:
     """A part of the string that is open, or else of a name, as after `#`."""
     if _open_quote(_STRING_WITH_ESCAPES, before):

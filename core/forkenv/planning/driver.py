@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pluggy
@@ -19,20 +19,22 @@ HOOK_PARAMETERS = {
     if hasattr(spec, "forkenv_spec")
 }
 # How a hook says "no" without the world being broken.
-_ANSWERS = {"read_file": FileNotFoundError, "execute": TimeoutError}
+ANSWERS: dict[str, tuple[type[OSError], ...]] = {
+    "read_file": (FileNotFoundError, PermissionError),
+    "execute": (TimeoutError,),
+}
 
 
 class Driver:
-    def __init__(self, name: str, instance: object, only: Collection[str] | None = None) -> None:
-        """With `only`, it counts as lacking every other hook."""
+    def __init__(self, name: str, instance: object) -> None:
         self.name = name
         self.instance = instance
         if faults := wiring_faults(type(instance)):  # type: ignore[arg-type]
             raise BrokenPlugin(f'driver "{name}" is wired wrongly: {" ".join(faults.values())}')
-        self.manager = manager = pluggy.PluginManager("forkenv")
+        manager = pluggy.PluginManager("forkenv")
         manager.add_hookspecs(DriverHooks)
         manager.register(instance)
-        callers = {hook: getattr(manager.hook, hook) for hook in only or HOOK_PARAMETERS}
+        callers = {hook: getattr(manager.hook, hook) for hook in HOOK_PARAMETERS}
         self._hooks = {hook: caller for hook, caller in callers.items() if caller.get_hookimpls()}
 
     def has(self, hook: str) -> bool:
@@ -52,7 +54,7 @@ class Driver:
         except ForkenvError:
             raise
         except (Exception, SystemExit) as error:
-            if isinstance(error, _ANSWERS.get(hook, ())):
+            if isinstance(error, ANSWERS.get(hook, ())):
                 raise
             raise self.fault(f"failed in {hook}: {describe(error)}") from error
 

@@ -2,13 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
-import logging
-import textwrap
-from collections.abc import Iterator
-from typing import Any
-
 import attrs
 
 from forkenv.contract.machine import Machine
@@ -17,20 +10,19 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.model import LOCAL, Environment
 from forkenv.manifest.tables import build_plugin, configure, find_class
 from forkenv.plumbing.errors import RequirementError
-from forkenv.plumbing.reference import Reference
-from forkenv.plumbing.structuring import Keys, init_fields
 
 _KEYS = ("environment", "machine")
-_log = logging.getLogger(__name__)
 
 
 @attrs.frozen
-class HostingKeys:
+class MachineKeys:
     """The keys that every machine's table may have."""
 
     reply_timeout_s: Seconds = 120.0
     cache_start: bool = True
     contain_side_effects: bool = False
+    modules: tuple[str, ...] = ()
+    """Your modules that the driver imports only later, inside a function."""
 
 
 @attrs.frozen
@@ -39,7 +31,7 @@ class Placement:
 
     name: str
     machine: Machine
-    keys: HostingKeys
+    keys: MachineKeys
 
     def check_side_effects(self, driver: str, side_effects: str | None) -> None:
         if side_effects and not self.keys.contain_side_effects:
@@ -50,22 +42,6 @@ class Placement:
                 " machine's table."
             )
 
-    def check_reach(self, document: Document, keys: Keys, user: Any) -> None:
-        """Refuse a set-up step or a verifier whose code asks for `world.driver`."""
-        for code in _code_of(user):
-            if _uses_the_driver(code):
-                with document.blaming(*keys):
-                    raise RequirementError(
-                        f"{code.__name__} uses world.driver, but {self.no_driver}"
-                    )
-
-    @property
-    def no_driver(self) -> str:
-        return (
-            f'on machine "{self.name}" the driver\'s object lives inside the sandbox. Use'
-            " world.state(), world.execute() or world.read_file() instead."
-        )
-
 
 def placement_of(document: Document, environment: Environment) -> Placement | None:
     """None for the local machine."""
@@ -74,22 +50,5 @@ def placement_of(document: Document, environment: Environment) -> Placement | No
     if isinstance(environment.machine, str):
         cls = find_class(document, _KEYS, "machines", environment.machine)
         without_keys = document.with_overrides({"environment": {"machine": None}})
-        return Placement(environment.machine, configure(without_keys, _KEYS, cls), HostingKeys())
-    return Placement(*build_plugin(document, _KEYS, "machines", Machine, HostingKeys))
-
-
-def _code_of(user: Any) -> Iterator[Any]:
-    yield type(user)
-    for field in init_fields(type(user)):
-        if isinstance(value := getattr(user, field.name), Reference):
-            yield value.load()
-
-
-def _uses_the_driver(code: Any) -> bool:
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
-    except (OSError, TypeError, SyntaxError) as error:  # It is then refused when it asks.
-        _log.debug("cannot read the source of %r: %s", code, error)
-        return False
-    uses = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute))
-    return any(use == "world.driver" or use.endswith(".world.driver") for use in uses)
+        return Placement(environment.machine, configure(without_keys, _KEYS, cls), MachineKeys())
+    return Placement(*build_plugin(document, _KEYS, "machines", Machine, MachineKeys))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import attrs
 
 from forkenv.actions.space import ActionSpace
 from forkenv.contract.intervention import Scheduled
-from forkenv.contract.sink import Sink, is_run_folder
+from forkenv.contract.records import is_run_folder
+from forkenv.contract.sink import Sink
 from forkenv.contract.user import User
 from forkenv.contract.values import RestoreMode
 from forkenv.manifest.document import Document
@@ -56,8 +58,8 @@ class Plan:
     plugin_files: tuple[Path, ...]
     """The source of each verifier, intervention and user that is named as "module:Class", and the
     files that parameters are drawn from."""
-    watch: Callable[[Driver], None] | None = None
-    """Is shown each driver that a world is about to use. The checker times its hooks."""
+    watch: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """Is entered, with the hook's name, around each call of the driver. The checker times them."""
 
     @property
     def interventions(self) -> tuple[Scheduled, ...]:
@@ -84,15 +86,8 @@ class Plan:
         users = [self.judge.checks, self.judge.measures, self.interventions, self.user]
         return *self.plugin_files, *files_named_by(users)
 
-    def setup_key(self, seed: int) -> str:
-        """Equal for set-ups that come out alike. What a function is given counts, and no more."""
-        functions = [step.python for step in self.manifest.task.setup if step.python]
-        offered = {"seed": seed, "parameters": self.manifest.task.parameters}
-        given = [value for name, value in offered.items() if any(f.takes(name) for f in functions)]
-        return sha256(f"{self._setup_digest} {given}".encode()) if given else self._setup_digest
-
-    @functools.cached_property
-    def _setup_digest(self) -> str:
+    def setup_key(self) -> str:
+        """A digest of the set-up steps, and of the files that they copy."""
         steps = self.manifest.task.setup
         digests = [input_digest(path) for path in files_named_by(steps)]
         return sha256(repr((unstructure(steps), digests)).encode())
@@ -126,16 +121,19 @@ def input_digest(path: Path) -> str:
 
 def files_named_by(value: Any) -> Iterator[Path]:
     """Every path in structured options, and the source of every reference."""
-    if isinstance(value, Reference):
-        value = value.file
-    if isinstance(value, Path):
+    found = (one.file if isinstance(one, Reference) else one for one in named_by(value))
+    return filter(None, found)
+
+
+def named_by(value: Any) -> Iterator[Path | Reference]:
+    if isinstance(value, Path | Reference):
         yield value
     elif isinstance(value, dict):
-        yield from files_named_by(list(value.values()))
+        yield from named_by(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from files_named_by(item)
+            yield from named_by(item)
     else:
         for field in init_fields(type(value)):
             if field.metadata.get("outside_input", True):
-                yield from files_named_by(getattr(value, field.name))
+                yield from named_by(getattr(value, field.name))

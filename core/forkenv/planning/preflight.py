@@ -20,7 +20,8 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.filling import has_parameters, parameter_files, with_parameters
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
-from forkenv.planning.judge import Expectation, Judge, Measure
+from forkenv.planning.expectation import Expectation
+from forkenv.planning.judge import Judge, Measure
 from forkenv.planning.placement import Placement, placement_of
 from forkenv.planning.plan import Plan, files_named_by
 from forkenv.planning.profile import DEFAULT_SETTLE_TIMEOUT_S, DriverProfile, driver_factory
@@ -59,7 +60,8 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
     if placement:
-        _check_placement(placement, document, treatment, judge)
+        with document.blaming("environment", "machine"):
+            placement.machine.preflight()
     if not (placement and placement.machine.has_own_programs):  # Then it fires only inside.
         machine = placement.name if placement else LOCAL
         with document.blaming("environment"):
@@ -161,19 +163,6 @@ def _with_setup(profile: DriverProfile, manifest: Manifest, treatment: Treatment
             profile.require(["shell"], *keys)
     steps = tuple(step for _, step in treatment.setup)
     return attrs.evolve(manifest, task=attrs.evolve(manifest.task, setup=steps))
-
-
-def _check_placement(
-    placement: Placement, document: Document, treatment: Treatment, judge: Judge
-) -> None:
-    for keys, step in treatment.setup:
-        placement.check_reach(document, keys, step)
-    for index, (_, verifier, _) in enumerate(judge.checks):
-        placement.check_reach(document, ("task", "verify", index), verifier)
-    for index, verifier in enumerate(judge.measures.values()):
-        placement.check_reach(document, ("task", "measure", index), verifier)
-    with document.blaming("environment", "machine"):
-        placement.machine.preflight()
 
 
 def _check_volatile(profile: DriverProfile, environment: Environment) -> None:

@@ -9,8 +9,9 @@ import attrs
 from forkenv.contract.intervention import Schedule
 from forkenv.manifest.model import Manifest
 from forkenv.manifest.parameters import Parameter
-from forkenv.planning.judge import Expectation, Measure
-from forkenv.planning.placement import HostingKeys
+from forkenv.planning.expectation import Expectation
+from forkenv.planning.judge import Measure
+from forkenv.planning.placement import MachineKeys
 from forkenv.plumbing.errors import PluginError
 from forkenv.plumbing.json_schema import Schema, json_schema
 from forkenv.plumbing.plugins import load_plugin, plugin_names
@@ -41,7 +42,7 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
         for name, options in plugins("drivers").items()
     ]
     machine = environment["properties"]["machine"]
-    machine["anyOf"] = [{"type": "string"}, _by_type(plugins("machines"), HostingKeys)]
+    machine["anyOf"] = [{"type": "string"}, _by_type(plugins("machines"), MachineKeys)]
     schema["required"] = environment["required"] = []
     task["verify"]["items"] = _by_type(verifiers, Expectation)
     task["measure"]["items"] = _by_type(verifiers, Measure)

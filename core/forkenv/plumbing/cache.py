@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -49,12 +48,17 @@ class Cache:
     @contextlib.contextmanager
     def locked(self, entry: Path, wait: bool = True) -> Iterator[None]:
         """Hold an entry against other processes. Without `wait`, may raise `BlockingIOError`."""
-        with (self.section("locks") / f"{entry.parent.name}-{entry.name}").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-            try:
-                yield
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would leave it to a forked child.
+        import filelock  # Here, because it is slow to import.
+
+        lock = filelock.FileLock(self.section("locks") / f"{entry.parent.name}-{entry.name}")
+        try:
+            lock.acquire(blocking=wait, poll_interval=0.01)
+        except filelock.Timeout:
+            raise BlockingIOError(f"{entry} is in use") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     @contextlib.contextmanager
     def writing(self, entry: Path, about: str) -> Iterator[Path]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from forkenv.plumbing.secrets import hide
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+ForfeitReason = Literal["invalid_action", "refusal", "broke_world"]
 
 
 class ForkenvError(Exception):
@@ -96,6 +98,29 @@ class AgentError(ForkenvError, RuntimeError):
     def __init__(self, *arguments: object, notes: Mapping[str, Any] | None = None) -> None:
         super().__init__(*arguments)
         self.notes = dict(notes or {})
+
+
+class Forfeit(AgentError):
+    """The agent itself failed, so its episode ends and is judged. It counts, and is no error.
+
+    An agent raises it from `act` if its model gave no valid action or refused. A driver raises it
+    from any hook if it knows that the agent broke the world.
+    """
+
+    def __init__(
+        self,
+        *arguments: object,
+        reason: ForfeitReason = "invalid_action",
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        if reason not in get_args(ForfeitReason):
+            raise InputError(f"a forfeit's reason is one of {get_args(ForfeitReason)}")
+        super().__init__(*arguments, notes=notes)
+        self.reason = reason
+
+
+class PatternTooSlow(ForkenvError):
+    """A regular expression of the manifest did not end."""
 
 
 class RecordError(ForkenvError):

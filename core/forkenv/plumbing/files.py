@@ -27,29 +27,41 @@ def sha256(data: bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """A file's SHA-256. That of a large file is remembered until its size or time changes."""
+    """A file's SHA-256. That of a large file is remembered until its size or time changes.
+
+    So it notices an edit, and not a failing disk. For that, use `content_digest`.
+    """
     stat = path.stat()
     if stat.st_size <= _REMEMBER_ABOVE_BYTES:
-        return sha256(path.read_bytes())
+        return content_digest(path)
     note = cache_dir("digests") / f"{stat.st_dev}-{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}"
     if note.exists() and len(digest := note.read_text()) == 64:
         return digest
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    note.write_text(digest)
+    note.write_text(digest := content_digest(path))
     return digest
 
 
-def tree_digests(root: Path, skip: Callable[[Path], bool] = lambda _: False) -> dict[str, str]:
+def content_digest(path: Path) -> str:
+    """The SHA-256 of what a file holds now."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def tree_digests(
+    root: Path,
+    skip: Callable[[Path], bool] = lambda _: False,
+    digest: Callable[[Path], str] = file_digest,
+) -> dict[str, str]:
     """The digest of each file below `root`, by relative path. Links are not followed."""
     digests = {}
     for path in sorted(root.iterdir()):
         if path.is_symlink():
             digests[path.name] = f"link to {os.readlink(path)}"
         elif path.is_file():
-            digests[path.name] = file_digest(path)
+            digests[path.name] = digest(path)
         elif path.is_dir() and not skip(path):
-            digests |= {f"{path.name}/{name}": v for name, v in tree_digests(path, skip).items()}
+            below = tree_digests(path, skip, digest)
+            digests |= {f"{path.name}/{name}": found for name, found in below.items()}
     return digests
 
 

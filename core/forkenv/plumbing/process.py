@@ -161,6 +161,17 @@ class Scratch:
         self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid())
 
 
+_parents: weakref.WeakValueDictionary[int, Scratch] = weakref.WeakValueDictionary()
+
+
+def light_scratch() -> Scratch:
+    """A `Scratch` that needs no shell of its own: a process keeps all under one watched parent."""
+    parent = _parents.get(os.getpid())
+    if parent is None:
+        parent = _parents[os.getpid()] = Scratch()
+    return Scratch(inside=parent)
+
+
 def _remove(path: Path, watcher: Watcher | None, owner: int) -> None:
     if os.getpid() == owner:
         shutil.rmtree(path, ignore_errors=True)

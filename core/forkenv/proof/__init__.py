@@ -1,1 +1,1 @@
-"""What is known of a step, and how two worlds are compared."""
+"""How two worlds are compared, and what a restore was held against."""

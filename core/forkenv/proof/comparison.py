@@ -5,24 +5,22 @@ from __future__ import annotations
 import collections
 import itertools
 import operator
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import attrs
 
 from forkenv.contract.equality import same
 from forkenv.contract.frame import Frame
+from forkenv.contract.records import Snapshot
 from forkenv.contract.values import Region, Volatile
 from forkenv.plumbing.codec import Unreadable, is_numpy
 from forkenv.plumbing.errors import brief
 from forkenv.plumbing.secrets import hide
 from forkenv.proof.pixels import ScreenDifference, screen_difference, watched_pixels
-from forkenv.proof.snapshot import Snapshot
+from forkenv.proof.volatile import VolatileRules
 
 Keys = tuple[Any, ...]
-BLANK = "\N{HORIZONTAL ELLIPSIS}"
 HAVE_PATHS = ("state", "structured")
 _LISTED_WITH_VALUES = 100
 _CONTEXT = 40
@@ -125,46 +123,39 @@ class Comparison:
             self.compared.append(name)
 
     def _add_value(self, name: str, saved: Any, found: Any) -> None:
-        paths = [rule.state for rule in self.volatile if rule.state and name in HAVE_PATHS]
-        patterns = [path.split(".") for path in paths]
+        rules = VolatileRules.of(self.volatile, paths=name in HAVE_PATHS)
         looked = False
-        for keys, was, now in self._leaves(saved, found, (name,), patterns):
+        for keys, was, now in _leaves(saved, found, (name,), rules):
             if isinstance(was, Unreadable) or (isinstance(now, Unreadable) and was == now):
-                # The second is a run of format 1, which holds a failure as a plain dict.
+                # The second is a failure that was stored as a plain dict.
                 self.unreadable[dotted(keys)] = was["failed"]
                 self.ignored.append(f"{dotted(keys)}, which could not be read ({was['failed']})")
                 continue
             looked = True
             if isinstance(was, str) and isinstance(now, str) and was != now:
-                was, now = self._blanked(was), self._blanked(now)
+                was, now = rules.blanked(was), rules.blanked(now)
             if not same(was, now):
                 self.values.append(Difference(keys, was, now))
         is_empty = isinstance(saved, Mapping) and not saved
         if looked and not is_empty:
             self.compared.append(name)
 
-    def _leaves(
-        self, saved: Any, found: Any, keys: Keys, patterns: list[list[str]]
-    ) -> Iterator[tuple[Keys, Any, Any]]:
-        """Each pair of values that no state rule covers. `patterns` are the rules from here on."""
-        if [] in patterns:
-            return
-        if type(saved) not in (dict, list, tuple) or type(saved) is not type(found):
-            yield keys, saved, found
-            return
-        left, right = _by_key(saved), _by_key(found)
-        if not left and not right:
-            yield keys, saved, found
-        for key in left | right:
-            deeper = [rest for first, *rest in patterns if fnmatchcase(str(key), first)]
-            was, now = left.get(key, NOTHING), right.get(key, NOTHING)
-            yield from self._leaves(was, now, (*keys, key), deeper)
 
-    def _blanked(self, text: str) -> str:
-        for rule in self.volatile:
-            if rule.text:
-                text = re.sub(rule.text, BLANK, text)
-        return text
+def _leaves(
+    saved: Any, found: Any, keys: Keys, rules: VolatileRules
+) -> Iterator[tuple[Keys, Any, Any]]:
+    """Each pair of values that no state rule covers."""
+    if rules.cover_all:
+        return
+    if type(saved) not in (dict, list, tuple) or type(saved) is not type(found):
+        yield keys, saved, found
+        return
+    left, right = _by_key(saved), _by_key(found)
+    if not left and not right:
+        yield keys, saved, found
+    for key in left | right:
+        was, now = left.get(key, NOTHING), right.get(key, NOTHING)
+        yield from _leaves(was, now, (*keys, key), rules.below(key))
 
 
 def dotted(keys: Keys) -> str:

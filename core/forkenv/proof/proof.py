@@ -9,10 +9,10 @@ from typing import Literal
 import attrs
 
 from forkenv.contract.frame import Frame
+from forkenv.contract.records import StepRecord
 from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.plumbing.text import counted
 from forkenv.proof.comparison import Comparison
-from forkenv.proof.snapshot import RestorePoint
 
 Level = Literal["verified", "state_only", "partial", "screen_only", "unverified"]
 KeepPicture = Callable[[int, Frame], Path | None]
@@ -79,10 +79,10 @@ def only_pixels_differ(comparison: Comparison) -> bool:
 
 
 def diverged(
-    point: RestorePoint, first: Divergence, last: Comparison, keep: KeepPicture
+    record: StepRecord, first: Divergence, last: Comparison, keep: KeepPicture
 ) -> RestoreDiverged:
     """The error for a restore that ended in `last`. `keep` stores the picture of the difference."""
-    target = point.progress.step
+    target = record.number
     lines = [f"the restored world diverged at step {first.step}: {first.comparison}"]
     if first.step != target:
         lines.append(f"At step {target}, the one asked for: {last}")
@@ -91,7 +91,7 @@ def diverged(
     path = keep(first.step, Frame.of(image)) if image else None
     if path:
         lines.append(f"Difference image: {path}")
-    if not point.snapshot.is_at_rest:
+    if not record.snapshot.is_at_rest:
         lines.append(f"Step {target} was recorded unsettled, so its state may have been in flux.")
     lines.append(
         "If this may differ between equal worlds, declare it in environment.volatile;"

@@ -1,1 +1,1 @@
-"""Run folders: `writer` makes them and `run` reads them. docs/run-format.md has the format."""
+"""Run folders: `writer` makes them and `reader` opens them. docs/run-format.md has the format."""

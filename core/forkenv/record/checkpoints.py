@@ -13,15 +13,14 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-import attrs
-
-from forkenv.contract.sink import ResponseEdit
-from forkenv.plumbing.codec import PLAIN, Codec
+from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import RecordError
 from forkenv.plumbing.files import (
+    content_digest,
     file_digest,
     link_or_copy,
     open_private,
@@ -29,7 +28,7 @@ from forkenv.plumbing.files import (
     tree_digests,
     write_whole,
 )
-from forkenv.proof.snapshot import Base, Played, Saved, new_saved_folder
+from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record import deltas
 from forkenv.record.layout import CHECKPOINTS, checkpoint_name, dump, inside, read_part
 from forkenv.record.line import CheckpointName
@@ -48,19 +47,19 @@ class CheckpointWriter:
         self._base_digest = ""
         self._shared_digests: dict[str, str] = {}
 
-    def write(self, step: int, base: Base) -> tuple[str, int]:
+    def write(self, step: int, plain: Any, folder: Scratch | None) -> tuple[str, int]:
         """Returns the digest of the checkpoint, and the size in bytes of all that it stands for."""
         name = checkpoint_name(step)
         (self._run_dir / CHECKPOINTS).mkdir(mode=0o700, exist_ok=True)
         content: dict[str, Any] = {"files": None}
         file_bytes = 0
-        if base.saved and base.saved.folder:
-            source = base.saved.folder.path
+        if folder:
+            source = folder.path
             content = {"files": self._keep_own(source, self._run_dir / name)}
             file_bytes = sum((source / file).lstat().st_size for file in content["files"])
             if shared := self._keep_shared(source / SHARED):
                 content["shared"] = shared
-        world = self._codec.encode(_plain_world(base))
+        world = self._codec.encode(plain)
         if change := self._series.delta_for(step, world):
             whole = {"step": self._series.base_step, "sha256": self._base_digest}
             data = dump(content | {"base": whole, "delta": change})
@@ -70,21 +69,22 @@ class CheckpointWriter:
         write_whole(self._run_dir / f"{name}.json", data)
         return sha256(data), file_bytes + self._series.base_bytes
 
-    def promise(self, step: int) -> Callable[[Base], None]:
+    def promise(
+        self, step: int, plain: Any, folder: Scratch | None, filling: Future[None]
+    ) -> Callable[[], None]:
         """Tell readers to wait for a checkpoint. Returns the function that writes it."""
-        import fcntl
+        import fcntl  # Readers need a shared lock on a file that they may not write.
 
         (self._run_dir / CHECKPOINTS).mkdir(mode=0o700, exist_ok=True)
         pending = self._run_dir / f"{checkpoint_name(step)}.pending"
         lock = open(pending, "xb", buffering=0, opener=open_private)  # noqa: SIM115
         fcntl.flock(lock, fcntl.LOCK_EX)
 
-        def fulfil(base: Base) -> None:
+        def fulfil() -> None:
             with lock:
                 try:
-                    assert base.saved
-                    base.saved.wait()
-                    lock.write(self.write(step, base)[0].encode())
+                    filling.result()
+                    lock.write(self.write(step, plain, folder)[0].encode())
                     pending.rename(pending.with_suffix(".sha256"))
                 finally:
                     fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would leave it to a forked child.
@@ -151,17 +151,13 @@ class CheckpointReader:
             self._check_shared(shared_digest)
         return content
 
-    def read(self, checkpoint: CheckpointName, codec: Codec) -> Base:
+    def read(self, checkpoint: CheckpointName, codec: Codec) -> tuple[Any, Scratch | None]:
+        """What was written. The folder has links of its own, and so outlives this run's."""
         content = self.check(checkpoint)
-        world = codec.decode(content["world"])
-        saved = None
-        if stored := world["saved"]:
-            # Its own links, so that the restored world outlives this run's folder.
-            folder = None if content["files"] is None else new_saved_folder()
-            if folder:
-                self._link_files(checkpoint.step, content.get("shared", {}), folder.path)
-            saved = Saved(stored["step"], PLAIN.encode(stored["value"]), folder)
-        return Base(saved, tuple(map(_played, world["trail"])), world["responses_seen"])
+        folder = None if content["files"] is None else light_scratch()
+        if folder:
+            self._link_files(checkpoint.step, content.get("shared", {}), folder.path)
+        return codec.decode(content["world"]), folder
 
     def _content(self, step: int, digest: str) -> dict[str, Any]:
         name = f"{checkpoint_name(step)}.json"
@@ -172,7 +168,7 @@ class CheckpointReader:
         return content
 
     def _check_own(self, folder: Path, expected: dict[str, str]) -> None:
-        found = tree_digests(folder) if folder.is_dir() else {}
+        found = tree_digests(folder, digest=content_digest) if folder.is_dir() else {}
         for file in sorted(expected.keys() | found.keys()):
             if expected.get(file) != found.get(file):
                 raise RecordError(f"{folder / file} is {'damaged' if file in found else 'missing'}")
@@ -182,7 +178,7 @@ class CheckpointReader:
             file = self._shared_file(digest)
             if not file.is_file():
                 raise RecordError(f"{file} is missing")
-            if file_digest(file) != digest:
+            if content_digest(file) != digest:
                 raise RecordError(f"{file} is damaged")
             self._sound_shared.add(digest)
 
@@ -223,32 +219,3 @@ def _waiting_for(pending: Path) -> Iterator[None]:
         with contextlib.suppress(FileNotFoundError):  # It is complete.
             fcntl.flock(stack.enter_context(pending.open("rb")), fcntl.LOCK_SH)
         yield
-
-
-def _plain_world(base: Base) -> dict[str, Any]:
-    saved = base.saved
-    trail = [
-        {
-            "step": played.step,
-            "actions": list(played.actions),
-            "edits": [attrs.asdict(edit) for edit in played.edits],
-            "targets": list(played.targets),
-            "patient": played.patient,
-        }
-        for played in base.trail
-    ]
-    return {
-        "saved": {"step": saved.step, "value": PLAIN.decode(saved.value)} if saved else None,
-        "trail": trail,
-        "responses_seen": base.responses_seen,
-    }
-
-
-def _played(stored: dict[str, Any]) -> Played:
-    return Played(
-        step=stored["step"],
-        actions=tuple(stored["actions"]),
-        edits=tuple(ResponseEdit(**edit) for edit in stored["edits"]),
-        targets=tuple(stored.get("targets", ())),
-        patient=stored.get("patient", False),
-    )

@@ -9,10 +9,11 @@ from typing import Any
 
 import attrs
 
-from forkenv.contract.sink import Origin
+from forkenv.contract.records import Origin
 from forkenv.contract.values import RestoreMode
 from forkenv.plumbing.errors import InputError, RecordError
 from forkenv.plumbing.structuring import structure
+from forkenv.record import upgrade
 from forkenv.record.layout import FORMAT, HEADER, read_part
 
 
@@ -41,7 +42,7 @@ class Header:
     seed: int
     parameters: Any = attrs.field(factory=dict)
     instruction: Any
-    true_instruction: Any = attrs.field()
+    true_instruction: Any
     """Before interventions on the prompt."""
     setup_changes: tuple[str, ...] = ()
     """Where in the manifest the interventions are that changed the set-up."""
@@ -55,19 +56,11 @@ class Header:
     inputs: dict[str, str]
     manifest: Any
     origins: list[tuple[tuple[str, ...], str]]
-    first_step: int = attrs.field()
-    world_format: int = 1
+    first_step: int
+    world_format: int
     """The format of the run in which this world was first reset."""
     volatile: Any = attrs.field(factory=list)
     """The driver's rules and the manifest's, as tables in the codec's form."""
-
-    @true_instruction.default
-    def _true_instruction_in_format_1(self) -> Any:
-        return self.instruction
-
-    @first_step.default
-    def _first_step_in_format_1(self) -> int:
-        return self.parent.step if self.parent else 0
 
 
 def read_header(run_dir: Path) -> Header:
@@ -80,9 +73,9 @@ def read_header(run_dir: Path) -> Header:
         data = json.loads(read_part(run_dir, HEADER))
         version = data["format"]
         if version <= FORMAT:
-            return structure(data, Header)
-    except (ValueError, TypeError, KeyError) as error:
-        raise RecordError(f"{run_dir / HEADER} is damaged: {error}") from None
+            return structure(upgrade.header(data), Header)
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise RecordError(f"{run_dir / HEADER} is damaged: {str(error)[:500]}") from None
     raise InputError(
         f"{run_dir} is in run format {version}, which is newer than format {FORMAT} of this"
         " forkenv. Upgrade forkenv to open it."

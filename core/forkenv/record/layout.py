@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -11,11 +12,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from forkenv.contract.sink import RUN_HEADER
+from forkenv.contract.records import RUN_HEADER
 from forkenv.plumbing.errors import InputError, RecordError
 from forkenv.plumbing.files import write_whole
 
-FORMAT = 2
+FORMAT = 3
 HEADER = RUN_HEADER
 STEPS = "steps.jsonl"
 RESULT = "result.json"
@@ -48,7 +49,11 @@ def seal(line: dict[str, Any]) -> bytes:
 def unseal(raw: bytes) -> dict[str, Any] | None:
     """A line's content, or None if it is damaged."""
     body, _, crc = raw.rpartition(b',"crc":')
-    return json.loads(raw) if body and crc == b"%d}\n" % zlib.crc32(body) else None
+    if not body or crc != b"%d}\n" % zlib.crc32(body):
+        return None
+    with contextlib.suppress(ValueError, RecursionError):
+        return dict(json.loads(raw))
+    return None
 
 
 def inside(folder: Path, name: str) -> Path:

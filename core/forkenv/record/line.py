@@ -10,11 +10,10 @@ import attrs
 
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import InterventionState, Memory
-from forkenv.contract.sink import Edits, Progress, ResponseEdit, StepRecord
+from forkenv.contract.records import Acting, Edits, Progress, ResponseEdit, Snapshot, StepRecord
 from forkenv.contract.user import Exchange
 from forkenv.contract.values import PICTURES, Covered, Observation, Settling
 from forkenv.plumbing.codec import Codec
-from forkenv.proof.snapshot import Played, Snapshot
 from forkenv.record import deltas
 from forkenv.record.pictures import PictureReader, PictureWriter
 
@@ -129,29 +128,39 @@ class Line:
 
     @property
     def settling(self) -> Settling:
-        in_format_1 = "quiet" if self._data["settled"] else "unsettled"
-        return Settling(self.read("settling", in_format_1), self.read("waited_for"))
+        return Settling(self.read("settling"), self.read("waited_for"))
 
     @property
-    def interventions(self) -> dict[str, InterventionState]:
-        stored = self.read("interventions", {})
-        return {name: _intervention_state(state) for name, state in stored.items()}
+    def was_patient(self) -> bool:
+        """Whether the step waited longer than usual for its world to rest, as an ending does."""
+        return bool(self._data.get("patient", "reason" in self._data))
+
+    @property
+    def response_edits(self) -> tuple[ResponseEdit, ...]:
+        return tuple(ResponseEdit(**edit) for edit in self.read("response_edits", []))
+
+    def acting(self) -> Acting | None:
+        if not self.has_actions:
+            return None
+        lists = {key: self.read(key, []) for key in ("asked", "executed", "targets", "results")}
+        return Acting(**lists, **{key: self.read(key) for key in ("reward", "reason", "notes")})
 
     def snapshot(self) -> Snapshot:
         masks = tuple(map(tuple, self.read("masks", [])))
         covered = Covered(masks, self.read("blanked", {}))
         return Snapshot(self._layer("observation"), self.read("state"), self.settling, covered)
 
-    def edits(self) -> Edits:
-        return Edits(self._layer("shown"), self._layer("view"))
-
-    def played(self) -> Played:
-        return Played(
-            step=self.number,
-            actions=tuple(self.read("executed", [])),
-            edits=tuple(ResponseEdit(**edit) for edit in self.read("response_edits", [])),
-            targets=tuple(self.read("targets", [])),
-            patient="reason" in self._data and "settling" in self._data,
+    def record(self) -> StepRecord:
+        """What `LineEncoder` was given. A picture that was not recorded is None."""
+        states = self.read("interventions", {})
+        return StepRecord(
+            progress=self.progress,
+            acting=self.acting(),
+            snapshot=self.snapshot(),
+            edits=Edits(self._layer("shown"), self._layer("view")),
+            fired=self.read("fired", []),
+            interventions={name: _intervention_state(**one) for name, one in states.items()},
+            response_edits=self.response_edits,
         )
 
     def picture_names(self) -> list[str]:
@@ -181,8 +190,5 @@ class Line:
         return whole
 
 
-def _intervention_state(stored: Any) -> InterventionState:
-    if isinstance(stored, list):  # Format 1.
-        step, before, now = stored
-        return InterventionState(step, Memory(*before), Memory(*now))
-    return InterventionState(stored["step"], Memory(**stored["before"]), Memory(**stored["now"]))
+def _intervention_state(step: int, before: Any, now: Any) -> InterventionState:
+    return InterventionState(step, Memory(**before), Memory(**now))

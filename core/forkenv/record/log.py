@@ -6,13 +6,14 @@ import bisect
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import RecordError
-from forkenv.proof.snapshot import Snapshot
+from forkenv.record import upgrade
+from forkenv.record.header import Header
 from forkenv.record.layout import STEPS, inside, unseal
 from forkenv.record.line import Line
 from forkenv.record.pictures import PictureReader
@@ -21,8 +22,8 @@ from forkenv.record.pictures import PictureReader
 class StepLog:
     """The lines that were whole when it was opened. A torn last line is not one of them."""
 
-    def __init__(self, run_dir: Path, first: int, codec: Codec = PLAIN) -> None:
-        self.first = first
+    def __init__(self, run_dir: Path, header: Header, codec: Codec = PLAIN) -> None:
+        self.first, self._format = header.first_step, header.format
         self.path = inside(run_dir, STEPS)
         self._pictures = PictureReader(run_dir)
         self._codec = codec
@@ -41,10 +42,6 @@ class StepLog:
     def line(self, number: int) -> Line:
         (line,) = self.between(number, number)
         return line
-
-    def snapshot_reader(self, number: int) -> Callable[[], Snapshot]:
-        """Reads a step's snapshot when it is wanted, so that a long replay holds only one."""
-        return lambda: self.line(number).snapshot()
 
     def between(self, first: int, last: int) -> Iterator[Line]:
         """The lines from `first` to `last`, both included."""
@@ -65,7 +62,7 @@ class StepLog:
                 data = unseal(file.readline())
                 if data is None or data["step"] != number:
                     raise RecordError(f"{self.path} is damaged: step {number} cannot be read")
-                yield data
+                yield upgrade.line(data, self._format)
 
     def _bisect(self, file: BinaryIO, number: float) -> int:
         """The lowest offset after which the next whole line is that step or a later one."""

@@ -6,12 +6,11 @@ that name, the file that holds the pixels (an earlier one, if they are equal) an
 
 from __future__ import annotations
 
-import atexit
+import collections
 import functools
 import os
-import queue
 import re
-import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +30,14 @@ class PictureWriter:
     def __init__(self, run_dir: Path) -> None:
         self._run_dir = run_dir
         self._owner = os.getpid()
+        self._is_closed = False
         self._count = 0
         self._last: dict[str, tuple[Any, str]] = {}
         self._named: list[tuple[str, Any]] = []
         self._stored: dict[str, str] = {}
         self._files: dict[str, str] = {}
-        self._queue: queue.Queue[tuple[str, Any] | None] = queue.Queue(_QUEUED)
-        self._thread: threading.Thread | None = None
-        self._error: RecordError | None = None
+        self._encoder = ThreadPoolExecutor(1, "forkenv-frames")
+        self._queued: collections.deque[tuple[str, Future[None]]] = collections.deque()
 
     def name(self, role: str, picture: Any) -> str:
         """Name a frame or an array. Nothing is written until `submit`."""
@@ -53,20 +52,17 @@ class PictureWriter:
 
     def submit(self) -> None:
         """Queue what was named. Waits if the encoder is behind: nothing is ever dropped."""
-        if self._error:
-            raise self._error
-        if self._named and self._thread is None:
-            self._thread = threading.Thread(target=self._drain, name="forkenv-frames", daemon=True)
-            self._thread.start()
-            atexit.register(self.close)
         while self._named:
-            self._queue.put(self._named.pop(0))
+            name, picture = self._named.pop(0)
+            if self._is_closed:  # After its ending, an episode can still be looked at.
+                self._store(name, picture)
+            else:
+                self._queued.append((name, self._encoder.submit(self._store, name, picture)))
+        self._wait_until(_QUEUED)
 
     def flush(self) -> None:
         self.submit()
-        self._queue.join()
-        if self._error:
-            raise self._error
+        self._wait_until(0)
 
     def path(self, frame: Frame) -> Path:
         """The file of a frame, once it is written."""
@@ -78,23 +74,16 @@ class PictureWriter:
         return self._run_dir / FRAMES / self._files[name]
 
     def close(self) -> None:
-        if self._thread and os.getpid() == self._owner:  # A forked copy has no such thread.
-            atexit.unregister(self.close)
-            self._queue.put(None)
-            self._thread.join()
-            self._thread = None
-            if self._error:
-                raise self._error
+        if os.getpid() == self._owner:  # A forked copy has no such thread.
+            self._is_closed = True
+            self._encoder.shutdown()
+            self._wait_until(0)
 
-    def _drain(self) -> None:
-        while job := self._queue.get():
-            try:
-                self._store(*job)
-            except Exception as error:  # Kept for the stepping thread, which would else hang.
-                message = f"cannot write {job[0]} in {self._run_dir}: {describe(error)}"
-                self._error = self._error or RecordError(message)
-            self._queue.task_done()
-        self._queue.task_done()
+    def _wait_until(self, most_queued: int) -> None:
+        while self._queued and (len(self._queued) > most_queued or self._queued[0][1].done()):
+            name, storing = self._queued.popleft()
+            if error := storing.exception():
+                raise RecordError(f"cannot write {name} in {self._run_dir}: {describe(error)}")
 
     def _store(self, name: str, picture: Any) -> None:
         if name.endswith(".png") and not isinstance(picture, Frame):

@@ -13,12 +13,13 @@ from typing import Any
 import attrs
 
 from forkenv.contract.agent import Turn
+from forkenv.contract.records import is_run_folder
 from forkenv.contract.result import Result
-from forkenv.contract.sink import is_run_folder
 from forkenv.contract.values import SCREENS, Observation
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError, RecordError, expect_argument, suggest
 from forkenv.plumbing.structuring import structure
+from forkenv.record import upgrade
 from forkenv.record.checkpoints import CheckpointReader
 from forkenv.record.header import Parent, read_header
 from forkenv.record.layout import RESULT, read_part
@@ -51,7 +52,7 @@ class SavedRun:
         self.true_instruction: str = PLAIN.decode(header.true_instruction)
         # Looked at before the log, so that a run which ends meanwhile does not seem cut short.
         self._had_ended = (path / RESULT).exists()
-        self._log = StepLog(path, header.first_step)
+        self._log = StepLog(path, header)
         self.steps = Steps(self._log)
 
     def __repr__(self) -> str:
@@ -75,6 +76,8 @@ class SavedRun:
     def why_not_resumable(self, step: Step) -> str | None:
         if self.inspect_only:
             return f"this run can be inspected but not resumed: {self.inspect_only}"
+        if step.reason == "broke_world":
+            return f"the agent broke the world at step {step.number}. Resume an earlier step."
         nearest = self._log.line(step.number).checkpoint
         assert nearest
         if CheckpointReader(self.path).digest(nearest) is None:
@@ -153,14 +156,11 @@ class SavedRun:
             return None
         try:
             stored = PLAIN.decode(json.loads(read_part(self.path, RESULT)))
-            lines = stored.pop("lines", None)
-            result = structure(stored, Result)
-            if lines is not None:
-                return result, self.steps.first + lines - 1
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise RecordError(f"{self.path / RESULT} is damaged: {error}") from None
-        # Format 1 does not count its lines, and an error may have kept the last from the log.
-        return result, result.steps - 1 if result.reason == "error" else result.steps
+            stored = upgrade.result(stored, self.header.format, self.steps.first)
+            last = self.steps.first + stored.pop("lines") - 1
+            return structure(stored, Result), last
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise RecordError(f"{self.path / RESULT} is damaged: {str(error)[:500]}") from None
 
     def _why_cut_short(self) -> str | None:
         try:

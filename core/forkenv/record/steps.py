@@ -10,7 +10,7 @@ from typing import Any, overload
 import attrs
 
 from forkenv.contract.observation import with_edits
-from forkenv.contract.sink import ResponseEdit
+from forkenv.contract.records import ResponseEdit
 from forkenv.contract.values import SCREENS, Observation
 from forkenv.record.line import Line
 from forkenv.record.log import StepLog
@@ -108,7 +108,7 @@ class Step:
     @property
     def response_edits(self) -> tuple[ResponseEdit, ...]:
         """The network responses that interventions changed."""
-        return self._line.played().edits
+        return self._line.response_edits
 
     @property
     def fired(self) -> list[str]:

@@ -14,14 +14,14 @@ from typing import Any
 
 import attrs
 
+from forkenv.contract.records import Beginning, Snapshot, StepRecord
 from forkenv.contract.result import Result
-from forkenv.contract.sink import Beginning, Sink, StepRecord
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_deep
-from forkenv.plumbing.errors import InputError, RecordError, expect_argument
+from forkenv.plumbing.errors import Forfeit, InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
+from forkenv.plumbing.process import Scratch
 from forkenv.plumbing.structuring import unstructure
-from forkenv.proof.snapshot import Base, Snapshot
 from forkenv.record.checkpoints import CheckpointWriter
 from forkenv.record.header import Header, Parent
 from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id, seal
@@ -52,8 +52,11 @@ def check_notes(notes: Mapping[str, Any] | None) -> None:
         raise InputError(f"invalid notes: {error}") from None
 
 
-class RunWriter(Sink):
-    """The sink that writes a run folder. Give it a step's checkpoint before the step itself."""
+class RunWriter:
+    """Writes one run folder. Give it a step's checkpoint before the step itself.
+
+    It is no sink: an episode also asks it for pictures, and for what it wrote.
+    """
 
     def __init__(self, plan: Plan, recording: Recording) -> None:
         self.run_id = new_run_id()
@@ -69,13 +72,15 @@ class RunWriter(Sink):
         self._unfinished: list[Future[None]] = []
         self._log: io.FileIO | None = None
         self._lines = 0
+        self._header: Header | None = None
 
     @property
     def has_begun(self) -> bool:
         return self._lines > 0
 
     def begin(self, beginning: Beginning) -> None:
-        text = json.dumps(attrs.asdict(self._header(beginning)), indent=2)
+        self._header = self._header_of(beginning)
+        text = json.dumps(attrs.asdict(self._header), indent=2)
         with self._writing():
             self.run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.run_dir.iterdir()):
@@ -83,18 +88,24 @@ class RunWriter(Sink):
             self._log = io.FileIO(self.run_dir / STEPS, "x", opener=open_private)
             write_whole(self.run_dir / HEADER, text.encode())
 
-    def keep(self, step: int, base: Base) -> int:
-        """Store a checkpoint, and return its size. One that is still being made counts as 0."""
-        replays = base.saved is None or base.saved.step != step
+    def keep(
+        self,
+        step: int,
+        plain: Any,
+        folder: Scratch | None,
+        filling: Future[None] | None,
+        replays: bool,
+    ) -> int:
+        """Store a checkpoint, and return its size: 0 if its folder is still `filling`."""
         with self._writing():
-            if base.saved and base.saved.writing:
+            if filling:
                 self._background = self._background or ThreadPoolExecutor(1, "forkenv-checkpoints")
-                fulfil = self._checkpoints.promise(step)
-                self._unfinished.append(self._background.submit(fulfil, base))
+                fulfil = self._checkpoints.promise(step, plain, folder, filling)
+                self._unfinished.append(self._background.submit(fulfil))
                 digest, size = None, 0
             else:
                 self._collect(wait=True)
-                digest, size = self._checkpoints.write(step, base)
+                digest, size = self._checkpoints.write(step, plain, folder)
         self._checkpoint = CheckpointName(step, digest, replays)
         return size
 
@@ -134,17 +145,20 @@ class RunWriter(Sink):
             self.pictures.flush()
         return self.run_dir if self.has_begun else None
 
-    def recorded_state(self, first: int, step: int) -> Snapshot:
-        """A step's state, read back from the log, which starts at `first`."""
-        snapshot = StepLog(self.run_dir, first, self._codec).line(step).snapshot()
+    def recorded_state(self, step: int) -> Snapshot | None:
+        """A step's state, read back from the log. None for one that this run does not have."""
+        if self._header is None or step < self._header.first_step:
+            return None
+        snapshot = StepLog(self.run_dir, self._header, self._codec).line(step).snapshot()
         return attrs.evolve(snapshot, observation={})
 
     def _collect(self, wait: bool) -> None:
         """Raise the error of any checkpoint that has failed in the background."""
         while self._unfinished and (wait or self._unfinished[0].done()):
-            self._unfinished.pop(0).result()
+            with contextlib.suppress(Forfeit):  # The episode hears of it at its next call.
+                self._unfinished.pop(0).result()
 
-    def _header(self, beginning: Beginning) -> Header:
+    def _header_of(self, beginning: Beginning) -> Header:
         plan, document = self._plan, self._plan.document
         parent = None
         if origin := beginning.origin:

@@ -64,7 +64,7 @@ def test_a_saved_checkpoint_and_an_evaluation_undo_what_came_after(tmp_path):
 
 def test_a_reset_is_a_restore_until_what_shapes_the_start_changes(tmp_path):
     def start(text, **machine):
-        setup = {"setup": [{"run": f"echo {text} > made"}]}
+        setup = {"setup": [{"run": f"echo {text} > made", "cache": True}]}
         with box(tmp_path, task=setup, machine=machine, record=False) as env:
             env.reset(0)
             assert env.world.read_file("made") == f"{text}\n".encode()
@@ -183,18 +183,15 @@ def test_a_replay_that_diverges_suggests_the_machine(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("environment", "task", "reason"),
+    ("environment", "reason"),
     [
-        ({}, {"setup": [{"python": "outside:peek"}]}, "peek uses world.driver"),
-        ({}, {"verify": [{"type": "python", "function": "outside:peek"}]}, "world.driver"),
-        ({"driver": "playwright", "options": {"url": "https://example.test"}}, {}, "no network"),
-        ({"driver": "qemu"}, {}, "a VM is a machine of its own"),
-        ({"machine": {"type": "gvisor", "image": "absent"}}, {}, 'no image "absent"'),
-        ({"machine": {"type": "gvisor", "runsc": "true"}}, {}, "needs runsc 20240729 or later"),
+        ({"driver": "playwright", "options": {"url": "https://example.test"}}, "no network"),
+        ({"driver": "qemu"}, "a VM is a machine of its own"),
+        ({"machine": {"type": "gvisor", "image": "absent"}}, 'no image "absent"'),
+        ({"machine": {"type": "gvisor", "runsc": "true"}}, "needs runsc 20240729 or later"),
     ],
 )
-def test_what_cannot_work_there_is_refused_in_the_preflight(tmp_path, environment, task, reason):
-    write(tmp_path / "outside.py", "def peek(world): return world.driver.words")
-    overrides = {"environment": environment, "task": {"actions": [], "verify": [], **task}}
+def test_what_cannot_work_there_is_refused_in_the_preflight(tmp_path, environment, reason):
+    overrides = {"environment": environment, "task": {"actions": [], "verify": []}}
     with pytest.raises(RequirementError, match=reason):
         from_config(box_manifest(tmp_path), overrides=overrides)

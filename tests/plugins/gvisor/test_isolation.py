@@ -35,7 +35,7 @@ def test_it_sees_what_the_options_name_and_none_of_ours(tmp_path, monkeypatch):
         env.reset(0)
         run = env.world.execute
         found = run(f"cd {shlex.quote(str(tmp_path))} && find . -type f").stdout.split()
-        assert sorted(found) == ["./box_driver.py", "./shared/page.txt"]
+        assert sorted(found) == ["./box_driver.py", "./shared/other.toml", "./shared/page.txt"]
         assert run("cat /srv/library/tool.txt").stdout == "mounted"
         variables = run("env; cat /proc/*/environ").stdout
         assert ("given-value" in variables, "our-value" in variables) == (True, False)

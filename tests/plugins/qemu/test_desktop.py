@@ -208,7 +208,7 @@ def test_large_changes_to_disk_and_memory_are_saved_once_and_then_shared(env):
     first = env.checkpoint()
     run(env, "echo later > after; sync")
     second = env.checkpoint()
-    folders = [point._point.saved.folder.path for point in (first, second)]
+    folders = [point._point.source.saved.folder.path for point in (first, second)]
     for name in ("layer-0000", "memory"):
         assert (folders[0] / name).samefile(folders[1] / name)
     assert (folders[1] / "top").stat().st_size < 4 << 20
@@ -230,7 +230,7 @@ def test_a_guest_with_well_used_memory_and_a_network_is_saved_and_restored(versi
         env.checkpoint()
         run(env, "echo changed | dd of=/run/big bs=1M seek=199 conv=notrunc")
         point = env.checkpoint()
-        assert (point._point.saved.folder.path / "state").stat().st_size < 32 << 20
+        assert (point._point.source.saved.folder.path / "state").stat().st_size < 32 << 20
         run(env, "rm /run/big")
         env.restore(point)
         assert (

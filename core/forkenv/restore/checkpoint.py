@@ -10,21 +10,21 @@ from typing import Any, Self
 
 import attrs
 
+from forkenv.contract.records import Origin
 from forkenv.contract.result import Result
-from forkenv.contract.sink import Beginning, Origin, StepRecord
-from forkenv.engine.resume import check_same_setup, point_at
 from forkenv.manifest.document import Document
 from forkenv.planning.plan import Plan, world_as_written
 from forkenv.planning.preflight import plan_on_seed
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable, RecordError
 from forkenv.plumbing.files import link_tree
-from forkenv.plumbing.process import Scratch
-from forkenv.proof.snapshot import RestorePoint, new_saved_folder
+from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record.header import Header
 from forkenv.record.layout import RunFolders
 from forkenv.record.reader import SavedRun
 from forkenv.record.writer import Recording, RunWriter
+from forkenv.restore.point import RestorePoint
+from forkenv.restore.resume import check_same_setup, point_at
 
 _ANOTHER_MANIFEST = (
     "this checkpoint is of another manifest: the driver, its options, the machine, the restore mode"
@@ -48,7 +48,7 @@ class Checkpoint:
     """
 
     def __init__(self, source: Plan | _Stored, point: RestorePoint) -> None:
-        self.step = point.progress.step
+        self.step = point.record.number
         self._source: Plan | _Stored | None = source
         self._point: RestorePoint | None = point
 
@@ -73,11 +73,11 @@ class Checkpoint:
             raise NotResumable(f"{run.path}: {reason}")
         codec = Codec(Document(run.manifest).secrets())
         point = point_at(run.path, run.header, step.number, codec)
-        own = new_saved_folder()
+        own = light_scratch()
         link_tree(run.path, own.path)
         # Its parent is the run that it was taken from, and not this folder, which may be removed.
         origin = run.parent.as_origin(run.path) if run.parent else None
-        return cls(_Stored(run.header, own), attrs.evolve(point, origin=origin))
+        return cls(_Stored(run.header, own), _from(origin, point))
 
     def release(self) -> None:
         self._source = self._point = None
@@ -93,8 +93,8 @@ class Checkpoint:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """What crosses to another process is the saved folder, as bytes."""
-        origin = self._held()[1].origin
-        scratch, packed = new_saved_folder(), io.BytesIO()
+        origin = self._held()[1].beginning.origin
+        scratch, packed = light_scratch(), io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w") as archive:
             archive.add(self.save(scratch.path / "run"), ".")
         return _unpacked, (packed.getvalue(), origin)
@@ -108,7 +108,7 @@ class Checkpoint:
         """`plan` with this checkpoint's parameters, and the point to restore under it."""
         source, point = self._held()
         if source is not plan:
-            plan = plan_on_seed(plan, point.seed, point.parameters)
+            plan = plan_on_seed(plan, point.beginning.seed, point.beginning.task.parameters)
         if isinstance(source, _Stored):
             _check_fit(source.header, plan)
         elif source is not plan and source.world_key != plan.world_key:
@@ -127,48 +127,28 @@ def _check_fit(header: Header, plan: Plan) -> None:
             raise NotResumable(f"{path} is not as it was when this checkpoint was saved")
 
 
+def _from(origin: Origin | None, point: RestorePoint) -> RestorePoint:
+    return attrs.evolve(point, beginning=attrs.evolve(point.beginning, origin=origin))
+
+
 def _write_as_run(plan: Plan, point: RestorePoint, folders: RunFolders) -> None:
-    step, snapshot = point.progress.step, point.snapshot
-    writer = RunWriter(plan, Recording(folders, pictures=True, fast_io=True))
-    beginning = Beginning(
-        task=plan.manifest.task,
-        seed=point.seed,
-        step=step,
-        instruction=point.instruction,
-        true_instruction=point.true_instruction,
-        condition=plan.condition,
-        origin=point.origin,
-        proof=None,
-        run_format=point.run_format,
-    )
-    if point.edits is None:
+    step, reward = point.record.number, point.record.progress.reward
+    if not point.has_edits:
         raise RecordError(f"step {step} was recorded without the pictures that it showed")
-    writer.begin(beginning)
+    writer = RunWriter(plan, Recording(folders, pictures=True, fast_io=True))
+    writer.begin(attrs.evolve(point.beginning, proof=None))
     try:
-        writer.keep(step, point.base)
-        writer.step(
-            StepRecord(
-                progress=point.progress,
-                acting=None,
-                observation=snapshot.observation,
-                edits=point.edits,
-                state=snapshot.state,
-                settling=snapshot.settling,
-                covered=snapshot.covered,
-                fired=[],
-                interventions=point.interventions,
-                response_edits=(),
-            )
-        )
+        point.source.store(step, writer)
+        writer.step(attrs.evolve(point.record, acting=None, fired=[], response_edits=()))
         assert writer.pictures
         writer.pictures.submit()
     finally:
-        writer.end(Result(reason="closed", steps=step, reward=point.progress.reward or 0.0))
+        writer.end(Result(reason="closed", steps=step, reward=reward or 0.0))
 
 
 def _unpacked(packed: bytes, origin: Origin | None) -> Checkpoint:
-    scratch = new_saved_folder()
+    scratch = light_scratch()
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         archive.extractall(scratch.path, filter="tar")
     source, point = Checkpoint.load(scratch.path)._held()
-    return Checkpoint(source, attrs.evolve(point, origin=origin))
+    return Checkpoint(source, _from(origin, point))

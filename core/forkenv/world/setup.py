@@ -27,17 +27,17 @@ def run_setup(world: World, plan: Plan) -> None:
 
 def _run(world: World, step: SetupStep) -> None:
     if step.python:
-        # Only to a function that names them: another's start state can be cached for all seeds.
         varying = {"seed": world.seed, "parameters": editable(world.task.parameters)}
         named = {name: value for name, value in varying.items() if step.python.takes(name)}
         step.python.call({"world": world, **named, **step.args})
     elif step.copy and step.to:
-        _copy(world, step.copy, PurePosixPath(step.to), step.timeout_s)
+        copy_in(world, step.copy, PurePosixPath(step.to), step.timeout_s)
     elif step.run:
         _execute(world, step.run, step.timeout_s)
 
 
-def _copy(world: World, source: Path, target: PurePosixPath, timeout: float) -> None:
+def copy_in(world: World, source: Path, target: PurePosixPath, timeout: float) -> None:
+    """Copy a file or a folder of this computer into the world."""
     folders, programs = [], []
     for path in [source, *sorted(source.rglob("*"))]:
         inside = str(target / path.relative_to(source).as_posix())

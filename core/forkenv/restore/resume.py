@@ -10,7 +10,8 @@ from typing import Any
 import attrs
 
 from forkenv.contract.frame import Frame
-from forkenv.contract.sink import Edits, Origin
+from forkenv.contract.records import Beginning, Edits, Origin
+from forkenv.contract.task import Task
 from forkenv.contract.values import Observation
 from forkenv.manifest.document import Document
 from forkenv.manifest.filling import with_parameters
@@ -19,10 +20,10 @@ from forkenv.planning.plan import Plan, input_digest
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable
-from forkenv.proof.snapshot import RestorePoint
 from forkenv.record.checkpoints import CheckpointReader
 from forkenv.record.header import Header
 from forkenv.record.log import StepLog
+from forkenv.restore.point import ReplayStep, RestorePoint, Source
 
 _NAME_IT = "Put it back, or name its new folder with --manifest-dir (manifest_dir=)."
 
@@ -69,34 +70,41 @@ def check_same_setup(header: Header, plan: Plan) -> None:
 
 def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> RestorePoint:
     """The nearest checkpoint at or before a step, and what was executed from there on."""
-    log = StepLog(run_dir, header.first_step, codec)
+    log = StepLog(run_dir, header, codec)
     line = log.line(number)
     nearest = line.checkpoint
     assert nearest
-    base = CheckpointReader(run_dir).read(nearest, codec)
+    source = Source.from_stored(*CheckpointReader(run_dir).read(nearest, codec))
     if nearest.step < number:
-        start, *since = (
-            attrs.evolve(one.played(), witness=log.snapshot_reader(one.number))
-            for one in log.between(nearest.step, number)
+        since = (
+            ReplayStep.of(one.number, one.acting(), one.response_edits, one.was_patient)
+            for one in log.between(nearest.step + 1, number)
         )
-        # The start is looked at too, or a difference there would be blamed on an action.
-        start = attrs.evolve(start, actions=(), edits=(), targets=())
-        base = attrs.evolve(base, trail=(*base.trail, start, *since))
-    snapshot, edits = line.snapshot(), line.edits()
-    edits_are_known = header.pictures or not (edits.shown or edits.view)
-    return RestorePoint(
+        source = attrs.evolve(
+            source,
+            # The start is looked at too, or a difference there would be blamed on an action.
+            replay=(*source.replay, ReplayStep(nearest.step), *since),
+            recorded=lambda step: log.line(step).snapshot() if step >= nearest.step else None,
+        )
+    beginning = Beginning(
+        task=Task(id=header.task, parameters=codec.decode(header.parameters)),
         seed=header.seed,
-        parameters=codec.decode(header.parameters),
+        step=number,
         instruction=codec.decode(header.instruction),
         true_instruction=codec.decode(header.true_instruction),
-        run_format=header.world_format,
-        progress=line.progress,
-        base=base,
-        interventions=line.interventions,
-        snapshot=attrs.evolve(snapshot, observation=_in_memory(snapshot.observation)),
-        edits=Edits(_in_memory(edits.shown), _in_memory(edits.view)) if edits_are_known else None,
+        condition=header.condition,
         origin=Origin(header.id, run_dir, number),
+        proof=None,
+        run_format=header.world_format,
     )
+    record = line.record()
+    has_edits = header.pictures or not (record.edits.shown or record.edits.view)
+    record = attrs.evolve(
+        record,
+        snapshot=attrs.evolve(record.snapshot, observation=_in_memory(record.observation)),
+        edits=Edits(_in_memory(record.edits.shown), _in_memory(record.edits.view)),
+    )
+    return RestorePoint(beginning, record, source, has_edits)
 
 
 def _was_local(header: Header) -> bool:

@@ -10,9 +10,9 @@ from typing import Any
 
 from forkenv.contract.machine import Lanes
 from forkenv.guest.rpc import Channel, Handlers, Peer, RpcError
+from forkenv.machines.messages import REPLY_LIMIT
 from forkenv.plumbing.descriptors import keep_from_forks
 
-REPLY_LIMIT = 256 << 20
 _log = logging.getLogger(__name__)
 
 

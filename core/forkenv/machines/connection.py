@@ -9,17 +9,20 @@ from typing import Any, TypeVar
 
 from forkenv.contract.machine import Lanes, Sandbox
 from forkenv.contract.values import EditResponse
-from forkenv.engine.hosting import crossing
-from forkenv.engine.hosting.link import Link
 from forkenv.guest.rpc import Disconnected, NoReply, RemoteError, RpcError
+from forkenv.machines import messages
+from forkenv.machines.link import Link
+from forkenv.planning.driver import ANSWERS
 from forkenv.plumbing.errors import (
     DriverError,
+    Forfeit,
     ForkenvError,
     InvalidAction,
     RequirementError,
     RestoreDiverged,
     describe,
 )
+from forkenv.plumbing.process import Scratch
 from forkenv.plumbing.text import printable
 
 T = TypeVar("T")
@@ -32,10 +35,9 @@ _REFUSALS: dict[str, tuple[type[ForkenvError], ...]] = {
     "preflight": (RequirementError,),
     "reset": (RequirementError,),
 }
-_ANSWERS = {"read_file": FileNotFoundError, "execute": TimeoutError}
 
 
-class Session:
+class GuestConnection:
     def __init__(self, sandbox: Sandbox, label: str, timeout_s: float) -> None:
         self.sandbox = sandbox
         self.edit_response: EditResponse | None = None
@@ -46,14 +48,18 @@ class Session:
         self._storer = ThreadPoolExecutor(1, "forkenv-store")
         self._copying: Future[Any] | None = None
         self._storing: list[Future[None]] = []
+        self._restored_from: Scratch | None = None
+        self._broken: str | None = None
+        """How the agent ended the sandbox, if it did."""
 
     def start(self) -> None:
         self._wait_for_saves()
         self._connect(self.sandbox.start())
 
-    def restore(self, directory: Path) -> None:
+    def restore(self, folder: Scratch) -> None:
         self._wait_for_saves()
-        self._connect(self.sandbox.restore(directory))
+        self._connect(self.sandbox.restore(folder.path))
+        self._restored_from = folder  # The sandbox may go on reading it.
         self.call("restore", "release", self.edit_response is not None, True)
 
     def call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
@@ -63,11 +69,12 @@ class Session:
             copying.result()
         return self._call(doing, name, *arguments, extra_s=extra_s)
 
-    def parsed(self, doing: str, parse: Callable[[Any], T], reply: Any) -> T:
+    def hook(self, hook: str, arguments: Any, parse: Callable[[Any], T], extra_s: float = 0) -> T:
+        reply = self.call(hook, "hook", hook, arguments, extra_s=extra_s)
         try:
             return parse(reply)
         except Exception as error:  # Whatever is wrong with it, the guest sent it.
-            raise self._fault(f"sent a malformed reply to {doing}: {describe(error)}") from None
+            raise self._fault(f"sent a malformed reply to {hook}: {describe(error)}") from None
 
     def answering(self, name: str, handler: Callable[[], None] | None) -> None:
         """Let the guest make this call while we wait for it; with None, no longer."""
@@ -77,20 +84,20 @@ class Session:
         else:
             handlers.pop(name, None)
 
-    def save(self, directory: Path) -> Future[None]:
+    def save(self, folder: Scratch) -> Future[None]:
         """Returns at once. The next call waits for the copy, and the future for its storing."""
         while len(self._storing) > 1:  # An agent that does not think must not fill the disk.
             self._storing.pop(0).result()
         self.call("checkpoint", "hold")
-        self._copying = copying = self._copier.submit(self._copy, directory)
+        self._copying = copying = self._copier.submit(self._copy, folder.path)
 
-        def store() -> None:
+        def store(_: Scratch) -> None:  # The folder must last, even if the checkpoint is dropped.
             try:
                 copying.result()()
             except OSError as error:
                 raise self._fault(f"could not be saved: {error}") from error
 
-        self._storing.append(self._storer.submit(store))
+        self._storing.append(self._storer.submit(store, folder))
         return self._storing[-1]
 
     def close(self) -> None:
@@ -98,12 +105,13 @@ class Session:
         self._storer.shutdown()
         self._disconnect()
         self.sandbox.close()
+        self._restored_from = None
 
     def _copy(self, directory: Path) -> Callable[[], None]:
         try:
             store = self.sandbox.save(directory)
         except (OSError, DriverError) as error:
-            raise self._fault(f"could not be saved: {error}{self._last_words()}") from error
+            raise self._ended(f"could not be saved: {error}") from error
         self._call("checkpoint", "release", self.edit_response is not None, False)
         return store
 
@@ -114,6 +122,8 @@ class Session:
         self._copying, self._storing = None, []
 
     def _call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
+        if self._broken:
+            raise Forfeit(self._broken, reason="broke_world")
         link, timeout = self._running, self._timeout_s + extra_s
         try:
             return link.peer.call(name, *arguments, timeout=timeout)
@@ -122,27 +132,30 @@ class Session:
             for kind in _REFUSALS.get(doing, ()):
                 if kind.__name__ in error.kinds:
                     raise kind(message) from None
+            if "Forfeit" in error.kinds:
+                raise Forfeit(message, reason="broke_world") from None
             if "DriverError" in error.kinds:
                 if doing == "reset":  # A program that does not start says why on its output.
                     message = message.rstrip(".") + _safe(self._last_words())
                 raise DriverError(message) from None
             raise self._fault(f"failed in {doing}: {error.kinds[0][:80]}: {message}") from None
         except OSError as error:
-            if isinstance(error, _ANSWERS.get(doing, ())):
+            if isinstance(error, ANSWERS.get(doing, ())):
                 raise
             raise self._fault(f"failed in {doing}: {describe(error)}") from None
         except RpcError as error:
             what = _what_went_wrong(link.failure or error, doing, timeout)
             link.cut()
-            raise self._fault(f"{what}{self._last_words()}") from None
+            raise self._ended(what) from None
 
     def _edit(self, plain: Any) -> Any:
-        response = crossing.response_from_plain(plain)
+        response = messages.response_from_plain(plain)
         edited = self.edit_response(response) if self.edit_response else response
-        return None if edited == response else crossing.response_to_plain(edited)
+        return None if edited == response else messages.response_to_plain(edited)
 
     def _connect(self, lanes: Lanes) -> None:
         self._disconnect()
+        self._broken = None
         self._link = Link(lanes, {"edit_response": self._edit})
 
     def _disconnect(self) -> None:
@@ -159,6 +172,14 @@ class Session:
     def _last_words(self) -> str:
         words = self.sandbox.stop()
         return f". {words}" if words else ""
+
+    def _ended(self, what: str) -> ForkenvError:
+        """Stop a sandbox that has failed, and say whose fault that was."""
+        last_words = self._last_words()
+        if how := self.sandbox.broken_from_inside():
+            self._broken = _safe(how)
+            return Forfeit(self._broken, reason="broke_world")
+        return self._fault(f"{what}{last_words}")
 
     def _fault(self, what: str) -> DriverError:
         return DriverError(f"{self._label} {_safe(what)}")

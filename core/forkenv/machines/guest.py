@@ -1,10 +1,9 @@
-"""The program inside a sandbox: it holds the driver, and answers the calls of `proxy.py`."""
+"""The program inside a sandbox: it holds the driver, and answers the calls of `sandboxed.py`."""
 
 from __future__ import annotations
 
 import collections
-import functools
-import importlib
+import errno
 import os
 import string
 import tempfile
@@ -16,18 +15,16 @@ from typing import Any
 from forkenv.contract.frame import Frame
 from forkenv.contract.observation import checked_observation
 from forkenv.contract.task import Task
-from forkenv.contract.values import CommandResult, Response, Setup, Volatile
-from forkenv.engine.hosting import crossing
+from forkenv.contract.values import CommandResult, Response, Setup
 from forkenv.guest import shell_jobs
 from forkenv.guest.rpc import Channel, Peer
+from forkenv.machines import messages
+from forkenv.machines.imports import find_class
 from forkenv.manifest.document import Document
 from forkenv.manifest.tables import configure
 from forkenv.planning.driver import Driver
 from forkenv.plumbing.codec import PLAIN, Unencodable
-from forkenv.plumbing.loading import load_source
 from forkenv.plumbing.structuring import structure, unstructure
-
-_SHELL_HOOKS = ("execute", "read_file", "write_file")
 
 
 class Guest:
@@ -40,8 +37,8 @@ class Guest:
         self._after_restore = after_restore
         self._calling_back = threading.Lock()
         self._is_editing = False
-        self._screens: dict[str, crossing.ScreenSender] = collections.defaultdict(
-            crossing.ScreenSender
+        self._screens: dict[str, messages.ScreenSender] = collections.defaultdict(
+            messages.ScreenSender
         )
 
     def open(self, about: Mapping[str, Any]) -> None:
@@ -50,7 +47,7 @@ class Guest:
         self._has_shell = about["has_shell"]
         observe = None if about["observe"] is None else tuple(about["observe"])
         own_actions = self._driver.call("actions", observe=observe) or {}
-        brought = {name: _find(place) for name, place in about["actions"].items()}
+        brought = {name: find_class(place) for name, place in about["actions"].items()}
         self._action_types = brought | own_actions
         self._is_editing = about["is_editing"]
         self._driver.call("preflight", restore=about["restore"], machine=about["machine"])
@@ -59,12 +56,15 @@ class Guest:
         try:
             if name == "observe":
                 return self._observe(tuple(arguments["modalities"]))
-            if name in _SHELL_HOOKS and not self._has_shell:
-                return crossing.result_to_plain(self._shell(name, arguments))
-            returned = self._driver.call(name, **self._as_given(name, arguments))
+            if name in messages.SHELL_HOOKS and not self._has_shell:
+                returned = self._shell(name, arguments)
+            else:
+                returned = self._driver.call(name, **self._as_given(name, arguments))
+            if name == "read_file" and len(returned) >= messages.REPLY_LIMIT - 1024:
+                raise PermissionError(errno.EACCES, "It is too large to read", arguments["path"])
             if name == "volatile":
                 returned = [unstructure(rule) for rule in returned or ()]
-            return crossing.result_to_plain(returned)
+            return messages.result_to_plain(returned)
         except Unencodable as error:
             raise self._driver.fault(f"failed in {name}: {error}") from None
 
@@ -80,24 +80,18 @@ class Guest:
                 self._after_restore()
         self._calling_back.release()
 
-    def _as_given(self, hook: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _as_given(self, hook: str, plain: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the hook would have had them outside."""
-        if hook in ("act", "validate"):
-            action = crossing.action_from_plain(arguments["action"], self._action_types)
-            return arguments | {"action": action, "target": PLAIN.decode(arguments.get("target"))}
-        if hook == "locate":
-            rules = structure(arguments["rules"], tuple[Volatile, ...])
-            return {"rules": rules, "observe": tuple(arguments["observe"])}
-        if hook == "reset":
-            return arguments | {
-                "task": structure(PLAIN.decode(arguments["task"]), Task),
-                "workdir": Path(tempfile.mkdtemp(prefix="forkenv-")),
-                "setup": Setup(lambda: self.peer.call("setup"), lambda: arguments["setup"]),
-                "edit_response": self._edit_response if arguments["edit_response"] else None,
-                "observe": tuple(arguments["observe"]),
-                "volatile": structure(arguments["volatile"], tuple[Volatile, ...]),
-            }
-        return arguments
+        arguments = messages.arguments_from_plain(plain, self._action_types)
+        if hook != "reset":
+            return arguments
+        key = plain["setup"]
+        return arguments | {
+            "task": structure(PLAIN.decode(plain["task"]), Task),
+            "workdir": Path(tempfile.mkdtemp(prefix="forkenv-")),
+            "setup": Setup(lambda: self.peer.call("setup"), (lambda: key) if key else None),
+            "edit_response": self._edit_response if plain["edit_response"] else None,
+        }
 
     def _observe(self, modalities: tuple[str, ...]) -> dict[str, Any]:
         returned = self._driver.call("observe", modalities=modalities)
@@ -116,8 +110,8 @@ class Guest:
         with self._calling_back:
             if not self._is_editing:
                 return response
-            edited = self._callbacks.call("edit_response", crossing.response_to_plain(response))
-        return response if edited is None else crossing.response_from_plain(edited)
+            edited = self._callbacks.call("edit_response", messages.response_to_plain(response))
+        return response if edited is None else messages.response_from_plain(edited)
 
     def _shell(self, hook: str, arguments: dict[str, Any]) -> Any:
         """The machine's shell, for a driver that has none. Its jobs end with the sandbox."""
@@ -134,21 +128,13 @@ class Guest:
 def _construct(about: Mapping[str, Any]) -> Any:
     origins = {tuple(keys): Path(file) for keys, file in about["origins"]}
     document = Document({"environment": {"options": PLAIN.decode(about["options"])}}, origins)
-    cls = _find(about["class"])
+    cls = find_class(about["class"])
     # In a path that an option names, "~" is the user's home outside.
     home, os.environ["HOME"] = os.environ["HOME"], about["home"]
     try:
         return configure(document, ("environment", "options"), cls)
     finally:
         os.environ["HOME"] = home
-
-
-def _find(place: Mapping[str, str]) -> Any:
-    if "file" in place:
-        module = load_source(Path(place["file"]))
-    else:
-        module = importlib.import_module(place["module"])
-    return functools.reduce(getattr, place["name"].split("."), module)
 
 
 def main() -> None:

@@ -2,62 +2,52 @@
 
 from __future__ import annotations
 
-import enum
+import itertools
 import time
 
+from forkenv.contract.records import Snapshot
 from forkenv.contract.values import Settling
-from forkenv.engine.world import LiveWorld
 from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.proof.comparison import Comparison
 from forkenv.proof.proof import Divergence, KeepPicture, Proof, diverged, only_pixels_differ
-from forkenv.proof.snapshot import Played, RestorePoint, Snapshot
+from forkenv.restore.point import ReplayStep, RestorePoint, Source
+from forkenv.world.live import LiveWorld
 
 _LOOK_AGAIN_S = 0.02
 
 
-class Demand(enum.Enum):
-    """What a restored world must match."""
-
-    NOTHING = enum.auto()
-    ALL_BUT_PIXELS = enum.auto()
-    ALL = enum.auto()
-
-    @classmethod
-    def of(cls, verify: bool, allow_changed_pixels: bool) -> Demand:
-        if not verify:
-            return cls.NOTHING
-        return cls.ALL_BUT_PIXELS if allow_changed_pixels else cls.ALL
-
-
-def rebuild(
-    world: LiveWorld, point: RestorePoint, demand: Demand, keep: KeepPicture
+def restore_world(
+    world: LiveWorld,
+    point: RestorePoint,
+    verify: bool = True,
+    allow_changed_pixels: bool = False,
+    keep: KeepPicture = lambda step, picture: None,
 ) -> tuple[Snapshot, Proof]:
     """Restore and replay. A difference raises `RestoreDiverged`; `keep` stores its picture."""
-    step = point.progress.step
-    if point.saved:
-        world.load(point.saved, point.seed)
+    source, record = point.source, point.record
+    if source.saved:
+        world.load(source.saved, point.beginning.seed)
     else:
-        world.reset(point.seed)
+        world.reset(point.beginning.seed)
     first: Divergence | None = None
-    settling = point.snapshot.settling
-    for played in point.base.trail:
-        settling = _replay(world, played)
-        if demand is not Demand.NOTHING and played.step < step:
-            first = _first_divergence(world, played, settling, first)
-    if demand is Demand.NOTHING:
-        found, comparison = world.snapshot(world.without_waiting), Comparison()
+    settling = record.settling
+    for one in source.replay:
+        settling = _play_again(world, one)
+        if verify and one.step < record.number:
+            first = _first_divergence(world, source, one.step, settling, first)
+    if verify:
+        found, comparison = await_match(world, record.snapshot, settling)
     else:
-        found, comparison = await_match(world, point.snapshot, settling)
-    is_allowed = demand is Demand.ALL_BUT_PIXELS and only_pixels_differ(comparison)
-    if comparison.differs and not is_allowed:
-        raise diverged(point, first or Divergence(step, comparison), comparison, keep)
-    checkpoint_step = point.saved.step if point.saved else None
+        found, comparison = world.snapshot(world.without_waiting), Comparison()
+    if comparison.differs and not (allow_changed_pixels and only_pixels_differ(comparison)):
+        raise diverged(record, first or Divergence(record.number, comparison), comparison, keep)
+    checkpoint_step = source.saved.step if source.saved else None
     return found, Proof(
-        step=step,
+        step=record.number,
         compared=tuple(name for name in comparison.compared if name not in comparison.screens),
         ignored=tuple(comparison.ignored),
         checkpoint_step=checkpoint_step,
-        replayed=step - (checkpoint_step or 0),
+        replayed=record.number - (checkpoint_step or 0),
         unreadable=tuple(comparison.unreadable),
         not_covered=world.plan.not_covered if comparison.compared else (),
         changed_pixels=comparison.screen.regions if comparison.screen else (),
@@ -74,7 +64,7 @@ def await_match(
     while True:
         found = world.snapshot(settling)
         comparison = Comparison.of(saved, found, world.volatile())
-        may_change = world.hooks.has("settle") or not comparison.values
+        may_change = world.has("settle") or not comparison.values
         if not (comparison.differs and may_change):
             return found, comparison
         if deadline is None:
@@ -86,22 +76,26 @@ def await_match(
             time.sleep(_LOOK_AGAIN_S)
 
 
-def _replay(world: LiveWorld, played: Played) -> Settling:
+def _play_again(world: LiveWorld, one: ReplayStep) -> Settling:
+    """On the elements that the step reached then."""
+    actions = world.plan.actions.parse(one.actions)
     try:
-        return world.replay(played)
+        for action, target in itertools.zip_longest(actions, one.targets):
+            world.perform(action, target=target)
+        return world.wait_for_rest(one.patient)
     except RestoreDiverged as error:  # The driver does not know which step this is.
-        message = f"the restored world diverged at step {played.step}: {error}"
-        raise RestoreDiverged(message, played.step, error.fields or ["target"]) from None
+        message = f"the restored world diverged at step {one.step}: {error}"
+        raise RestoreDiverged(message, one.step, error.fields or ["target"]) from None
 
 
 def _first_divergence(
-    world: LiveWorld, played: Played, settling: Settling, so_far: Divergence | None
+    world: LiveWorld, source: Source, step: int, settling: Settling, so_far: Divergence | None
 ) -> Divergence | None:
     """The step since which the replay has differed from the record without a break."""
-    recorded = played.witness() if played.witness else None
+    recorded = source.recorded(step)
     if recorded is None or not recorded.is_at_rest:
         return so_far
     comparison = Comparison.of(recorded, world.snapshot(settling), world.volatile())
     if not comparison.differs:
         return None  # A difference that goes away again, as a caret's does, was not the cause.
-    return so_far or Divergence(played.step, comparison)
+    return so_far or Divergence(step, comparison)

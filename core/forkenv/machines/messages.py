@@ -22,6 +22,7 @@ from forkenv.contract.values import (
     Response,
     Settling,
     Verdict,
+    Volatile,
 )
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.structuring import structure, unstructure
@@ -29,6 +30,9 @@ from forkenv.plumbing.structuring import structure, unstructure
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+SHELL_HOOKS = ("execute", "read_file", "write_file")
+"""A machine gives these to a driver that lacks them."""
+REPLY_LIMIT = 256 << 20
 _EVENTS = {kind.__name__: kind for kind in (Move, Button, Scroll, Key, Text)}
 _RESULTS: dict[str, type] = {
     kind.__name__: kind for kind in (ActionResult, CommandResult, Covered, Settling, Verdict)
@@ -36,14 +40,39 @@ _RESULTS: dict[str, type] = {
 _MOST_PIXELS = 1 << 26
 
 
-def action_to_plain(action: Any, types: Mapping[str, type]) -> dict[str, Any]:
+def arguments_to_plain(arguments: Mapping[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
+    """The arguments of any hook but `reset`. `types` are the classes of the actions."""
+    plain = dict(arguments)
+    if "action" in plain:
+        plain["action"] = _action_to_plain(plain["action"], types)
+    if "target" in plain:
+        plain["target"] = PLAIN.encode(plain["target"])
+    if "rules" in plain:
+        plain["rules"] = unstructure(plain["rules"])
+    return plain
+
+
+def arguments_from_plain(plain: Mapping[str, Any], types: Mapping[str, type]) -> dict[str, Any]:
+    arguments = dict(plain)
+    if "action" in plain:
+        arguments["action"] = _action_from_plain(plain["action"], types)
+    if "target" in plain:
+        arguments["target"] = PLAIN.decode(plain["target"])
+    for name in plain.keys() & {"rules", "volatile"}:
+        arguments[name] = structure(plain[name], tuple[Volatile, ...])
+    if "observe" in plain:
+        arguments["observe"] = tuple(plain["observe"])
+    return arguments
+
+
+def _action_to_plain(action: Any, types: Mapping[str, type]) -> dict[str, Any]:
     if isinstance(action, Input):
         return {"events": [[type(one).__name__, *attrs.astuple(one)] for one in action.events]}
     name = next(name for name, kind in types.items() if kind is type(action))
     return {"type": name, "fields": PLAIN.encode(unstructure(action))}
 
 
-def action_from_plain(plain: Mapping[str, Any], types: Mapping[str, type]) -> Any:
+def _action_from_plain(plain: Mapping[str, Any], types: Mapping[str, type]) -> Any:
     if "events" in plain:
         return Input(tuple(_EVENTS[kind](*fields) for kind, *fields in plain["events"]))
     return structure(PLAIN.decode(plain["fields"]), types[plain["type"]])

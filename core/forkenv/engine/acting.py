@@ -1,0 +1,118 @@
+"""Performing the actions of one step."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from forkenv.actions.common import AskUser, Done
+from forkenv.actions.space import Action
+from forkenv.contract.intervention import Veto
+from forkenv.contract.observation import editable
+from forkenv.contract.records import Acting, Beginning, Progress
+from forkenv.contract.user import Asking, Exchange
+from forkenv.contract.values import ActionResult
+from forkenv.plumbing.errors import UserError, brief, describe
+from forkenv.world.live import LiveWorld
+
+
+@attrs.define
+class Batch:
+    """The actions of one step, and what came of them. A vetoed one is not executed."""
+
+    asked: list[Action] = attrs.field(factory=list)
+    notes: Mapping[str, Any] | None = None
+    executed: list[Action] = attrs.field(factory=list)
+    targets: list[Any] = attrs.field(factory=list)
+    outcomes: list[ActionResult] = attrs.field(factory=list)
+    exchanges: list[Exchange] = attrs.field(factory=list)
+    done: Done | None = None
+    _started: float = attrs.field(factory=time.perf_counter)
+
+    @property
+    def took_s(self) -> float:
+        """The time since the step began, less that which the simulated user took."""
+        return time.perf_counter() - self._started
+
+    @property
+    def reward(self) -> float | None:
+        rewards = [float(one.reward) for one in self.outcomes if one.reward is not None]
+        return sum(rewards) if rewards else None
+
+    def perform(
+        self,
+        planned: list[Action | Veto],
+        world: LiveWorld,
+        beginning: Beginning,
+        before: Progress,
+        hurried: bool,
+    ) -> None:
+        """Stops early at `done`, and if the world ends the episode."""
+        time_left = (world.task.timeout_s or float("inf")) - before.elapsed_s
+        for action in planned:
+            if isinstance(action, Veto):
+                self.outcomes.append(ActionResult(ok=False, error=action.reason))
+                continue
+            self.executed.append(action)
+            self.targets.append(None)
+            if isinstance(action.value, AskUser):
+                outcome = self._ask_user(action.value.question, world, beginning, before)
+            else:
+                outcome = world.perform(action, time_left - self.took_s, hurried=hurried)
+            self.targets[-1] = outcome.target
+            self.outcomes.append(outcome)
+            self.done = action.value if isinstance(action.value, Done) else None
+            if self.done or outcome.terminated:
+                break
+
+    def after(self, before: Progress) -> Progress:
+        reward = self.reward
+        return Progress(
+            step=before.step + 1,
+            elapsed_s=before.elapsed_s + self.took_s,
+            reward=before.reward if reward is None else (before.reward or 0.0) + reward,
+            terminated=any(one.terminated for one in self.outcomes),
+            conversation=(*before.conversation, *self.exchanges),
+        )
+
+    def results(self) -> list[dict[str, Any]]:
+        return [{"ok": bool(one.ok), "error": one.error, **one.info} for one in self.outcomes]
+
+    def as_recorded(self, reason: str | None) -> Acting:
+        return Acting(
+            asked=[action.to_dict() for action in self.asked],
+            executed=[action.to_dict() for action in self.executed],
+            targets=self.targets,
+            results=self.results(),
+            reward=self.reward or 0.0,
+            reason=reason,
+            notes=self.notes,
+        )
+
+    def _ask_user(
+        self, question: str, world: LiveWorld, beginning: Beginning, before: Progress
+    ) -> ActionResult:
+        assert world.plan.user
+        asked_at = time.perf_counter()
+        asking = Asking(
+            question=question,
+            conversation=(*before.conversation, *self.exchanges),
+            instruction=beginning.true_instruction,
+            step=before.step + 1,
+            seed=beginning.seed,
+            parameters=editable(world.task.parameters),
+        )
+        try:
+            reply = world.plan.user.reply(asking)
+        except Exception as error:
+            raise UserError(
+                f"the simulated user could not reply at step {asking.step}: {describe(error)}"
+            ) from error
+        if not isinstance(reply, str):
+            raise UserError(f"the simulated user replied {brief(reply)}, which is not text")
+        self.exchanges.append(Exchange(question, reply))
+        self._started += time.perf_counter() - asked_at
+        return ActionResult(info={"reply": reply})

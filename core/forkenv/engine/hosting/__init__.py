@@ -1,1 +1,0 @@
-"""A driver that runs inside a machine, while the engine stays outside."""

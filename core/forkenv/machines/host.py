@@ -1,0 +1,87 @@
+"""What the engine needs of the place where a driver runs."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import attrs
+
+from forkenv.contract.task import Task
+from forkenv.contract.values import EditResponse, Setup, Volatile
+from forkenv.planning.plan import Plan
+from forkenv.plumbing.codec import Unencodable
+from forkenv.plumbing.process import Scratch
+
+
+@attrs.frozen(kw_only=True)
+class StartArguments:
+    """What the hooks `reset` and `restore` may both ask for."""
+
+    seed: int
+    task: Task
+    edit_response: EditResponse | None
+    observe: tuple[str, ...]
+    run_format: int
+    volatile: tuple[Volatile, ...]
+
+
+@attrs.frozen
+class SavedWorld:
+    """What `Host.save` made: an encoded value, and a folder that lives as long as this."""
+
+    step: int
+    value: Any
+    folder: Scratch | None
+    writing: Future[None] | None = None
+    """A sandbox fills the folder in the background. This ends when it has."""
+
+    def wait(self) -> None:
+        if self.writing:
+            self.writing.result()
+
+
+class Host(abc.ABC):
+    """Runs one driver, and saves and restores its world."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.driver = plan.new_driver()
+        """The one in this process. It may be asked what it has, but is started only if local."""
+
+    @property
+    @abc.abstractmethod
+    def instance(self) -> Any:
+        """The running driver's own object. Raises `RequirementError` if that is elsewhere."""
+
+    @abc.abstractmethod
+    def start(self, arguments: StartArguments, setup: Setup) -> Any:
+        """Enter the start state, set-up included. Returns what the driver's `reset` did."""
+
+    @abc.abstractmethod
+    def call(self, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook of the running world. One that the driver lacks returns None."""
+
+    @abc.abstractmethod
+    def save(self, step: int, just_reset: bool = False) -> SavedWorld: ...
+
+    @abc.abstractmethod
+    def restore(self, saved: SavedWorld, arguments: StartArguments) -> None: ...
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    @contextlib.contextmanager
+    def plain_values(self, hook: str) -> Iterator[None]:
+        """Blame the driver for a value that cannot be encoded."""
+        try:
+            yield
+        except Unencodable as error:
+            raise self.driver.fault(f"failed in {hook}: {error}") from None
+        except RecursionError:
+            raise self.driver.fault(
+                f"failed in {hook}: a value is nested too deeply, or holds itself"
+            ) from None

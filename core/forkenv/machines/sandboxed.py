@@ -1,0 +1,213 @@
+"""A driver in a machine's sandbox. Its hooks cross over, and the machine saves the whole."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from forkenv.actions.common import Wait
+from forkenv.contract.task import Task
+from forkenv.contract.values import SCREENS, Observation, Setup
+from forkenv.machines import messages
+from forkenv.machines.connection import GuestConnection
+from forkenv.machines.contents import about_driver, contents_of
+from forkenv.machines.host import Host, SavedWorld, StartArguments
+from forkenv.machines.start_cache import CachedStart, StartCache
+from forkenv.planning.placement import Placement
+from forkenv.planning.plan import Plan
+from forkenv.plumbing.codec import PLAIN
+from forkenv.plumbing.errors import DriverError, NotResumable, RequirementError, SetupError
+from forkenv.plumbing.files import sha256
+from forkenv.plumbing.process import light_scratch
+from forkenv.plumbing.structuring import unstructure
+
+# Starting a world may take this many times longer than any other call.
+_START_FACTOR = 5
+_NO_SETUP = Setup(lambda: None, lambda: "none")
+_starts = StartCache("machines")
+_log = logging.getLogger(__name__)
+
+
+class SandboxHost(Host):
+    def __init__(self, plan: Plan, placement: Placement) -> None:
+        super().__init__(plan)
+        self._placement = placement
+        self._opened: GuestConnection | None = None
+        self._screens: dict[str, messages.ScreenReceiver] = collections.defaultdict(
+            messages.ScreenReceiver
+        )
+        self._can_edit = False
+
+    @property
+    def instance(self) -> Any:
+        raise RequirementError(
+            f'world.driver cannot be used: on machine "{self._placement.name}" the driver\'s object'
+            " lives inside the sandbox. Use world.state(), world.execute() or world.read_file()."
+        )
+
+    def start(self, arguments: StartArguments, setup: Setup) -> Any:
+        # A run that edits nothing may be resumed under a condition that does.
+        self._can_edit = bool(arguments.edit_response) or self.plan.treatment.may_edit_responses
+        with self.plan.watch("reset"):
+            self._open(arguments)
+            # The edits of a first page would be in the cached world, and missing from the record.
+            if arguments.edit_response or not self._placement.keys.cache_start:
+                return self._start_afresh(arguments, setup)
+            if setup.is_cacheable:
+                return self._start_from_cache(arguments, setup)
+            if self.driver.takes("reset", "setup"):
+                return self._start_afresh(arguments, setup)
+            instruction = self._start_from_cache(arguments, _NO_SETUP)
+            setup()
+            self._let_timers_end()
+            return instruction
+
+    def call(self, hook: str, /, **arguments: Any) -> Any:
+        if not (self.driver.has(hook) or hook in messages.SHELL_HOOKS):
+            return None
+        parse: Callable[[Any], Any] = messages.result_from_plain
+        if hook == "observe":
+            parse = functools.partial(self._observation, arguments["modalities"])
+        action = arguments.get("action")
+        extra_s = action.seconds if isinstance(action, Wait) else arguments.get("timeout", 0)
+        plain = messages.arguments_to_plain(arguments, self.plan.actions.types)
+        with self.plan.watch(hook):
+            return self._guest.hook(hook, plain, parse, extra_s)
+
+    def save(self, step: int, just_reset: bool = False) -> SavedWorld:
+        folder = light_scratch()
+        about = {"machine": self._placement.name, "can_edit": self._can_edit}
+        with self.plan.watch("checkpoint"):
+            return SavedWorld(step, about, folder, self._guest.save(folder))
+
+    def restore(self, saved: SavedWorld, arguments: StartArguments) -> None:
+        about, name = saved.value, self._placement.name
+        if not (isinstance(about, dict) and about.get("machine") == name and saved.folder):
+            raise NotResumable(f'this step was not saved by machine "{name}"')
+        if arguments.edit_response and not about["can_edit"]:
+            raise NotResumable(
+                "responses cannot be edited from this step on: its world was started from a"
+                " manifest in which no condition edits them. Record the run again."
+            )
+        self._can_edit = about["can_edit"]
+        saved.wait()
+        with self.plan.watch("restore"):
+            self._open(arguments)
+            self._guest.restore(saved.folder)
+
+    def close(self) -> None:
+        guest, self._opened = self._opened, None
+        if guest:
+            with self.plan.watch("close"):
+                guest.close()
+
+    @property
+    def _guest(self) -> GuestConnection:
+        if self._opened is None:
+            raise DriverError(f'machine "{self._placement.name}" was not started by a reset')
+        return self._opened
+
+    def _open(self, arguments: StartArguments) -> None:
+        if self._opened is None:
+            placement = self._placement
+            sandbox = placement.machine.open(contents_of(self.plan, self.driver))
+            label = f'driver "{self.driver.name}" on machine "{placement.name}"'
+            self._opened = GuestConnection(sandbox, label, placement.keys.reply_timeout_s)
+        self._opened.edit_response = arguments.edit_response
+        self._screens.clear()
+
+    def _observation(self, modalities: tuple[str, ...], reply: Mapping[str, Any]) -> Observation:
+        return {
+            name: self._screens[name].from_plain(reply[name])
+            if name in SCREENS
+            else PLAIN.decode(reply[name])
+            for name in modalities
+        }
+
+    def _start_from_cache(self, arguments: StartArguments, setup: Setup) -> Any:
+        folder = light_scratch()
+        shaping = (
+            about_driver(self.plan, self.driver),
+            self._reset_arguments(arguments, setup),
+            self.plan.inputs,
+            self._guest.sandbox.start_key(),
+        )
+        key = sha256(repr(shaping).encode())[:32]
+        with _starts.held(key) as start:
+            if not start.is_sound():
+                return self._start_and_cache(arguments, setup, start)
+            instruction = start.copy_to(folder.path)
+        try:
+            self._guest.restore(folder)
+        except (NotResumable, DriverError) as error:
+            _log.warning("the cached start state is made again, since %s", error)
+            with _starts.held(key) as start:
+                return self._start_and_cache(arguments, setup, start)
+        return instruction
+
+    def _start_and_cache(self, arguments: StartArguments, setup: Setup, start: CachedStart) -> Any:
+        instruction, folder = self._start_afresh(arguments, setup), light_scratch()
+        self._guest.save(folder).result()
+        try:
+            start.fill(folder.path, instruction, f"{arguments.task.id}, {self.driver.name}")
+        except OSError as error:
+            _log.warning("the start state could not be cached: %s", error)
+        return instruction
+
+    def _start_afresh(self, arguments: StartArguments, setup: Setup) -> Any:
+        guest = self._guest
+        slack_s = (_START_FACTOR - 1) * self._placement.keys.reply_timeout_s
+        failures: list[SetupError] = []
+
+        def set_up_once() -> None:
+            guest.answering("setup", None)
+            try:
+                setup()
+            except SetupError as error:  # The guest is told, but what it tells back is not trusted.
+                failures.append(error)
+                raise DriverError("the set-up failed") from None
+
+        self._screens.clear()
+        guest.start()
+        about = about_driver(self.plan, self.driver) | {"is_editing": bool(guest.edit_response)}
+        guest.call("preflight", "open", about, extra_s=slack_s)
+        if self.driver.takes("reset", "setup"):
+            guest.answering("setup", set_up_once)
+        try:
+            plain = self._reset_arguments(arguments, setup)
+            instruction = guest.hook("reset", plain, messages.result_from_plain, slack_s)
+        finally:
+            guest.answering("setup", None)
+            if failures:
+                raise failures[0]
+        if not self.driver.takes("reset", "setup"):
+            setup()
+        self._let_timers_end()
+        return instruction
+
+    def _let_timers_end(self) -> None:
+        """The start is saved, and a timer that is pending in a save spoils its proof."""
+        self.call("settle", timeout=self.plan.settle_timeout_s, patient=True)
+
+    def _reset_arguments(self, arguments: StartArguments, setup: Setup) -> dict[str, Any]:
+        """Only what the driver asks for, so that other seeds and tasks can share a start."""
+        takes = functools.partial(self.driver.takes, "reset")
+        return {
+            "seed": arguments.seed if takes("seed") else 0,
+            "task": _without_answers(arguments.task) if takes("task") else {},
+            "setup": setup.key if setup.is_cacheable else None,
+            "edit_response": self._can_edit,
+            "observe": arguments.observe,
+            "run_format": arguments.run_format,
+            "volatile": unstructure(arguments.volatile),
+        }
+
+
+def _without_answers(task: Task) -> Any:
+    told = attrs.evolve(task, actions=(), setup=(), verify=(), measure=(), parameters={})
+    return PLAIN.encode(unstructure(told))
