@@ -63,7 +63,7 @@ class GymAnythingVerifier(Verifier):
 
     def read(self, ending: Ending) -> Verdict:
         try:
-            note = self._run_post_task(ending.world)
+            note = self._run_post_task(ending.world.as_agent)
         except TimeoutError:
             return Verdict(False, detail=f"post_task did not end within {COMMAND_TIMEOUT_S} s")
         scratch = Scratch()
@@ -116,7 +116,7 @@ class GymAnythingVerifier(Verifier):
         return verdict
 
     def _run(self, program: Program, ending: Ending, folder: Path) -> Verdict:
-        helpers = Helpers(ending.world)
+        helpers = Helpers(ending.world.as_agent)
         env_info = {"env_id": self.env_id, "episode_dir": str(folder)}
         task_info = self._task_info(ending.world.task.metadata)
         outcome = program.run(helpers.by_name(), trajectory(ending, folder), env_info, task_info)

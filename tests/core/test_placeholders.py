@@ -75,7 +75,7 @@ def test_in_json_in_a_command(value):
     ("template", "message"),
     [
         ("sqlite3 db \"select 1 from t where a = '{x}'\"", r"\{x\|sql\}"),
-        ("tool 'DELETE FROM t WHERE a = {x}'", r"\{x\|sql\}"),
+        ("tool \"DELETE FROM t WHERE a = '{x}'\"", r"\{x\|sql\}"),
         ("psql <<END\ncall f({x});\nEND", r"\{x\|sql\}"),
         ("""curl -d '{"a": "{x}"}'""", r"\|json"),
         ("su app -c 'rm {x}'", r"\|shell"),
@@ -87,6 +87,10 @@ def test_in_json_in_a_command(value):
 def test_what_would_not_stay_text_is_refused(template, message):
     with pytest.raises(InputError, match=message):
         filled(template, "shell", "END")
+
+
+def test_prose_is_not_taken_for_code():
+    assert bash('printf %s "Select a file from {x}"', "Ada's") == "Select a file from Ada's"
 
 
 def test_a_parameter_can_be_code_on_purpose():

@@ -1,3 +1,5 @@
+import datetime
+
 import pytest
 
 from forkenv import InputError, SetupError, VerifierError, load_run, play
@@ -40,6 +42,28 @@ def test_verdicts(make, tmp_path, verify, passed, score):
     )
     assert (info["verifier"]["passed"], info["verifier"]["score"]) == (passed, score)
     assert reward == (score or 0)
+
+
+@pytest.mark.parametrize(
+    ("comparison", "right", "wrong"),
+    [
+        ({"equals": 42}, ["42", " 42.0\n", "4.2e1"], ["420", "4_2", "forty-two", ""]),
+        ({"equals": 2**60 + 1}, [str(2**60 + 1)], [str(2**60)]),
+        ({"equals": True}, ["true", "True"], ["1", "false"]),
+        ({"equals": [1, "a"]}, ['[1, "a"]'], ["[1]", "[" * 50_000]),
+        ({"equals": datetime.date(2030, 1, 2)}, ["2030-01-02"], ["2030-02-01", "soon"]),
+        ({"contains": 42}, ["It is 42.", "(42)"], ["420", "1.42", "-42", "x42"]),
+        ({"contains": {"a": 1}}, ['{"a": 1, "b": 2}'], ['{"a": 2}', "a"]),
+        ({"at_least": 5}, ["5", "7.5"], ["inf", "1e999", "nan", "4"]),
+    ],
+    ids=str,
+)
+def test_text_is_read_as_the_type_that_is_expected(make, comparison, right, wrong):
+    env = make(task={"verify": [{"type": "answer", **comparison}]}, record=False)
+    for answer in right + wrong:
+        env.reset()
+        env.step({"type": "done", "answer": answer})
+        assert env.result.passed == (answer in right), answer
 
 
 def test_measures_are_kept(make):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 import tomli
@@ -10,43 +11,76 @@ from forkenv.contract.task_format import Layer
 from forkenv.plumbing.errors import ManifestError, brief
 
 MAX_BYTES = 4 << 20
+_log = logging.getLogger(__name__)
 
 
 class TomlFormat:
     def claims(self, path: Path) -> bool:
-        return (path / "env.toml").is_file() if path.is_dir() else path.suffix.lower() == ".toml"
+        return _manifest(path).is_file() if path.is_dir() else path.suffix.lower() == ".toml"
 
     def tasks(self, path: Path) -> list[str]:
         return list(_files_by_task(path))
 
+    def has_task(self, path: Path, task_id: str) -> bool:
+        return _files_of(path, task_id) is not None
+
     def load(self, path: Path, task_id: str) -> list[Layer]:
-        files = _files_by_task(path)[task_id]
-        *shared, own = map(_read, files)
+        *shared, own = map(_read, _files_of(path, task_id) or ())
         return [*shared, Layer(own.file, {"task": {"id": task_id}}), own]
 
 
+def _manifest(path: Path) -> Path:
+    """A folder stands for its env.toml or, without one, its task.toml."""
+    if not path.is_dir():
+        return path
+    return path / ("env.toml" if (path / "env.toml").is_file() else "task.toml")
+
+
+def _files_of(path: Path, task_id: str) -> list[Path] | None:
+    """Without a listing where it can, since each task of a large folder is loaded in turn."""
+    file = _manifest(path)
+    own = file.parent / "tasks" / f"{task_id}.toml"
+    if file.name == "env.toml" and own.stem == task_id and own.is_file():
+        return [file, own]
+    return _files_by_task(path).get(task_id)
+
+
 def _files_by_task(path: Path) -> dict[str, list[Path]]:
-    file = path / "env.toml" if path.is_dir() else path
-    if file.name == "env.toml" and (tasks := sorted(file.parent.glob("tasks/[!.]*.toml"))):
-        return {task.stem: [file, task] for task in tasks}
+    file = _manifest(path)
+    if file.name == "env.toml" and (tasks := _task_files(file.parent / "tasks")):
+        return {name: [file, task] for name, task in tasks.items()}
     if file.parent.name == "tasks" and (shared := file.parent.with_name("env.toml")).is_file():
         return {file.stem: [shared, file]}
     task = _read(file).data.get("task")
     return {str(task.get("id", path.stem) if isinstance(task, dict) else path.stem): [file]}
 
 
+def _task_files(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for file in sorted(folder.glob("[!.]*")):
+        if file.is_dir():
+            if below := next(file.glob("*.[tT][oO][mM][lL]"), None):
+                _log.warning("%s is no task: tasks lie directly in %s", below, folder)
+        elif file.suffix.lower() != ".toml":
+            if ".toml" in file.name.lower() and not file.name.endswith("~"):
+                _log.warning("%s is no task: its name does not end in .toml", file)
+        elif found.setdefault(file.stem, file) != file:
+            raise ManifestError(f"{found[file.stem]} and {file.name} are both the same task")
+    return found
+
+
 def _read(file: Path) -> Layer:
     try:
-        if file.stat().st_size > MAX_BYTES:
-            raise ManifestError(f"{file}: a manifest may hold at most {MAX_BYTES >> 20} MiB")
-        return Layer(file, tomli.loads(file.read_text(encoding="utf-8-sig")))
+        if file.stat().st_size <= MAX_BYTES:
+            return Layer(file, tomli.loads(file.read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as error:
         raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
     except tomli.TOMLDecodeError as error:
         # As a repr, in which a no-break space or a stray control character can be seen.
         line = brief(error.doc.split("\n")[error.lineno - 1])
         raise ManifestError(f"{file}: not valid TOML: {error}: {line}") from None
-    except RecursionError as error:
+    except (RecursionError, ValueError) as error:  # Too deep, or a number that is too long.
         raise ManifestError(f"{file}: not valid TOML: {error}") from None
     except OSError as error:
         raise ManifestError(f"{file}: {error.strerror}") from None
+    raise ManifestError(f"{file}: a manifest may hold at most {MAX_BYTES >> 20} MiB")

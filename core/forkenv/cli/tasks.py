@@ -86,7 +86,7 @@ def _may_hold_tasks(path: Path) -> bool:
 
 
 def _is_claimed(path: Path) -> bool:
-    if path.suffix == ".toml" or (path / "env.toml").is_file():
+    if path.suffix.lower() == ".toml" or (path / "env.toml").is_file():
         return True  # Even if it is too broken to list its tasks.
     try:
         list_tasks(path)

@@ -25,7 +25,10 @@ class TaskFormat(Protocol):
         """Whether this file or folder is in this format."""
 
     def tasks(self, path: Path) -> Sequence[str]:
-        """The ids of its tasks."""
+        """The ids of its tasks.
+
+        If listing them is slow, also write `has_task(path, task_id)`. Loading one then asks that.
+        """
 
     def load(self, path: Path, task_id: str) -> Sequence[Layer]:
         """One task as manifest data; later layers override earlier ones.

@@ -30,6 +30,10 @@ class World(Protocol):
     def driver(self) -> Any:
         """The driver's own object, for what only that backend has. A machine has none."""
 
+    @property
+    def as_agent(self) -> World:
+        """For a verifier, this world with the agent's own home and settings. Else, itself."""
+
     def observe(self, modalities: tuple[str, ...] | None = None) -> Observation:
         """By default what the manifest observes. The screen is a `Frame`."""
 

@@ -128,3 +128,5 @@ def _assignments(flag: str, lines: list[str]) -> dict[str, Any]:
             f"{flag} takes KEY=VALUE in TOML, where text needs quotes, as in"
             f" {flag} 'key=\"text\"': {error.msg} in {lines[min(error.lineno, len(lines)) - 1]!r}"
         ) from None
+    except (RecursionError, ValueError) as error:  # Too deep, or a number that is too long.
+        raise InputError(f"{flag}: {error}") from None

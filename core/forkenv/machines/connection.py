@@ -69,20 +69,11 @@ class GuestConnection:
             copying.result()
         return self._call(doing, name, *arguments, extra_s=extra_s)
 
-    def hook(self, hook: str, arguments: Any, parse: Callable[[Any], T], extra_s: float = 0) -> T:
-        reply = self.call(hook, "hook", hook, arguments, extra_s=extra_s)
+    def parsed(self, hook: str, parse: Callable[[Any], T], reply: Any) -> T:
         try:
             return parse(reply)
         except Exception as error:  # Whatever is wrong with it, the guest sent it.
             raise self._fault(f"sent a malformed reply to {hook}: {describe(error)}") from None
-
-    def answering(self, name: str, handler: Callable[[], None] | None) -> None:
-        """Let the guest make this call while we wait for it; with None, no longer."""
-        handlers = self._running.peer.handlers
-        if handler:
-            handlers[name] = handler
-        else:
-            handlers.pop(name, None)
 
     def save(self, folder: Scratch) -> Future[None]:
         """Returns at once. The next call waits for the copy, and the future for its storing."""

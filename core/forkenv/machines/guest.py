@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import errno
+import functools
 import os
 import string
 import tempfile
@@ -17,7 +18,7 @@ from forkenv.contract.observation import checked_observation
 from forkenv.contract.task import Task
 from forkenv.contract.values import CommandResult, Response, Setup
 from forkenv.guest import shell_jobs
-from forkenv.guest.rpc import Channel, Peer
+from forkenv.guest.rpc import Channel, Peer, answer
 from forkenv.machines import messages
 from forkenv.machines.imports import find_class
 from forkenv.manifest.document import Document
@@ -68,6 +69,17 @@ class Guest:
         except Unencodable as error:
             raise self._driver.fault(f"failed in {name}: {error}") from None
 
+    def _wait_for_setup(self) -> None:
+        """The driver has called `setup`, which runs outside. Its `reset` stands still meanwhile.
+
+        This answers the call of `reset` early. What `reset` returns then answers "finish_reset".
+        So the sandbox can be saved here, and each later reset can begin with that.
+        """
+        channel = self.peer.channel
+        channel.send({"value": messages.result_to_plain(messages.WANTS_SETUP)})
+        while (call := channel.receive())["call"] != "finish_reset":
+            channel.send(answer(self.peer.handlers, call))
+
     def hold(self) -> None:
         """Before a save: a call of ours that was on its way would get no answer after a restore."""
         self._calling_back.acquire()
@@ -85,11 +97,10 @@ class Guest:
         arguments = messages.arguments_from_plain(plain, self._action_types)
         if hook != "reset":
             return arguments
-        key = plain["setup"]
         return arguments | {
             "task": structure(PLAIN.decode(plain["task"]), Task),
             "workdir": Path(tempfile.mkdtemp(prefix="forkenv-")),
-            "setup": Setup(lambda: self.peer.call("setup"), (lambda: key) if key else None),
+            "setup": Setup(functools.cache(self._wait_for_setup), None),
             "edit_response": self._edit_response if plain["edit_response"] else None,
         }
 

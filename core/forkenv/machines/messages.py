@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 SHELL_HOOKS = ("execute", "read_file", "write_file")
 """A machine gives these to a driver that lacks them."""
+WANTS_SETUP = {"wants": "setup"}
+"""What `reset` gives, in place of an instruction, if the driver waits for the set-up."""
 REPLY_LIMIT = 256 << 20
 _EVENTS = {kind.__name__: kind for kind in (Move, Button, Scroll, Key, Text)}
 _RESULTS: dict[str, type] = {

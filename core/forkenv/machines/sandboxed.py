@@ -21,14 +21,13 @@ from forkenv.machines.start_cache import CachedStart, StartCache
 from forkenv.planning.placement import Placement
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
-from forkenv.plumbing.errors import DriverError, NotResumable, RequirementError, SetupError
+from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RequirementError, brief
 from forkenv.plumbing.files import sha256
 from forkenv.plumbing.process import light_scratch
 from forkenv.plumbing.structuring import unstructure
 
 # Starting a world may take this many times longer than any other call.
 _START_FACTOR = 5
-_NO_SETUP = Setup(lambda: None, lambda: "none")
 _starts = StartCache("machines")
 _log = logging.getLogger(__name__)
 
@@ -56,16 +55,16 @@ class SandboxHost(Host):
         with self.plan.watch("reset"):
             self._open(arguments)
             # The edits of a first page would be in the cached world, and missing from the record.
-            if arguments.edit_response or not self._placement.keys.cache_start:
-                return self._start_afresh(arguments, setup)
+            may_cache = self._placement.keys.cache_start and not arguments.edit_response
+
+            def boot() -> Any:
+                return self._boot(arguments)
+
+            if not may_cache:
+                return self._set_up(boot(), setup)
             if setup.is_cacheable:
-                return self._start_from_cache(arguments, setup)
-            if self.driver.takes("reset", "setup"):
-                return self._start_afresh(arguments, setup)
-            instruction = self._start_from_cache(arguments, _NO_SETUP)
-            setup()
-            self._let_timers_end()
-            return instruction
+                return self._cached(arguments, setup.key, lambda: self._set_up(boot(), setup))
+            return self._set_up(self._cached(arguments, None, boot), setup)
 
     def call(self, hook: str, /, **arguments: Any) -> Any:
         if not (self.driver.has(hook) or hook in messages.SHELL_HOOKS):
@@ -77,7 +76,8 @@ class SandboxHost(Host):
         extra_s = action.seconds if isinstance(action, Wait) else arguments.get("timeout", 0)
         plain = messages.arguments_to_plain(arguments, self.plan.actions.types)
         with self.plan.watch(hook):
-            return self._guest.hook(hook, plain, parse, extra_s)
+            reply = self._guest.call(hook, "hook", hook, plain, extra_s=extra_s)
+        return self._guest.parsed(hook, parse, reply)
 
     def save(self, step: int, just_reset: bool = False) -> SavedWorld:
         folder = light_scratch()
@@ -129,83 +129,77 @@ class SandboxHost(Host):
             for name in modalities
         }
 
-    def _start_from_cache(self, arguments: StartArguments, setup: Setup) -> Any:
-        folder = light_scratch()
-        shaping = (
-            about_driver(self.plan, self.driver),
-            self._reset_arguments(arguments, setup),
-            self.plan.inputs,
-            self._guest.sandbox.start_key(),
-        )
-        key = sha256(repr(shaping).encode())[:32]
+    def _cached(
+        self, arguments: StartArguments, setup_key: str | None, make: Callable[[], Any]
+    ) -> Any:
+        """Become the world that `make` makes, by restoring it if it was made before."""
+        guest, folder = self._guest, light_scratch()
+        shaping = about_driver(self.plan, self.driver), self._reset_arguments(arguments), setup_key
+        key = sha256(repr((shaping, self.plan.inputs, guest.sandbox.start_key())).encode())[:32]
         with _starts.held(key) as start:
             if not start.is_sound():
-                return self._start_and_cache(arguments, setup, start)
-            instruction = start.copy_to(folder.path)
+                return self._fill(start, make())
+            returned = start.copy_to(folder.path)
         try:
-            self._guest.restore(folder)
-        except (NotResumable, DriverError) as error:
+            guest.restore(folder)
+        except (NotResumable, DriverError, Forfeit) as error:
             _log.warning("the cached start state is made again, since %s", error)
             with _starts.held(key) as start:
-                return self._start_and_cache(arguments, setup, start)
-        return instruction
+                return self._fill(start, make())
+        return returned
 
-    def _start_and_cache(self, arguments: StartArguments, setup: Setup, start: CachedStart) -> Any:
-        instruction, folder = self._start_afresh(arguments, setup), light_scratch()
-        self._guest.save(folder).result()
+    def _fill(self, start: CachedStart, returned: Any) -> Any:
+        self._guest.save(folder := light_scratch()).result()
         try:
-            start.fill(folder.path, instruction, f"{arguments.task.id}, {self.driver.name}")
+            start.fill(folder.path, returned, f"{self.plan.manifest.task.id}, {self.driver.name}")
         except OSError as error:
             _log.warning("the start state could not be cached: %s", error)
-        return instruction
+        return returned
 
-    def _start_afresh(self, arguments: StartArguments, setup: Setup) -> Any:
-        guest = self._guest
-        slack_s = (_START_FACTOR - 1) * self._placement.keys.reply_timeout_s
-        failures: list[SetupError] = []
-
-        def set_up_once() -> None:
-            guest.answering("setup", None)
-            try:
-                setup()
-            except SetupError as error:  # The guest is told, but what it tells back is not trusted.
-                failures.append(error)
-                raise DriverError("the set-up failed") from None
-
+    def _boot(self, arguments: StartArguments) -> Any:
+        """Start from nothing, and go as far as the set-up. Returns what `reset` has so far."""
         self._screens.clear()
-        guest.start()
-        about = about_driver(self.plan, self.driver) | {"is_editing": bool(guest.edit_response)}
-        guest.call("preflight", "open", about, extra_s=slack_s)
-        if self.driver.takes("reset", "setup"):
-            guest.answering("setup", set_up_once)
-        try:
-            plain = self._reset_arguments(arguments, setup)
-            instruction = guest.hook("reset", plain, messages.result_from_plain, slack_s)
-        finally:
-            guest.answering("setup", None)
-            if failures:
-                raise failures[0]
-        if not self.driver.takes("reset", "setup"):
+        self._guest.start()
+        about = about_driver(self.plan, self.driver) | {"is_editing": bool(arguments.edit_response)}
+        self._guest.call("preflight", "open", about, extra_s=self._slack_s)
+        return self._in_reset("hook", "reset", self._reset_arguments(arguments))
+
+    def _set_up(self, returned: Any, setup: Setup) -> Any:
+        if returned == messages.WANTS_SETUP:
             setup()
-        self._let_timers_end()
-        return instruction
-
-    def _let_timers_end(self) -> None:
-        """The start is saved, and a timer that is pending in a save spoils its proof."""
+            returned = self._in_reset("finish_reset")
+        elif not self.driver.takes("reset", "setup"):
+            setup()
+        # The start is saved, and a timer that is pending in a save spoils its proof.
         self.call("settle", timeout=self.plan.settle_timeout_s, patient=True)
+        return returned
 
-    def _reset_arguments(self, arguments: StartArguments, setup: Setup) -> dict[str, Any]:
+    def _in_reset(self, name: str, *arguments: Any) -> Any:
+        reply = self._guest.call("reset", name, *arguments, extra_s=self._slack_s)
+        return self._guest.parsed("reset", _instruction, reply)
+
+    @property
+    def _slack_s(self) -> float:
+        return (_START_FACTOR - 1) * self._placement.keys.reply_timeout_s
+
+    def _reset_arguments(self, arguments: StartArguments) -> dict[str, Any]:
         """Only what the driver asks for, so that other seeds and tasks can share a start."""
         takes = functools.partial(self.driver.takes, "reset")
         return {
             "seed": arguments.seed if takes("seed") else 0,
             "task": _without_answers(arguments.task) if takes("task") else {},
-            "setup": setup.key if setup.is_cacheable else None,
             "edit_response": self._can_edit,
             "observe": arguments.observe,
             "run_format": arguments.run_format,
             "volatile": unstructure(arguments.volatile),
         }
+
+
+def _instruction(reply: Any) -> Any:
+    returned = messages.result_from_plain(reply)
+    if not (isinstance(returned, str | None) or returned == messages.WANTS_SETUP):
+        raise ValueError(f"{brief(returned)} is not an instruction")
+    return returned
 
 
 def _without_answers(task: Task) -> Any:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import csv
+import functools
 import io
+import math
 import re
 import unicodedata
 from collections.abc import Collection
@@ -12,8 +15,10 @@ from typing import Any
 
 import attrs
 
-from forkenv.plumbing.errors import InputError, suggest
+from forkenv.plumbing.errors import InputError, brief, suggest
 
+_SAVE_AS = 'Save it as "CSV UTF-8", or name its encoding, as in encoding = "cp1252" or "utf-16".'
+MAX_BYTES = 64 << 20
 _DELIMITERS = (",", ";", "\t", "|")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?\r?\n')
@@ -31,23 +36,33 @@ class _Row:
 
 
 def read_cases(
-    file: Path, encoding: str, numbers: Collection[str], decimal: str
+    file: Path, encoding: str, numbers: Collection[str], decimal: str, used: Collection[str] = ()
 ) -> list[dict[str, Any]]:
-    """Each case by column. Cells are text, but for the columns in `numbers`."""
+    """Each case by column. Cells are text, but for the columns in `numbers`.
+
+    `used` are the columns that the manifest names, which tell the column names from a title.
+    """
     try:
-        header, *rows = _table(_text(file, encoding))
-        columns = _columns(header)
-        wanted = [column_name(name) for name in numbers]
-        for name in wanted:
-            if name not in columns:
-                hint = suggest(name, filter(None, columns))
-                raise InputError(f'numbers names no column "{name}". {hint}')
-        cases = [_case(row, header, columns, wanted, decimal) for row in rows]
+        wanted = frozenset(map(column_name, numbers))
+        return _cases(_text(file, encoding), wanted, decimal, frozenset(used))
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    if not cases:
-        raise InputError(f"{file}: there is no case under the column names")
-    return cases
+
+
+@functools.lru_cache(maxsize=4)  # A batch reads the same file for each of its seeds.
+def _cases(
+    text: str, numbers: frozenset[str], decimal: str, used: frozenset[str]
+) -> list[dict[str, Any]]:
+    if "\0" in text:
+        raise InputError(f"it holds NUL characters. {_SAVE_AS}")
+    header, *rows = _table(text, used | numbers)
+    columns = _columns(header, rows)
+    for name in numbers.difference(columns):
+        hint = suggest(name, filter(None, columns))
+        raise InputError(f'numbers names no column "{name}". {hint}')
+    if not rows:
+        raise InputError("there is no case under the column names")
+    return [_case(row, header, columns, numbers, decimal) for row in rows]
 
 
 def column_name(title: str) -> str:
@@ -57,22 +72,18 @@ def column_name(title: str) -> str:
 
 def _text(file: Path, encoding: str) -> str:
     try:
-        text = file.read_text(encoding)
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"a file of cases may hold at most {MAX_BYTES >> 20} MiB")
+        return file.read_text(encoding)
     except OSError as error:
         raise InputError(str(error.strerror)) from None
     except LookupError:
         raise InputError(f'there is no encoding "{encoding}"') from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(
-            f'it is not text in {encoding}. Save it as "CSV UTF-8", or name its encoding, as in'
-            ' encoding = "cp1252" or "utf-16".'
-        )
-    return text.removeprefix("\ufeff")
+        raise InputError(f"it is not text in {encoding}. {_SAVE_AS}") from None
 
 
-def _table(text: str) -> list[_Row]:
+def _table(text: str, used: frozenset[str]) -> list[_Row]:
     """The rows from the column names on, under the delimiter that makes the best table."""
     hint = _EXCELS_HINT.match(text)
     if hint:
@@ -84,7 +95,7 @@ def _table(text: str) -> list[_Row]:
             tables.append(_without_titles(_rows(text, delimiter)))
         except InputError as error:
             errors.append(error)
-    best = max(tables, key=_fit, default=None)
+    best = max(tables, key=functools.partial(_fit, used), default=None)
     if best is None or (errors and best[0].width == 1 and delimiters[0] in best[0].cells[0]):
         raise errors[0]
     return best
@@ -112,16 +123,21 @@ def _without_titles(rows: list[_Row]) -> list[_Row]:
     return table if is_table else rows
 
 
-def _fit(table: list[_Row]) -> tuple[bool, float, int]:
+def _fit(used: frozenset[str], table: list[_Row]) -> tuple[int, bool, float, int]:
     header = table[0]
+    found = len(used.intersection(map(column_name, header.cells)))
     alike = sum(len(row.cells) == len(header.cells) for row in table)
-    return header.width > 1, alike / len(table), header.width
+    return found, header.width > 1, alike / len(table), header.width
 
 
-def _columns(header: _Row) -> list[str]:
+def _columns(header: _Row, rows: list[_Row]) -> list[str]:
+    """A column with cells and no name is named by its place, as column_3. An empty one is ""."""
     columns = [column_name(cell) for cell in header.cells]
-    for name in filter(None, columns):
-        if columns.count(name) > 1:
+    for place, name in enumerate(columns):
+        if not name and any(any(row.cells[place : place + 1]) for row in rows):
+            columns[place] = f"column_{place + 1}"
+    for name, count in collections.Counter(filter(None, columns)).items():
+        if count > 1:
             raise InputError(f'line {header.line} has two columns named "{name}"')
     return columns
 
@@ -129,7 +145,7 @@ def _columns(header: _Row) -> list[str]:
 def _case(
     row: _Row, header: _Row, columns: list[str], numbers: Collection[str], decimal: str
 ) -> dict[str, Any]:
-    if [column_name(cell) for cell in row.cells] == columns and header.width > 1:
+    if row.cells == header.cells and header.width > 1:
         raise InputError(f"line {row.line} repeats the column names; remove it")
     if any(row.cells[len(columns) :]):
         raise InputError(
@@ -149,13 +165,15 @@ def _case(
 
 def _number(cell: str, decimal: str, where: str) -> int | float:
     digits = cell.replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(r"[+-]?[0-9]+", digits):
+    if re.fullmatch(r"[+-]?[0-9]{1,300}", digits):
         return int(digits)
-    if re.fullmatch(rf"[+-]?[0-9]*{re.escape(decimal)}?[0-9]+([eE][+-]?[0-9]+)?", digits):
-        number = float(digits.replace(decimal, "."))
+    is_number = rf"[+-]?([0-9]*{re.escape(decimal)})?[0-9]+([eE][+-]?[0-9]+)?"
+    if re.fullmatch(is_number, digits) and math.isfinite(
+        number := float(digits.replace(decimal, "."))
+    ):
         return int(number) if number.is_integer() else number  # A spreadsheet's 2.0 is its 2.
     other = "," if decimal == "." else "."
     raise InputError(
-        f"{where}: {cell!r} is not a number. Save it without a unit or separators of thousands;"
-        f' if "{other}" is the decimal mark, say decimal = "{other}".'
+        f"{where}: {brief(cell)} is not a number. Save it without a unit or separators of"
+        f' thousands; if "{other}" is the decimal mark, say decimal = "{other}".'
     )

@@ -19,6 +19,7 @@ from forkenv.plumbing.structuring import Invalid, Keys, Located, dotted, structu
 T = TypeVar("T")
 
 MAX_DEPTH = 64
+MAX_NUMBER_BITS = 1000
 OVERRIDES = "overrides"
 _MACHINE = ("environment", "machine")
 _SECRET = re.compile(r"\$(\$?)\{env:(\w+)\}")
@@ -161,6 +162,8 @@ def _storable(value: Any, layer: Layer, depth: int) -> Any:
         return {key: _storable(item, layer, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_storable(item, layer, depth + 1) for item in value]
+    if isinstance(value, int) and value.bit_length() > MAX_NUMBER_BITS:
+        raise ManifestError(f"{layer.file}: a number has more than 300 digits")
     if isinstance(value, str) and layer.literal:
         return re.sub(r"\$(?=\{env:\w+\})", "$$", value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -12,13 +12,15 @@ import attrs
 from forkenv.contract.task import Seed
 from forkenv.manifest.document import Document, Verbatim
 from forkenv.manifest.parameters import Parameter
-from forkenv.manifest.placeholders import Language, fill
+from forkenv.manifest.placeholders import Language, fill, malformed_in, parameters_in
 from forkenv.plumbing.errors import InputError
 from forkenv.plumbing.structuring import Keys
 
 PARAMETERS = ("task", "parameters")
 _FILLED_IN_TASK = ("instruction", "max_steps", "actions", "setup", "verify", "measure", "metadata")
 _FILLED_AT_TOP = ("interventions", "conditions", "factors", "user")
+_FILLED_TASK_KEYS = [PARAMETERS, *(("task", key) for key in _FILLED_IN_TASK)]
+MAX_FILLED = 16 << 20
 
 _TEXT_KEYS = (
     *("instruction", "text", "answer", "keys", "old", "new", "reason", "before", "after"),
@@ -55,8 +57,11 @@ def with_parameters(
         return document
     if seed is None:
         seed = document.get(("task",), _Seeded, only=["seed"]).seed
-    drawn = _draw(document, seed, recorded or {})
-    filler = _Filler(document, drawn | {"seed": seed})
+    budget = _Budget()
+    drawn = _draw(document, seed, recorded or {}, budget)
+    if recorded is None:  # A stored run goes on as it began.
+        _check_placeholders(document, drawn)
+    filler = _Filler(document, drawn | {"seed": seed}, budget)
     task = document.data["task"]
     task = task | {key: filler.fill(task, ("task", key)) for key in _FILLED_IN_TASK if key in task}
     if isinstance(task.get("actions"), list):
@@ -85,7 +90,57 @@ class _Seeded:
     seed: Seed = 0
 
 
-def _draw(document: Document, seed: int, recorded: Mapping[str, Any]) -> dict[str, Any]:
+@attrs.define
+class _Budget:
+    """Parameters may use each other, so a few lines could double a text until memory is full."""
+
+    _left: int = MAX_FILLED
+
+    def spend(self, value: Any) -> None:
+        self._left -= len(value) + 1 if isinstance(value, str) else 8
+        if self._left < 0:
+            raise InputError(f"the placeholders come to more than {MAX_FILLED >> 20} MiB")
+        if isinstance(value, dict | list | tuple):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.spend(item)
+
+
+def _check_placeholders(document: Document, drawn: Mapping[str, Any]) -> None:
+    """Refuse braces that name a parameter, and would be left as they are."""
+    for keys, text in _strings(document.data, ()):
+        is_filled = keys[0] in _FILLED_AT_TOP or keys[:2] in _FILLED_TASK_KEYS
+        with document.blaming(*keys):
+            if is_filled and (written := malformed_in(text, drawn)):
+                raise InputError(
+                    f"{written} is no placeholder. Write one as in {{name}}, {{case.first_name}}"
+                    " or {price:.2f}. If these braces are only text, rename the parameter."
+                )
+            for written, path in () if is_filled else parameters_in(text):
+                if path.partition(".")[0] in drawn:
+                    raise InputError(
+                        f"{written} cannot be filled in here. Parameters reach the instruction,"
+                        " set-up, actions, verifiers, interventions and the user. If these braces"
+                        " are only text, rename the parameter."
+                    )
+
+
+def _strings(value: Any, at: Keys) -> Iterator[tuple[Keys, str]]:
+    if isinstance(value, str) and "{" in value:
+        yield at, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strings(item, (*at, key))
+
+
+def _parts_used(document: Document, name: str) -> set[str]:
+    """The keys of a parameter that the manifest's placeholders name."""
+    paths = (path for _, text in _strings(document.data, ()) for _, path in parameters_in(text))
+    return {path.split(".")[1] for path in paths if path.startswith(f"{name}.")}
+
+
+def _draw(
+    document: Document, seed: int, recorded: Mapping[str, Any], budget: _Budget
+) -> dict[str, Any]:
     """In the manifest's order, so that each may use the ones above it."""
     declared = document.data["task"]["parameters"]
     if not isinstance(declared, dict):
@@ -99,10 +154,11 @@ def _draw(document: Document, seed: int, recorded: Mapping[str, Any]) -> dict[st
                 drawn[name] = recorded[name]
                 continue
             table = written if isinstance(written, dict) else {"value": written}
-            filler = _Filler(document, drawn | {"seed": seed})
+            filler = _Filler(document, drawn | {"seed": seed}, budget)
             filled = {"task": {"parameters": {name: filler.fill({name: table}, keys)}}}
             parameter = attrs.evolve(document, filled=filled).get(keys, Parameter)
-            drawn[name] = parameter.draw(name, seed, drawn)
+            columns = _parts_used(document, name) if parameter.cases else ()
+            drawn[name] = parameter.draw(name, seed, drawn, columns)
     return drawn
 
 
@@ -119,6 +175,7 @@ def _check_declaration(name: str, written: Any) -> None:
 class _Filler:
     document: Document
     values: Mapping[str, Any]
+    budget: _Budget
 
     def fill(self, table: Mapping[Any, Any], at: Keys) -> Any:
         """The value of `table` that lies at `at` in the manifest."""
@@ -138,7 +195,7 @@ class _Filler:
             return value
         with self.document.blaming(*at):
             expand = functools.partial(self.document.with_secrets, at=at)
-            return _verbatim(fill(value, language, self.values, expand))
+            return _verbatim(fill(value, language, self.values, expand, self.budget.spend))
 
 
 def _is_users_name(at: Keys) -> bool:

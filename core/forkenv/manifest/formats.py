@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +26,19 @@ def read_document(
 ) -> Document:
     expect_argument(overrides, Mapping | None, "overrides is a nested dict")
     task_format, absolute = _claim(path)
-    tasks = task_format.tasks(absolute)
-    if task_id is None:
-        if len(tasks) != 1:
-            raise ManifestError(f"{path} has {len(tasks)} tasks; choose one: {', '.join(tasks)}")
-        task_id = tasks[0]
-    elif task_id not in tasks:
-        raise ManifestError(f'{path} has no task "{task_id}". {suggest(task_id, tasks)}')
+    has_task = getattr(task_format, "has_task", None)
+    if task_id is None or not (has_task and has_task(absolute, task_id)):
+        task_id = _chosen(path, task_format.tasks(absolute), task_id)
     layers = call_by_name(task_format.load, {"overrides": overrides or {}}, absolute, task_id)
     return functools.reduce(Document.with_layer, layers, Document()).with_overrides(overrides)
+
+
+def _chosen(path: object, tasks: Sequence[str], task_id: str | None) -> str:
+    if task_id is None and len(tasks) != 1:
+        raise ManifestError(f"{path} has {len(tasks)} tasks; choose one: {', '.join(tasks)}")
+    if task_id is not None and task_id not in tasks:
+        raise ManifestError(f'{path} has no task "{task_id}". {suggest(task_id, tasks)}')
+    return tasks[0] if task_id is None else task_id
 
 
 def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:
@@ -52,6 +56,6 @@ def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:
         if task_format.claims(absolute):
             return task_format, absolute
     raise ManifestError(
-        f"{path} is not a .toml file or a folder with an env.toml, and no other task format"
-        f" ({', '.join(plugin_names('formats'))}) claims it.{''.join(unusable)}"
+        f"{path} is not a .toml file or a folder with an env.toml or a task.toml, and no other"
+        f" task format ({', '.join(plugin_names('formats'))}) claims it.{''.join(unusable)}"
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import random
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -66,7 +66,10 @@ class Parameter:
         if self.sample and (self.count or 0) > len(self.sample):
             raise ValueError(f"count is {self.count}, and there are only {len(self.sample)} values")
 
-    def draw(self, name: str, seed: int, earlier: Mapping[str, Any]) -> Any:
+    def draw(
+        self, name: str, seed: int, earlier: Mapping[str, Any], columns: Collection[str]
+    ) -> Any:
+        """`columns` are those that the manifest uses of a file of cases."""
         # Each has a generator of its own, so that adding a parameter changes no other.
         generator = random.Random(f"{name} {seed}")
         if self.choice:
@@ -83,9 +86,9 @@ class Parameter:
             first, last = self.date
             return first + datetime.timedelta(generator.randint(0, (last - first).days))
         if self.cases:
-            encoding, decimal = self.encoding or "utf-8", self.decimal or "."
-            cases = read_cases(self.cases, encoding, self.numbers or (), decimal)
-            return cases[seed % len(cases)]
+            encoding, decimal = self.encoding or "utf-8-sig", self.decimal or "."
+            cases = read_cases(self.cases, encoding, self.numbers or (), decimal, columns)
+            return dict(cases[seed % len(cases)])
         if self.python:
             offered = {"seed": seed, "random": generator, "parameters": editable(dict(earlier))}
             return _call(self.python, offered | (self.args or {}))

@@ -6,7 +6,7 @@ import datetime
 import html
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -21,6 +21,9 @@ Language = Literal["value", "text", "shell", "regex", "replacement", "url", "css
 
 _BODY = r"[^\W\d]\w*(?:\.-?\w+)*(?::[0-9,.]*[df])?(?:\|\w+)*"
 _BRACES = re.compile(rf"\{{(?P<literal>\{{{_BODY}\}})\}}|\{{(?P<body>{_BODY})\}}")
+_NEARLY = re.compile(
+    r"(?<![$\\])\{(?: +(?P<spaced>\w+)[\w.]* *|(?P<name>\w+)(?: +|\.[\w. -]+|:[<>^][^{}\n]*))\}"
+)
 
 _ESCAPES: dict[str, Callable[[str, str], str]] = {
     "text": lambda text, before: text,
@@ -36,15 +39,13 @@ _ESCAPES: dict[str, Callable[[str, str], str]] = {
 }
 _FILTERS = (*(name for name in _ESCAPES if name != "replacement"), "json")
 
-_QUERY = re.compile(
-    r"\bselect\s.*\b(from|where)\b|\b(insert|replace)\s.*\binto\b"
-    r"|\bupdate\s.*\bset\b|\bdelete\s+from\b",
-    re.IGNORECASE | re.DOTALL,
-)
-_RUNS_ITS_ARGUMENT = re.compile(
+# The programs, listed in docs/parameters.md, whose argument or input is code.
+_INTERPRETER = re.compile(
     r"\b(eval|sqlite3|psql|mysql|mariadb)\b[^\n;|&]*$"
     r"|\b(\w*sh|su|python[\d.]*)\b[^\n;|&]* -\w*c\s+$"
 )
+_INNER_QUOTE = re.compile(r"""(^|\W)['"][%_]?$""")
+_MOST_DIGITS = 100
 
 
 @attrs.frozen
@@ -74,9 +75,12 @@ class _Placeholder:
         return self._as_text(value)
 
     def _formatted(self) -> str:
+        widths = re.findall("[0-9]+", self.number_format)
+        if any(len(width) > 3 or int(width) > _MOST_DIGITS for width in widths):
+            raise InputError(f"{brief(self.written)}: a format has at most {_MOST_DIGITS} digits")
         try:
             return format(self.value, self.number_format)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             raise InputError(
                 f"{self.written}: {brief(self.value)} does not fit the format {self.number_format}"
             ) from None
@@ -100,10 +104,19 @@ class _Placeholder:
 
 
 def fill(
-    template: str, language: Language, values: Mapping[str, Any], expand: Callable[[str], str]
+    template: str,
+    language: Language,
+    values: Mapping[str, Any],
+    expand: Callable[[str], str],
+    spend: Callable[[Any], None] = lambda value: None,
 ) -> Any:
-    """`expand` is applied to the manifest's own text, and never to a parameter's."""
+    """`expand` is applied to the manifest's own text, and never to a parameter's.
+
+    `spend` is shown each value before it is put in, and may refuse it for its size.
+    """
     pieces, placeholders = _split(template, language, values)
+    for placeholder in placeholders:
+        spend(placeholder.value)
     pieces = [expand(piece) for piece in pieces]
     if pieces == ["", ""] and placeholders[0].is_plain:
         if language == "value":
@@ -121,6 +134,21 @@ def fill(
     return filled
 
 
+def parameters_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each placeholder of a text, as written, and the dotted path that it names."""
+    for match in _BRACES.finditer(text):
+        if match["body"] and not text.endswith("$", 0, match.start()):
+            yield match[0], re.split("[:|]", match["body"])[0]
+
+
+def malformed_in(text: str, names: Collection[str]) -> str | None:
+    """Braces that name a parameter and are no placeholder, such as `{case.First name}`."""
+    for match in _NEARLY.finditer(_BRACES.sub("", text)):
+        if (match["spaced"] or match["name"]) in names:
+            return match[0]
+    return None
+
+
 def _fill_shell(pieces: list[str], placeholders: list[_Placeholder]) -> str:
     code, kept = [pieces[0]], []
     for placeholder, piece in zip(placeholders, pieces[1:], strict=True):
@@ -131,14 +159,14 @@ def _fill_shell(pieces: list[str], placeholders: list[_Placeholder]) -> str:
             kept.append(placeholder)
     texts = []
     for placeholder, gap in zip(kept, shell_text.gaps_between(code), strict=True):
+        texts.append(placeholder.text(gap.before))
         if not (placeholder.filters or placeholder.is_number) and _is_in_other_code(gap):
             name = placeholder.written[1:-1]
             raise InputError(
-                f"{placeholder.written} seems to stand in code that another program will read. Say"
-                f" which kind, so that it stays text there: {{{name}|sql}}, |mysql, |json, |shell"
+                f"{placeholder.written} stands in an interpreter's code or in inner quotes. Name"
+                f" the language, so that it stays text there: {{{name}|sql}}, |mysql, |json, |shell"
                 f" or |regex. If it is only text, write {{{name}|text}}."
             )
-        texts.append(placeholder.text(gap.before))
     try:
         return shell_text.joined(code, texts)
     except ValueError as error:
@@ -146,11 +174,11 @@ def _fill_shell(pieces: list[str], placeholders: list[_Placeholder]) -> str:
 
 
 def _is_in_other_code(gap: shell_text.Gap) -> bool:
+    """Whether an interpreter will read the value, or it is in quotes that the shell passes on."""
     if gap.quoting == "comment" or not gap.before:
         return False
-    is_in_quotes = re.search(r"""(^|\W)['"][%_]?$""", gap.before)
-    is_program = " " in gap.before and _RUNS_ITS_ARGUMENT.search(gap.command.rstrip("\n"))
-    return bool(is_in_quotes or is_program or _QUERY.search(gap.before))
+    is_program = " " in gap.before and _INTERPRETER.search(gap.command.rstrip("\n"))
+    return bool(is_program or _INNER_QUOTE.search(gap.before))
 
 
 def _split(

@@ -179,6 +179,8 @@ def brief(value: object, limit: int = 120) -> str:
         text = hide(repr(value))  # Before the cut, which could leave half of a secret.
     except RecursionError:
         return f"a deeply nested {type(value).__name__}"
+    except ValueError:  # Python writes out no number of more than 4,300 digits.
+        return f"a huge {type(value).__name__}"
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 
 

@@ -77,6 +77,10 @@ class LiveWorld:
     def driver(self) -> Any:
         return self.host.instance
 
+    @property
+    def as_agent(self) -> LiveWorld:
+        return self
+
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
         self.seed = seed

@@ -56,12 +56,17 @@ class _NoFile(Unmet, FileNotFoundError):
 class VerifiersWorld:
     """A `World` for one judging. Close it afterwards, which removes the verifiers' home."""
 
-    def __init__(self, live: LiveWorld) -> None:
+    def __init__(self, live: LiveWorld, is_apart: bool = True) -> None:
         self.live = live
+        self._is_apart = is_apart
         self._home: str | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.live, name)
+
+    @property
+    def as_agent(self) -> VerifiersWorld:
+        return VerifiersWorld(self.live, is_apart=False)
 
     @property
     def home(self) -> str:
@@ -74,9 +79,10 @@ class VerifiersWorld:
         return self._home
 
     def execute(self, command: str, timeout: float = 60.0) -> CommandResult:
-        own_home = _OWN_HOME.format(home=shlex.quote(self.home), command=shlex.quote(command))
+        if self._is_apart:
+            command = _OWN_HOME.format(home=shlex.quote(self.home), command=shlex.quote(command))
         try:
-            return self._in_the_agents_home(own_home, timeout)
+            return self._in_the_agents_home(command, timeout)
         except TimeoutError:
             raise _NeverEnded(f"the command did not end within {timeout:g} s") from None
 
@@ -99,5 +105,6 @@ class VerifiersWorld:
                 self.live.execute(f"rm -rf -- {shlex.quote(home)}")
 
     def _in_the_agents_home(self, command: str, timeout: float = 60.0) -> CommandResult:
-        settings = _NO_START_UP_FILES.format(home=shlex.quote(self.home))
-        return self.live.execute(settings + command, timeout)
+        if self._is_apart:
+            command = _NO_START_UP_FILES.format(home=shlex.quote(self.home)) + command
+        return self.live.execute(command, timeout)

@@ -79,7 +79,7 @@ def _furnish(orders: dict[str, Any], archive: bytes) -> None:
         _remove(pattern)
     for folder in ("/etc", "/run", "/var/tmp", "/root", HOME):
         os.makedirs(folder, exist_ok=True)
-    for folder in ("/var/tmp", "/run"):
+    for folder in ("/", "/var/tmp", "/run"):  # At the top, tasks make their /app and /tests.
         os.chmod(folder, 0o1777)
     _add_account("/etc/passwd", f"user:x:{UID}:{UID}::{HOME}:/bin/bash", orders["has_image"])
     _add_account("/etc/group", f"user:x:{UID}:", orders["has_image"])

@@ -117,7 +117,7 @@ def evaluate(world: World, success: bool | None, evaluator: Table) -> Verdict:
         return Verdict(
             spec.is_infeasible and gave_up, detail=f"the task is {task}; the agent {agent}"
         )
-    with Context.of(world) as context:
+    with Context.of(world.as_agent) as context:
         return _judge(spec, context)
 
 

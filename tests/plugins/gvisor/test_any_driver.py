@@ -195,3 +195,23 @@ def test_what_cannot_work_there_is_refused_in_the_preflight(tmp_path, environmen
     overrides = {"environment": environment, "task": {"actions": [], "verify": []}}
     with pytest.raises(RequirementError, match=reason):
         from_config(box_manifest(tmp_path), overrides=overrides)
+
+
+def test_the_drivers_object_is_out_of_reach(tmp_path):
+    with box(tmp_path) as env:
+        env.reset(0)
+        with pytest.raises(RequirementError, match="lives inside the sandbox"):
+            env.world.driver.words.clear()
+
+
+def test_what_a_driver_imports_goes_in_with_it_and_no_other_neighbour(tmp_path):
+    manifest = box_manifest(tmp_path)
+    for name in ("constant", "late", "unrelated"):
+        write(tmp_path / f"{name}.py", "VALUE = 1")
+    with (tmp_path / "box_driver.py").open("a") as driver:
+        driver.write('\n__import__("const" + "ant")\n"""\nimport unrelated\n"""\n')
+    machine = {"type": "gvisor", "modules": ["late"]}
+    with from_config(manifest, overrides={"environment": {"machine": machine}}) as env:
+        env.reset(0)
+        found = env.world.execute(f"cd {tmp_path}; ls *.py").stdout.split()
+    assert found == ["box_driver.py", "constant.py", "late.py"]
