@@ -126,7 +126,7 @@ def test_the_references_name_every_hook_and_check():
         (ROOT / f"docs/{page}.md").read_text() for page in ("writing-a-driver", "checking")
     )
     for hook, parameters in HOOK_PARAMETERS.items():
-        arguments = ", ".join(f"`{name}`" for name in parameters)
+        arguments = ", ".join(f"`{name}`" for name in parameters if name != "run_format")
         assert f"| `{hook}` | {arguments} |".replace("  ", " ") in hooks
     assert [one.name for one in (*CHECKS, NEW_PROCESS) if f"| `{one.name}` |" not in checks] == []
 

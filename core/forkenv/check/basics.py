@@ -8,12 +8,18 @@ from forkenv.builtin.agents import Scripted
 from forkenv.check.lab import Lab, deep_copy, frozen
 from forkenv.check.report import Skip
 from forkenv.contract.records import Snapshot
+from forkenv.contract.task import Table
 from forkenv.engine.agents import play
 from forkenv.engine.env import new_env
 from forkenv.planning.capabilities import find_capability
 from forkenv.planning.driver import wiring_faults
 from forkenv.planning.profile import declared_capabilities, driver_class, driver_factory
 from forkenv.proof.comparison import Comparison
+
+_IDLE: dict[str, tuple[Table, ...]] = {
+    "doing nothing": (),
+    "only saying that it is done": ({"type": "done", "answer": ""},),
+}
 
 
 def wiring(lab: Lab) -> str:
@@ -156,6 +162,8 @@ def task_not_trivial(lab: Lab) -> str:
     if not lab.manifest.task.verify:
         raise Skip("the task has no verifier")
     with new_env(lab.plan, True, None, False) as env:
-        if play(env, Scripted(actions=())).passed:
-            raise AssertionError("expected doing nothing to fail; saw every verifier pass")
+        for what, actions in _IDLE.items():
+            env.reset(lab.seed)
+            if play(env, Scripted(actions=actions)).passed:
+                raise AssertionError(f"expected {what} to fail; saw every verifier pass")
     return "doing nothing fails"
