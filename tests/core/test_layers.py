@@ -1,6 +1,7 @@
 """The core as a plugin's author meets it: its module paths, its kit, its sinks and its manners."""
 
 import ast
+import collections
 import ctypes
 import importlib
 import inspect
@@ -8,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+import tomllib
 
 import pytest
 
@@ -23,6 +25,22 @@ def python(script):
 
 def test_the_top_has_at_most_a_dozen_modules():
     assert len(list((ROOT / "core/forkenv").glob("*.py"))) <= 12
+
+
+def test_the_architecture_page_lists_the_linters_layers_and_only_files_that_exist():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    (layers,) = (one["layers"] for one in contracts["contracts"] if one["type"] == "layers")
+    rows = re.findall(r"^\| `(\w+)/` \|(.*)", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert [folder for folder, _ in rows] == layers[:0:-1]
+    for folder, text in rows:
+        for name in re.findall(r"`(\w+\.py)`", text):
+            assert (ROOT / "core/forkenv" / folder / name).exists(), name
+
+
+def test_no_folder_holds_more_than_twenty_modules():
+    files = [*ROOT.glob("core/**/[!_]*.py"), *ROOT.glob("plugins/**/[!_]*.py")]
+    counts = collections.Counter(file.parent for file in files)
+    assert [folder for folder, count in counts.items() if count > 20] == []
 
 
 def test_the_kits_stub_lists_what_it_exports():

@@ -54,17 +54,7 @@ class SandboxHost(Host):
         self._can_edit = bool(arguments.edit_response) or self.plan.treatment.may_edit_responses
         with self.plan.watch("reset"):
             self._open(arguments)
-            # The edits of a first page would be in the cached world, and missing from the record.
-            may_cache = self._placement.keys.cache_start and not arguments.edit_response
-
-            def boot() -> Any:
-                return self._boot(arguments)
-
-            if not may_cache:
-                return self._set_up(boot(), setup)
-            if setup.is_cacheable:
-                return self._cached(arguments, setup.key, lambda: self._set_up(boot(), setup))
-            return self._set_up(self._cached(arguments, None, boot), setup)
+            return self._start(arguments, setup)
 
     def call(self, hook: str, /, **arguments: Any) -> Any:
         if not (self.driver.has(hook) or hook in messages.SHELL_HOOKS):
@@ -129,12 +119,35 @@ class SandboxHost(Host):
             for name in modalities
         }
 
-    def _cached(
-        self, arguments: StartArguments, setup_key: str | None, make: Callable[[], Any]
-    ) -> Any:
+    def _start(self, arguments: StartArguments, setup: Setup) -> Any:
+        """Go through the three stages of a start, and restore as many of them as is safe."""
+        cache_start = self._placement.keys.cache_start
+
+        def boot() -> Any:
+            return self._boot(arguments)
+
+        def set_up(returned: Any) -> Any:
+            if returned == messages.WANTS_SETUP or not self.driver.takes("reset", "setup"):
+                setup()
+            return returned
+
+        # The edits of a first page would be in the cached world, and missing from the record.
+        if cache_start is False or arguments.edit_response:
+            return self._finish_reset(set_up(boot()))
+        if not setup.is_cacheable:
+            return self._finish_reset(set_up(self._cached(arguments, "booted", boot)))
+        # After the set-up a driver starts the task's programs, which may draw at random.
+        starts_programs = self.driver.takes("reset", "setup")
+        if starts_programs and not (cache_start or self.driver.takes("reset", "seed")):
+            stage = f"set up by {setup.key}"
+            return self._finish_reset(self._cached(arguments, stage, lambda: set_up(boot())))
+        stage = f"started after {setup.key}"
+        return self._cached(arguments, stage, lambda: self._finish_reset(set_up(boot())))
+
+    def _cached(self, arguments: StartArguments, stage: str, make: Callable[[], Any]) -> Any:
         """Become the world that `make` makes, by restoring it if it was made before."""
         guest, folder = self._guest, light_scratch()
-        shaping = about_driver(self.plan, self.driver), self._reset_arguments(arguments), setup_key
+        shaping = about_driver(self.plan, self.driver), self._reset_arguments(arguments), stage
         key = sha256(repr((shaping, self.plan.inputs, guest.sandbox.start_key())).encode())[:32]
         with _starts.held(key) as start:
             if not start.is_sound():
@@ -164,12 +177,9 @@ class SandboxHost(Host):
         self._guest.call("preflight", "open", about, extra_s=self._slack_s)
         return self._in_reset("hook", "reset", self._reset_arguments(arguments))
 
-    def _set_up(self, returned: Any, setup: Setup) -> Any:
+    def _finish_reset(self, returned: Any) -> Any:
         if returned == messages.WANTS_SETUP:
-            setup()
             returned = self._in_reset("finish_reset")
-        elif not self.driver.takes("reset", "setup"):
-            setup()
         # The start is saved, and a timer that is pending in a save spoils its proof.
         self.call("settle", timeout=self.plan.settle_timeout_s, patient=True)
         return returned

@@ -19,7 +19,8 @@ class MachineKeys:
     """The keys that every machine's table may have."""
 
     reply_timeout_s: Seconds = 120.0
-    cache_start: bool = True
+    cache_start: bool | None = None
+    """By default a start is cached only as far as no seed could have come out differently."""
     contain_side_effects: bool = False
     modules: tuple[str, ...] = ()
     """Your modules that the driver imports only later, inside a function."""
