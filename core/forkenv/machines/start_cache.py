@@ -15,8 +15,6 @@ from isal import isal_zlib
 from forkenv.plumbing.cache import Cache
 from forkenv.plumbing.files import link_tree, tree_digests
 
-# Beyond this in one section, those that were used longest ago make room.
-MOST_BYTES = 4 << 30
 _FILES, _VALUE, _CHECKSUMS = "files", "value.json", "checksums.json"
 _cache = Cache("starts")
 _log = logging.getLogger(__name__)
@@ -32,24 +30,31 @@ class StartCache:
                 start.fill(folder, boot_and_save(folder), "what it is, for people")
 
     `key` is a digest of all that shapes the start. Cache a set-up only if `Setup.is_cacheable`.
+    Beyond `most_bytes` in all, those that were used longest ago make room.
     """
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    cache = _cache
+
+    def __init__(self, name: str, most_bytes: int = 4 << 30) -> None:
+        self._name, self._most_bytes = name, most_bytes
+
+    def entries(self) -> list[Path]:
+        """Its folders in `cache`, to list or to remove."""
+        return _cache.entries(_cache.section(self._name))
 
     @contextlib.contextmanager
     def held(self, key: str) -> Iterator[CachedStart]:
         """Others who want the same key wait here, so that it is made only once."""
         entry = _cache.section(self._name) / key
         with _cache.locked(entry):
-            yield CachedStart(entry)
+            yield CachedStart(entry, self._most_bytes)
 
 
 class CachedStart:
     """One key's place in the cache."""
 
-    def __init__(self, entry: Path) -> None:
-        self._entry = entry
+    def __init__(self, entry: Path, most_bytes: int) -> None:
+        self._entry, self._most_bytes = entry, most_bytes
 
     def is_sound(self) -> bool:
         """Whether it is there, with every byte as it was written. A damaged one is removed."""
@@ -65,6 +70,9 @@ class CachedStart:
     def copy_to(self, directory: Path) -> Any:
         """Link its files into `directory`, where pruning cannot reach them. Returns its value."""
         link_tree(self._entry / _FILES, directory)
+        return self.value()
+
+    def value(self) -> Any:
         (self._entry / Cache.ABOUT).touch()
         return json.loads((self._entry / _VALUE).read_bytes())
 
@@ -79,12 +87,13 @@ class CachedStart:
         self._make_room()
 
     def _make_room(self) -> None:
-        total = 0
         with contextlib.suppress(FileNotFoundError):  # Another process is making room too.
-            entries = _cache.entries(self._entry.parent)
-            for entry in sorted(entries, key=_cache.last_used, reverse=True):
-                total += _cache.size([entry])
-                if total > MOST_BYTES and entry != self._entry and _cache.remove(entry):
+            kept = sorted(_cache.entries(self._entry.parent), key=_cache.last_used)
+            for entry in list(kept):
+                if _cache.size(kept) <= self._most_bytes:  # A file that they share counts once.
+                    break
+                if entry != self._entry and _cache.remove(entry):
+                    kept.remove(entry)
                     _log.debug("removed the start state %s to make room", entry.name)
         for leftover in _cache.leftovers():
             _cache.remove(leftover)
