@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,7 @@ from forkenv import (
     hookimpl,
 )
 from forkenv.kit import structure, unstructure
-from forkenv_qemu.checkpoints.starts import Slot, Start, start_key
+from forkenv_qemu.checkpoints.starts import STARTS, Start, start_key
 from forkenv_qemu.checkpoints.storage import link_folder
 from forkenv_qemu.images.image import Image
 from forkenv_qemu.input.keyboard import require_typeable
@@ -45,6 +47,7 @@ class Qemu(Options):
 
     _running: Vm | None = attrs.field(init=False, default=None)
     _start: Start | None = attrs.field(init=False, default=None)
+    _is_in_cached_start: bool = attrs.field(init=False, default=False)
     _prefers_bash: bool = attrs.field(init=False, default=True)
 
     @hookimpl
@@ -87,14 +90,16 @@ class Qemu(Options):
         if not self.cache:
             self._boot(workdir)
             setup()
-            return
-        key = start_key(self, setup.key if task.setup else None)
-        if self._start and self._start.key == key:
-            self._restore(self._start.saved, self._start.directory, workdir)
+        elif not task.setup:
+            self._enter_start(workdir)
+        elif setup.is_cacheable:
+            self._enter_start(workdir, setup, f"set up for {task.id}")
         else:
-            self._enter_start(key, workdir, setup if task.setup else None, task.id)
-        assert self._start
-        self._vm.is_untouched_start = self._start.saved.is_at_rest
+            self._enter_start(workdir, reseed=True)
+            setup()
+        self._is_in_cached_start = self.cache and (setup.is_cacheable or not task.setup)
+        self._vm.is_untouched_start = self._is_in_cached_start and self._vm.is_at_rest
+        self._vm.qemu.agent_input = "none"  # Any so far was the set-up's.
 
     @hookimpl
     def observe(self) -> Observation:
@@ -116,9 +121,9 @@ class Qemu(Options):
 
     @hookimpl
     def checkpoint(self, directory: Path, just_reset: bool) -> Any:
-        if just_reset and self._start:
+        if just_reset and self._start and self._is_in_cached_start:
             link_folder(self._start.directory, directory)
-            return unstructure(self._start.saved)
+            return unstructure(self._start.state)
         return unstructure(self._vm.save(directory))
 
     @hookimpl
@@ -151,27 +156,46 @@ class Qemu(Options):
         return self._running
 
     def _note_format(self, run_format: int) -> None:
-        """A run of format 1 gave its commands to /bin/sh. They must print the same again."""
+        """A run of format 1 gave its commands to /bin/sh. They must print the same again.
+
+        No checkpoint can tell us: such a run may resume by replay alone, and those that the next
+        release added to it look like any other.
+        """
         self._prefers_bash = run_format > 1
 
-    def _enter_start(self, key: str, workdir: Path, setup: Setup | None, task_id: str) -> None:
-        """Restore a start state from the cache, or make it: the booted guest, or else a task's."""
-        self._start = None
-        name = self.image.name if self.image else self.build or DEFAULT_BUILD
-        with Slot.held(key) as slot:
-            was_cached = slot.is_filled
-            if not was_cached and setup:
-                self._enter_start(start_key(self, None), workdir, None, task_id)
-                setup()
-                self._vm.settle(_SETUP_SETTLE_S, patient=True)
-                slot.fill(self._vm, f"{name}, set up for {task_id}")
-            elif not was_cached:
-                self._boot(workdir)
-                slot.fill(self._vm, f"{name}, booted")
-            start = slot.copy_to(workdir / "start")
-        if was_cached:
-            self._restore(start.saved, start.directory, workdir)
-        self._start = start
+    def _enter_start(
+        self, workdir: Path, setup: Setup | None = None, about: str = "booted", reseed: bool = False
+    ) -> None:
+        """Restore a start state, or else make and cache it: the booted guest, after any `setup`.
+
+        With `reseed`, the guest does not draw the random numbers of the start's other copies.
+        """
+        key = start_key(self, (setup.key, self._prefers_bash) if setup else None)
+        if not (self._start and self._start.key == key):
+            with STARTS.held(key) as cached:
+                is_new = not cached.is_sound()
+                if is_new and setup:
+                    self._enter_start(workdir)
+                    setup()
+                    self._vm.settle(_SETUP_SETTLE_S, patient=True)
+                elif is_new:
+                    self._boot(workdir)
+                self._start, directory = None, workdir / "start"
+                shutil.rmtree(directory, ignore_errors=True)
+                directory.mkdir()
+                if is_new:
+                    state = self._vm.save(directory)
+                    name = self.image.name if self.image else self.build or DEFAULT_BUILD
+                    cached.fill(directory, unstructure(state), f"{name}, {about}")
+                else:
+                    state = structure(cached.copy_to(directory), VmState)
+            self._start = Start(key, state, directory)
+            if is_new:
+                return
+        state = self._start.state
+        if reseed:
+            state = attrs.evolve(state, generation_id=str(uuid.uuid4()))
+        self._restore(state, self._start.directory, workdir)
 
     def _boot(self, workdir: Path) -> None:
         slow = self.accelerator == "auto" and host.why_no_kvm()

@@ -10,6 +10,7 @@ import shutil
 import socket
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 import attrs
@@ -22,11 +23,12 @@ from forkenv_qemu.display.screendump import Screendump
 from forkenv_qemu.guest_agent.connection import GuestAgent
 from forkenv_qemu.guest_agent.shell import Shell
 from forkenv_qemu.images.image import Image
+from forkenv_qemu.images.store import IMAGES
 from forkenv_qemu.input.events import Inputs
 from forkenv_qemu.input.keyboard import Keyboard, is_on_us_keyboard, keys_of
 from forkenv_qemu.input.remapping import KeyBindings, KeyRemapper
 from forkenv_qemu.input.throttle import Throttle
-from forkenv_qemu.options import Options
+from forkenv_qemu.options import DEFAULT_BUILD, Options
 from forkenv_qemu.process import command_line
 from forkenv_qemu.process.activity import Activity
 from forkenv_qemu.process.host import choose_accelerator, find_qemu
@@ -49,6 +51,8 @@ class VmState:
     loans: KeyBindings = attrs.field(factory=KeyBindings)
     grip: PointerState = attrs.field(factory=PointerState)
     is_at_rest: bool = True
+    generation_id: str | None = None
+    """When it changes, the guest's kernel reseeds its random numbers. Older VMs have none."""
 
 
 class Vm:
@@ -69,14 +73,22 @@ class Vm:
         self._open.callback(shutil.rmtree, folder, ignore_errors=True)
         self._storage = Storage(folder)
 
+    @property
+    def is_at_rest(self) -> bool:
+        return self._saved.is_at_rest
+
     def boot(self) -> None:
         options, image = self._options, Image.of(self._options)
         if not options.image:
+            IMAGES.require_sound(options.build or DEFAULT_BUILD)
             self._storage.keep_image(image.files().values())
         self._image = image = self._own_image()
         self._storage.start_empty(image.layout().size)
         accelerator = choose_accelerator(options.accelerator)
-        self._launch(VmState("pc", accelerator, image.digests(), Keyboard()), restoring=False)
+        fresh = VmState(
+            "pc", accelerator, image.digests(), Keyboard(), generation_id=str(uuid.uuid4())
+        )
+        self._launch(fresh, restoring=False)
         # The exact version, which a later QEMU can still emulate.
         kind = self.qemu.call("qom-get", {"path": "/machine", "property": "type"})
         self._saved = attrs.evolve(self._saved, machine_type=kind.removesuffix("-machine"))
@@ -93,7 +105,8 @@ class Vm:
     def save(self, directory: Path) -> VmState:
         self.qemu.check()
         self._image.require_unchanged(self._saved.image)
-        self._storage.save(self.qemu, directory, self._options.memory_mb << 20)
+        with self.qemu.pausing:
+            self._storage.save(self.qemu, directory, self._options.memory_mb << 20)
         grip = self._input.timing.pointer()
         # The guest's clock stood still meanwhile, so for it the last click is as recent as it was.
         self._input = TimedInput(self._inputs.send, self._settler, grip)
@@ -110,6 +123,7 @@ class Vm:
                 self._remapper.read_layout()
                 self._layout_may_have_changed = False
             self._remapper.prepare(characters)
+        self.qemu.agent_input = "pending"
         self._input.perform(action, hurried)
         return None
 
@@ -125,6 +139,8 @@ class Vm:
         settling = Settling(*self._settler.settle(timeout, patient))
         self._saved = attrs.evolve(self._saved, is_at_rest=settling.how == "quiet")
         self.display.catch_up()
+        if settling.how == "quiet" and self.qemu.agent_input == "pending":
+            self.qemu.agent_input = "settled"
         return settling
 
     def kill(self) -> None:
@@ -148,6 +164,7 @@ class Vm:
             find_qemu(),
             *command_line.disk(self._image, storage.frozen(), storage.top),
             *command_line.hardware(options, saved.accelerator, saved.machine_type, memory),
+            *command_line.generation(saved.generation_id),
             *command_line.boot(options, self._image),
             *("-display", "dbus,p2p=yes" if dbus else "none"),
         ]
@@ -192,7 +209,7 @@ class Vm:
         self._throttle = Throttle(self.qemu, activity)
         self._remapper = None
         if options.takes_any_text:
-            self._remapper = KeyRemapper(self.shell, saved.loans, self._await_keys_read)
+            self._remapper = KeyRemapper(self.qemu, self.shell, saved.loans, self._await_keys_read)
         virtio = options.devices == "virtio"
         self._inputs = Inputs(
             self._throttle, saved.keyboard, self._remapper, virtio, self.display.size

@@ -61,3 +61,11 @@ def boot_sector(path, code=_ECHO_KEYS):
     sector = (_BLANK_SCREEN + code).ljust(510, b"\0") + b"\x55\xaa"
     path.write_bytes(sector.ljust(1 << 20, b"\0"))
     return path
+
+
+def flip_a_bit(path):
+    """As a failing disk does, which leaves the file's size and time as they were."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, 2000)[0] ^ 1]), 2000)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

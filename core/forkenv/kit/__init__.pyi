@@ -48,6 +48,12 @@ from forkenv.kit.arguments import (
 from forkenv.kit.debian import ImageBuild as ImageBuild
 from forkenv.kit.fonts import font_warning as font_warning
 from forkenv.kit.guest_code import GuestCode as GuestCode
+from forkenv.kit.images import (
+    CACHE_COLUMNS as CACHE_COLUMNS,
+    ImageStore as ImageStore,
+    cache_rows as cache_rows,
+    remove_image as remove_image,
+)
 from forkenv.kit.input_timing import (
     InputTiming as InputTiming,
     Pause as Pause,
@@ -98,6 +104,7 @@ from forkenv.plumbing.process import (
     python_environment as python_environment,
 )
 from forkenv.plumbing.reference import Reference as Reference
+from forkenv.plumbing.secrets import hide as hide
 from forkenv.plumbing.structuring import (
     Invalid as Invalid,
     Regex as Regex,

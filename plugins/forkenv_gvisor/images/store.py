@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from forkenv import InputError, RequirementError
+from forkenv import RequirementError
 from forkenv.kit import file_digest, suggest
 from forkenv_gvisor.images import builder
 from forkenv_gvisor.images.builder import cache
@@ -86,10 +86,3 @@ def build(
             }
             (target / _FACTS).write_text(json.dumps(facts), encoding="utf-8")
     return Image.in_folder(folder), True
-
-
-def remove(name: str) -> None:
-    if not cache.remove(find(name).folder):
-        raise InputError(f'the image "{name}" is being built, and stays')
-    for leftover in [*cache.leftovers(), *cache.entries(cache.section("layers"))]:
-        cache.remove(leftover)

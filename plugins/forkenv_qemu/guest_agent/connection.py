@@ -23,6 +23,7 @@ class GuestAgent:
         self._socket = connection
         self._received = bytearray()
         self._in_step = False
+        self._port_events_seen = 0
 
     def synchronize(self, timeout: float) -> None:
         """Wait for the agent, and discard what an earlier life of the VM left on the wire."""
@@ -35,8 +36,10 @@ class GuestAgent:
                 patience = min(deadline, time.monotonic() + 5)
                 while self._line(patience).rpartition(_RESET)[2] != b'{"return": %d}' % token:
                     pass
-                self._in_step = True
+                self._in_step, self._port_events_seen = True, len(self._qemu.port_events)
                 return
+        if self._qemu.port_events[-1:] == [False]:
+            raise self._qemu.broken_inside("qemu-guest-agent was ended, and has not come back")
         raise self._qemu.failure(
             f"the guest agent did not answer within {timeout:g} s: the guest hangs, or"
             " qemu-guest-agent does not run in it"
@@ -44,13 +47,17 @@ class GuestAgent:
 
     def call(self, command: str, arguments: dict[str, Any]) -> Any:
         timeout = self._qemu.timeout
-        if not self._in_step:
+        if not self._in_step or self._has_restarted():
             self.synchronize(timeout)
         self._in_step = False
         try:
             self._send(_request(command, arguments))
             reply = json.loads(self._line(time.monotonic() + timeout))
         except TimeoutError:
+            if self._has_restarted():
+                raise self._qemu.broken_inside(
+                    f"qemu-guest-agent was ended during {command}"
+                ) from None
             raise self._qemu.failure(
                 f"the guest hangs: its agent did not answer {command} within {timeout:g} s"
             ) from None
@@ -58,6 +65,10 @@ class GuestAgent:
         if "error" in reply:
             raise Refused(f"the guest agent refused {command}: {reply['error']['desc']}")
         return reply["return"]
+
+    def _has_restarted(self) -> bool:
+        """Or has ended. Either way, its port was closed."""
+        return False in self._qemu.port_events[self._port_events_seen :]
 
     def _send(self, data: bytes) -> None:
         self._socket.settimeout(self._qemu.timeout)

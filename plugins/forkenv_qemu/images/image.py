@@ -9,7 +9,7 @@ import attrs
 
 from forkenv import DriverError, RequirementError
 from forkenv.kit import file_digest
-from forkenv_qemu.images.cache import cache
+from forkenv_qemu.images.store import IMAGES
 from forkenv_qemu.options import DEFAULT_BUILD, Options
 from forkenv_qemu.process.host import qemu_img
 
@@ -46,7 +46,7 @@ class Image:
             mend = "Correct the path, or put the file back."
         else:
             name = options.build or DEFAULT_BUILD
-            image = cls.built_in(cache.image_folder(name))
+            image = cls.built_in(IMAGES.folder(name))
             naming = "" if name == DEFAULT_BUILD else f" --name {name}"
             mend = f"Build it with `forkenv qemu build-image{naming}`, or set image to your own."
         for role, path in image.files().items():

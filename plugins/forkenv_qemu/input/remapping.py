@@ -15,6 +15,7 @@ from forkenv import DriverError
 from forkenv.kit import SpareKeys
 from forkenv_qemu.guest_agent.shell import Shell
 from forkenv_qemu.input.keyboard import KeyPosition, is_on_us_keyboard, us_position
+from forkenv_qemu.process.monitor import QemuProcess
 
 # The image's init writes a line here each time that the layouts are set.
 _LAYOUT_LOG = "/run/keyboard-layouts"
@@ -60,7 +61,10 @@ class KeyBindings:
 class KeyRemapper:
     """`barrier` returns once the guest's programs have read the keys sent so far."""
 
-    def __init__(self, shell: Shell, bindings: KeyBindings, barrier: Callable[[], object]) -> None:
+    def __init__(
+        self, qemu: QemuProcess, shell: Shell, bindings: KeyBindings, barrier: Callable[[], object]
+    ) -> None:
+        self._qemu = qemu
         self._shell, self._bindings, self._barrier = shell, bindings, barrier
 
     def read_layout(self) -> None:
@@ -86,6 +90,8 @@ class KeyRemapper:
             for key, (plain, shifted) in rows.items()
         )
         ran = self._shell.execute(f"xmodmap {' '.join(edits)}", _TIMEOUT_S)
+        if "unable to open display" in ran.stderr:
+            raise self._qemu.broken_inside("the guest's X server was ended")
         if ran.returncode:
             raise DriverError(f"the guest could not bind a spare key: {ran.failure()}")
         self._bindings.characters = "".join(filter(None, map(spare.character_of, spare.bound)))

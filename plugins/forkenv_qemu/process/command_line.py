@@ -52,13 +52,17 @@ def hardware(options: Options, accelerator: str, machine_type: str, ram: Path | 
         # Otherwise a VM that was paused to be saved would come back paused.
         *("-global", "migration.store-global-state=off"),
         *("-chardev", "ringbuf,id=console,size=65536", "-serial", "chardev:console"),
-        *("-device", "pvpanic", "-action", "panic=pause"),
+        *("-device", "pvpanic", "-action", "panic=pause,shutdown=pause"),
     ]
     if backend := options.network_backend():
         arguments += ["-netdev", backend]
         card = "virtio-net-pci" if options.devices == "virtio" else "e1000"
         devices.append(f"{card},netdev=net,romfile=")
     return arguments + [word for device in devices for word in ("-device", device)]
+
+
+def generation(identifier: str | None) -> list[str]:
+    return ["-device", f"vmgenid,guid={identifier}"] if identifier else []
 
 
 def boot(options: Options, image: Image) -> list[str]:
@@ -91,5 +95,5 @@ def disk(image: Image, frozen: Sequence[Path], top: Path) -> list[str]:
 def agent_port(descriptor: int) -> list[str]:
     return [
         *("-chardev", f"socket,id=agent,fd={descriptor}", "-device", "virtio-serial-pci"),
-        *("-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0"),
+        *("-device", "virtserialport,id=agent-port,chardev=agent,name=org.qemu.guest_agent.0"),
     ]

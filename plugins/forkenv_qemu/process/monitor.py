@@ -7,14 +7,15 @@ import contextlib
 import logging
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from qemu.qmp import ExecuteError, QMPClient, QMPError
 
-from forkenv import DriverError, spawn
+from forkenv import DriverError, Forfeit, spawn
 from forkenv.kit import LoopThread
 
 _FATAL_EVENTS = ("GUEST_PANICKED", "SHUTDOWN", "BLOCK_IO_ERROR")
@@ -39,6 +40,13 @@ class QemuProcess:
         self.timeout = timeout
         self._log = log
         self._fatal: str | None = None
+        self._stopped_itself: Literal["shut down", "crashed"] | None = None
+        self.agent_input: Literal["none", "pending", "settled"] = "none"
+        """Whether the agent has given this VM input, and whether it has been at rest since."""
+        self.port_events: list[bool] = []
+        """Each time that the guest agent's port was opened (true) or closed, in the guest."""
+        self.pausing = threading.Lock()
+        """Held by whoever stops the guest, until they let it go on."""
         self._socket, theirs = socket.socketpair()
         monitor = ["-chardev", f"socket,id=qmp,fd={theirs.fileno()}", "-mon", "qmp,mode=control"]
         with theirs, log.open("wb") as output:
@@ -84,8 +92,18 @@ class QemuProcess:
                 raise self.failure(f"{otherwise} within {self.timeout:g} s")
             time.sleep(min(waited / 4, _LONGEST_PAUSE_S))
 
-    def failure(self, what: str, lost: bool = False) -> DriverError:
+    def broken_inside(self, what: str) -> DriverError | Forfeit:
+        """For what only a program in the guest can do, and none does of itself."""
+        if self.agent_input == "none":
+            return self.failure(what)
+        return Forfeit(what, reason="broke_world")
+
+    def failure(self, what: str, lost: bool = False) -> DriverError | Forfeit:
         """An error that adds all that QEMU can tell. With `lost`, it is expected to be ending."""
+        # A shutdown takes its time. A kernel can crash of itself, so that must come with input.
+        blamed = ("pending", "settled") if self._stopped_itself == "shut down" else ("pending",)
+        if self._stopped_itself and self.agent_input in blamed:
+            return Forfeit(f"the guest {self._stopped_itself}", reason="broke_world")
         lines = [what + "."]
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._child.wait(_LAST_WORDS_S if lost else 0)
@@ -131,8 +149,14 @@ class QemuProcess:
 
     async def _watch(self) -> None:
         async for event in self._qmp.events:
-            if event["event"] in _FATAL_EVENTS:
-                self._fatal = f"{event['event']} {event.get('data', '')}"
+            name: Any = event["event"]
+            data: Any = event.get("data", {})
+            if name == "VSERPORT_CHANGE":
+                self.port_events.append(data["open"])
+            elif name in _FATAL_EVENTS and not self._fatal:
+                if name == "GUEST_PANICKED" or data.get("guest"):
+                    self._stopped_itself = "shut down" if name == "SHUTDOWN" else "crashed"
+                self._fatal = f"{name} {data}"
 
     async def _examine(self) -> list[str]:
         status: Any = await self._qmp.execute("query-status")

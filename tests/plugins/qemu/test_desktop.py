@@ -1,5 +1,6 @@
 """The driver on the example's Debian desktop. All of these share one cold boot, by the cache."""
 
+import contextlib
 import json
 import os
 import random
@@ -10,12 +11,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
 from forkenv import DriverError, load_run, spawn
 from forkenv_qemu.checkpoints import migration
 from forkenv_qemu.process import host
+from forkenv_qemu.process.ports import ForwardedPort
 from support import command
 from support.desktops import editor_in_a_vm, solve
 from support.vm import BUILD, BUILD_COMMAND, EXAMPLE, desktop, desktop_image, path_with_qemu_10, run
@@ -262,6 +265,62 @@ def test_a_save_that_cannot_be_parsed_fails_at_once_and_the_vm_runs_on(env, monk
 def test_a_guest_that_stops_is_reported_in_qemus_words(env, ending, message):
     with pytest.raises(DriverError, match=message):
         run(env, ending)
+
+
+@pytest.mark.parametrize(
+    ("line", "detail"),
+    [
+        ("poweroff -f", "the guest shut down"),
+        ("echo c > /proc/sysrq-trigger", "the guest crashed"),
+        pytest.param("kill -9 -1", "qemu-guest-agent was ended", marks=pytest.mark.thorough),
+        ("pkill -9 Xorg", "X server was ended"),
+    ],
+)
+def test_an_agent_that_breaks_its_vm_is_judged(line, detail):
+    with desktop(answer_timeout_s=10) as env:
+        env.reset()
+        for text in (f"{line}\n", "é"):
+            if env.step({"type": "type", "text": text}, settle=True)[2]:
+                break
+        result = env.finish()
+    assert (result.reason, result.error, result.passed) == ("broke_world", None, False)
+    assert detail in result.detail
+
+
+def test_a_guest_agent_that_is_killed_comes_back_to_judge(env):
+    type_text(env, "echo 'Call Ada at 9' > note.txt; pkill qemu-ga\n")
+    assert env.finish().passed
+
+
+def test_only_a_set_up_marked_so_is_cached_and_any_other_draws_afresh():
+    def draws(**marks):
+        setup = [{"run": "head -c 16 /dev/urandom > drawn", **marks}]
+        with desktop(overrides={"task": {"setup": setup}}) as env:
+            return {env.reset(0) and env.world.read_file("drawn") for _ in range(3)}
+
+    assert (len(draws()), len(draws(cache=True))) == (3, 1)
+
+
+@pytest.mark.thorough
+def test_a_forwarded_port_is_for_this_user_alone(monkeypatch):
+    with desktop(network=True) as env:
+        env.reset()
+        run(env, "echo hello > page; busybox httpd -p 8000")
+        with contextlib.closing(
+            ForwardedPort(lambda: env.world.driver._vm.qemu, 8000)
+        ) as forwarded:
+
+            def fetch():
+                url = f"http://127.0.0.1:{forwarded.port}/page"
+                return httpx.get(url, trust_env=False, timeout=60).text
+
+            assert [fetch(), fetch()] == ["hello\n"] * 2
+            qemu = psutil.Process(env.world.driver._vm.qemu.pid)
+            assert not [c for c in qemu.net_connections() if c.status == psutil.CONN_LISTEN]
+            another = os.geteuid() + 1
+            with monkeypatch.context() as patch, pytest.raises(httpx.TransportError):
+                patch.setattr(os, "geteuid", lambda: another)
+                fetch()
 
 
 def test_a_guest_whose_agent_hangs_is_an_error():

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from forkenv import DriverError, InputError, InvalidAction, RequirementError, from_config, load_run
-from forkenv_qemu.images.cache import cache
+from forkenv_qemu.checkpoints.starts import STARTS
 from support import CYCLES, alive, command, descendants, eventually, need, write
-from support.vm import HANG_ON_A_KEY, boot_sector
+from support.vm import HANG_ON_A_KEY, boot_sector, flip_a_bit
 
 pytestmark = pytest.mark.slow
 DISPLAYS = ["screendump", "dbus"]
@@ -146,7 +146,9 @@ def test_the_network_is_off_unless_asked_and_no_socket_has_an_address():
             assert not any(c.laddr for c in qemus()[0].net_connections("all"))
 
 
-def test_reset_boots_once_for_each_image_options_and_setup(tmp_path, monkeypatch, caplog):
+def test_reset_boots_once_for_each_image_and_options_and_sets_up_each_time(
+    tmp_path, monkeypatch, caplog
+):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     caplog.set_level("INFO", "forkenv.qemu")
     write(
@@ -160,16 +162,17 @@ def test_reset_boots_once_for_each_image_options_and_setup(tmp_path, monkeypatch
             env.reset()
             env.step({"type": "type", "text": "dirt"})
             env.reset()
-            return text_on_screen(env), boots(caplog), len(cache.entries(cache.starts()))
+            return text_on_screen(env), boots(caplog), len(STARTS.entries())
 
-    assert start("one") == ("one", 1, 2)
-    assert start("one", display="dbus") == ("one", 1, 2)
-    assert start("two") == ("two", 1, 3)
-    assert start("one", memory_mb=32) == ("one", 2, 5)
-    assert start("one", cache=False) == ("one", 4, 5)
+    assert start("one") == ("one", 1, 1)
+    assert start("two", display="dbus") == ("two", 1, 1)
+    flip_a_bit(STARTS.entries()[0] / "files" / "memory")
+    assert start("one") == ("one", 2, 1)
+    assert start("one", memory_mb=32) == ("one", 3, 2)
+    assert start("one", cache=False) == ("one", 5, 2)
     with open("disk.img", "ab") as disk:
         disk.write(bytes(512))
-    assert start("one") == ("one", 5, 7)
+    assert start("one") == ("one", 6, 3)
     assert ("with TCG" in caplog.text) != ("with KVM" in caplog.text)
 
 
@@ -182,7 +185,7 @@ def test_pruning_breaks_neither_a_run_nor_a_live_vm(tmp_path, monkeypatch):
         assert "disk.img, booted" in command("forkenv", "qemu", "cache").stdout
         assert "Removed 0." in command("forkenv", "qemu", "prune", "--unused-days", 1).stdout
         assert "Removed 1." in command("forkenv", "qemu", "prune").stdout
-        assert cache.size([cache.starts()]) == 0
+        assert not STARTS.entries()
         env.restore(env.checkpoint())
         env.reset()
     env, _ = load_run(run_dir).resume(step=1)
@@ -214,10 +217,10 @@ def test_100_released_checkpoints_leave_the_disk_flat(tmp_path, monkeypatch):
     with vm(quiet_s=0.01) as env:
         env.reset()
         env.checkpoint().release()
-        before = cache.size([tmp_path, cache.starts()])
+        before = STARTS.cache.size([tmp_path, *STARTS.entries()])
         for _ in range(100):
             env.checkpoint().release()
-        assert cache.size([tmp_path, cache.starts()]) <= before + (64 << 10)
+        assert STARTS.cache.size([tmp_path, *STARTS.entries()]) <= before + (64 << 10)
 
 
 @pytest.mark.parametrize("display", DISPLAYS)
