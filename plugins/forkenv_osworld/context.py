@@ -18,6 +18,7 @@ from forkenv_osworld.sdk.client import Installation, Sdk
 
 COMMAND_TIMEOUT_S = 120.0
 """That of OSWorld's service."""
+_PROGRAM_NAME = re.compile(r"\w[\w.+-]*")
 _PLACEHOLDER = re.compile(r"\{(CLIENT_PASSWORD|SCREEN_(?:WIDTH|HEIGHT)(?:_HALF)?)\}")
 
 
@@ -72,6 +73,14 @@ class Context:
 
     def run(self, command: Command) -> CommandResult:
         return self.world.execute(self.shell_text(command), COMMAND_TIMEOUT_S)
+
+    def missing_program(self, command: Command) -> str | None:
+        """What a command that has failed starts with, if this world does not have it at all."""
+        words = command.words[2].split() if command.shell else command.words
+        # A path may be something that the agent was to make.
+        if not (words and _PROGRAM_NAME.fullmatch(words[0])):
+            return None
+        return words[0] if self.world.execute(f"command -v {words[0]}").returncode else None
 
     def shell_text(self, command: Command) -> str:
         words = (_PLACEHOLDER.sub(lambda m: self._value(m[1]), word) for word in command.words)

@@ -85,7 +85,7 @@ class OSWorld(OSWorldOptions):
         if self.endpoint:
             self._connect(self.endpoint, patience=0)
             return None
-        self._sdk = self._sdk or Sdk(Installation(self.sdk_python))
+        self._sdk = self._sdk or Sdk(Installation(self.sdk_python), owns_a_vm=True)
         self._machine = self._machine or SdkVm(self._sdk, self)
         started = self._machine.reset()
         self._vm_password = started.password
@@ -120,6 +120,7 @@ class OSWorld(OSWorldOptions):
         if not (self._machine and self.task_config):
             raise DriverError("only the SDK has a verdict, for the task that task_config names")
         score = self._machine.evaluate()
+        self._guest.screen_size()  # The SDK scores even a guest that it cannot reach.
         return Verdict(score >= 1, min(score, 1), f"the SDK scored {score:g}")
 
     @hookimpl

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -14,20 +15,8 @@ from forkenv_osworld.options import PORTS
 from forkenv_osworld.sdk.client import Installation, Sdk
 from forkenv_osworld.service.client import Service
 from forkenv_qemu.driver import Qemu
+from forkenv_qemu.process.ports import HOST, ForwardedPort
 from forkenv_qemu.vm import Vm
-
-_HOST = "127.0.0.1"
-# A line of QEMU's `info usernet`: the descriptor, our address and port, then the guest's.
-_FORWARD = re.compile(r"HOST_FORWARD\]\s+\d+\s+\S+\s+(\d+)\s+\S+\s+(\d+)")
-
-
-@attrs.frozen
-class _Link:
-    """The way into one QEMU process. A restore starts another, with other ports."""
-
-    vm: Vm
-    ports: dict[str, int]
-    service: Service
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -38,7 +27,9 @@ class OSWorldQemu(Qemu):
     cpus: Annotated[int, Between(1, 255)] = 4
     client_password: str = attrs.field(default="password", repr=False)
     sdk_python: str | None = None
-    _link: _Link | None = attrs.field(init=False, default=None)
+    _ports: dict[str, ForwardedPort] = attrs.field(init=False, factory=dict)
+    _client: Service | None = attrs.field(init=False, default=None)
+    _client_vm: Vm | None = attrs.field(init=False, default=None)
     _sdk: Sdk | None = attrs.field(init=False, default=None)
 
     @hookimpl
@@ -54,30 +45,32 @@ class OSWorldQemu(Qemu):
     def observe(self, modalities: tuple[str, ...]) -> Observation:  # type: ignore[override]
         seen = super().observe()
         if "accessibility" in modalities:
-            seen["accessibility"] = self._connect().service.accessibility()
+            with self._service() as service:
+                seen["accessibility"] = service.accessibility()
         return seen
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
-        return self._connect().service.execute(command, timeout)
+        with self._service() as service:
+            return service.execute(command, timeout)
 
     @hookimpl
     def read_file(self, path: str) -> bytes:
-        return self._connect().service.read_file(path)
+        with self._service() as service:
+            return service.read_file(path)
 
     @hookimpl
     def write_file(self, path: str, data: bytes) -> None:
-        self._connect().service.write_file(path, data)
+        with self._service() as service:
+            service.write_file(path, data)
 
     @hookimpl
     def close(self) -> None:
-        sdk, self._sdk = self._sdk, None
-        try:
-            if sdk:
-                sdk.close()
-            self._disconnect()
-        finally:
-            super().close()
+        with contextlib.ExitStack() as afterwards:
+            afterwards.callback(super().close)
+            for part in filter(None, (*self._ports.values(), self._client, self._sdk)):
+                afterwards.callback(part.close)
+            self._ports, self._client, self._client_vm, self._sdk = {}, None, None, None
 
     def network_backend(self) -> str:
         # The service needs a network card even when the guest may reach nothing.
@@ -87,39 +80,35 @@ class OSWorldQemu(Qemu):
         return self.client_password
 
     def guest_screen_size(self) -> tuple[int, int]:
-        return self._connect().service.screen_size()
+        with self._service() as service:
+            return service.screen_size()
 
     def attached_sdk(self, installation: Installation) -> Sdk:
         self._sdk = self._sdk or Sdk(installation)
-        ports = self._connect().ports
-        self._sdk.call("attach", _HOST, ports, self.client_password, self.guest_screen_size())
+        size = self.guest_screen_size()
+        ports = {name: forwarded.port for name, forwarded in self._ports.items()}
+        self._sdk.call("attach", HOST, ports, self.client_password, size)
         return self._sdk
 
     def _boot(self, workdir: Path) -> None:
         super()._boot(workdir)
-        self._connect().service.wait_until_up(self.boot_timeout_s)
+        with self._service() as service:
+            service.wait_until_up(self.boot_timeout_s)
         self._vm.settle(self.boot_timeout_s)
 
-    def _connect(self) -> _Link:
-        vm = self._vm
-        if self._link is None or self._link.vm is not vm:
-            self._disconnect()
-            ports = _forward_ports(vm)
-            service = Service(f"http://{_HOST}:{ports['server_port']}", self.answer_timeout_s)
-            self._link = _Link(vm, ports, service)
-        return self._link
-
-    def _disconnect(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.service.close()
-
-
-def _forward_ports(vm: Vm) -> dict[str, int]:
-    """Have QEMU choose a free loopback port for each of the guest's."""
-    for port in PORTS.values():
-        if refusal := vm.qemu.ask(f"hostfwd_add net tcp:{_HOST}:0-:{port}").strip():
-            raise DriverError(f"QEMU cannot forward the guest's port {port}: {refusal}")
-    listed = _FORWARD.findall(vm.qemu.ask("info usernet"))
-    ours = {int(guests): int(hosts) for hosts, guests in listed}
-    return {name: ours[port] for name, port in PORTS.items()}
+    @contextlib.contextmanager
+    def _service(self) -> Iterator[Service]:
+        if not self._ports:
+            self._ports = {
+                name: ForwardedPort(lambda: self._vm.qemu, port) for name, port in PORTS.items()
+            }
+        if self._client is None or self._client_vm is not self._vm:  # It knows things of its guest.
+            if self._client:
+                self._client.close()
+            url = f"http://{HOST}:{self._ports['server_port'].port}"
+            self._client, self._client_vm = Service(url, self.answer_timeout_s), self._vm
+        try:
+            yield self._client
+        except DriverError:
+            self._vm.qemu.check()  # If the guest has stopped, that is the better explanation.
+            raise

@@ -27,6 +27,10 @@ class Unsuccessful(SetupError):
     """A step ran, and failed. After an episode, that can be the agent's doing."""
 
 
+class CannotRun(Unsuccessful):
+    """The world lacks the step's program, or a library of it. That is not the agent's doing."""
+
+
 @attrs.frozen
 class _Until:
     returncode: int | None = None
@@ -55,7 +59,10 @@ class Execute(Command):
             if name:
                 context.keep(name, text.encode())
         if ran.returncode and not waits:
-            raise Unsuccessful(f"{brief(self.command)} ended with {ran.failure()}")
+            # Tasks save the agent's document with `python -c "import pyautogui; ..."`.
+            lacks_a_module = "No module named 'pyautogui'" in ran.stderr
+            kind = CannotRun if lacks_a_module or context.missing_program(self) else Unsuccessful
+            raise kind(f"{brief(self.command)} ended with {ran.failure()}")
 
 
 @attrs.frozen(kw_only=True)

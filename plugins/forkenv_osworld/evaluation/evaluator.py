@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 import attrs
 
-from forkenv import Verdict, World
+from forkenv import Verdict, VerifierError, World
 from forkenv.kit import brief, structure
 from forkenv_osworld.context import Context
 from forkenv_osworld.evaluation import getters
-from forkenv_osworld.evaluation.metrics import METRICS
+from forkenv_osworld.evaluation.metrics import METRICS, RULE_KEYS
 from forkenv_osworld.sdk.client import Fetched
-from forkenv_osworld.steps import Unsuccessful, run_step
+from forkenv_osworld.steps import CannotRun, Unsuccessful, run_step
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,28 @@ class Check:
         ours = METRICS.get(self.metric)
         return bool(ours and self.options.keys() <= inspect.signature(ours).parameters.keys())
 
+    def require_something_to_check(self) -> None:
+        """Rules that are empty or misspelt would give every episode the same score."""
+        keys, expected = RULE_KEYS.get(self.metric), self.getters[-1]
+        if keys and expected["type"] == "rule":
+            rules = expected.get("rules")
+            if not (isinstance(rules, dict) and any(rules.get(key) for key in keys)):
+                raise ValueError(
+                    f"{self.metric} has nothing to check: give its rules {' or '.join(keys)}"
+                )
+
     def score(self, context: Context) -> tuple[float, str]:
+        result, *expected = self.getters
         try:
-            values = [getters.get(context, getter) for getter in self.getters]
+            values = [getters.get(context, result)]
         except FileNotFoundError as error:  # How the SDK's getters say that the work is not there.
             return 0.0, f"{self.metric}: {error}"
+        for getter in expected:
+            values.append(value := getters.get(context, getter))
+            if _is_missing(value):
+                raise VerifierError(
+                    f"{self.metric} has nothing to compare with: {brief(getter)} is missing"
+                )
         if self.is_native and not any(isinstance(value, Fetched) for value in values):
             score = float(METRICS[self.metric](*values, **self.options))
         else:
@@ -96,7 +113,14 @@ class Evaluator:
                     inspect.signature(METRICS[metric]).bind(*sources, **check.options)
             except TypeError as error:
                 raise ValueError(f"{metric} does not fit result and expected: {error}") from None
+            check.require_something_to_check()
         return checks
+
+
+def _is_missing(value: Any) -> bool:
+    if isinstance(value, Fetched):
+        return value.text == "None"
+    return value is None or (isinstance(value, list) and None in value)
 
 
 def without_comments(evaluator: Table) -> Table:
@@ -126,6 +150,8 @@ def _judge(spec: Evaluator, context: Context) -> Verdict:
     for step in spec.postconfig:
         try:
             run_step(context, step.type, step.parameters)
+        except CannotRun as error:
+            raise VerifierError(f"postconfig: {error}") from None
         except Unsuccessful as error:
             notes.append(f"postconfig: {error}")
     deciding_score = 0 if spec.conj == "and" else 1

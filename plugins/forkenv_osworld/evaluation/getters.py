@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import attrs
 
+from forkenv import VerifierError
 from forkenv.kit import structure
 from forkenv_osworld.context import Command, Context, LocalName
 from forkenv_osworld.downloads import download, require_web_address
@@ -25,8 +26,12 @@ class CommandLine(Command):
     stream: ClassVar[str] = "stdout"
 
     def get(self, context: Context) -> str:
+        ran = context.run(self)
+        # Whoever reads the errors may be looking for that very one.
+        if ran.returncode and self.stream == "stdout" and (lacks := context.missing_program(self)):
+            raise VerifierError(f"the evaluator runs {lacks}, which is not in the environment")
         # OSWorld reads it in text mode, and its tasks expect the newlines which that gives.
-        text: str = getattr(context.run(self), self.stream)
+        text: str = getattr(ran, self.stream)
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -121,7 +126,9 @@ def native_getter(config: dict[str, Any]) -> Getter:
 def get(context: Context, config: dict[str, Any]) -> Any:
     if config["type"] in GETTERS:
         return native_getter(config).get(context)
-    return context.start_sdk().get(config, context.folder)
+    fetched = context.start_sdk().get(config, context.folder)
+    context.world.execute("true")  # The SDK's getters give None for a guest that has gone.
+    return fetched
 
 
 def _listed(value: str | tuple[str, ...]) -> tuple[str, ...]:

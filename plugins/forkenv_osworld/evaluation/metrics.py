@@ -16,6 +16,17 @@ from typing import Any
 Rules = dict[str, Any]
 Metric = Callable[..., float]
 METRICS: dict[str, Metric] = {}
+RULE_KEYS = {
+    "check_csv": ("expect", "unexpect"),
+    "check_include_exclude": ("include", "exclude"),
+    "check_json": ("expect", "unexpect"),
+    "check_json_settings": ("expected",),
+    "check_list": ("expect", "unexpect"),
+    "compare_config": ("expected",),
+    "file_contains": ("expected",),
+    "match_in_list": ("expected",),
+}
+"""For each metric that takes empty rules without an error, the keys that say what to check."""
 _ABSENT = object()
 
 
@@ -69,6 +80,8 @@ def check_include_exclude(result: str | None, rules: Rules) -> float:
 def literal_match(
     result: Any, expected: Any, type: str = "str", ignore_case: bool = False
 ) -> float:
+    if type not in ("str", "list"):
+        raise ValueError(f'the type of literal_match is "str" or "list", not {type!r}')
     sides = [[result], [expected]] if type == "str" else [result, expected]
     if not all(isinstance(side, list | tuple) for side in sides):
         return False

@@ -23,6 +23,7 @@ HOW_TO_INSTALL = (
     "pip install desktop-env in a virtual environment of its own, and name its Python in the"
     " option sdk_python"
 )
+_STOP_VM_S = 900.0  # It may first have to finish starting.
 Kind = Literal["step", "getter", "metric"]
 _SOURCES: dict[Kind, tuple[str, str]] = {
     "step": ("controllers/setup.py", "_{}_setup"),
@@ -88,10 +89,19 @@ class Fetched:
 class Sdk:
     """The running process. The calls are the methods of `SdkServer` in `server.py`."""
 
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: Installation, owns_a_vm: bool = False) -> None:
+        """One that `owns_a_vm` outlives us if we are killed, until it has stopped the VM."""
         code = GuestCode("forkenv_osworld.sdk.server", uses=("Channel", "Peer"))
-        command = [installation.program, "-u", "-c", code.as_text()]
-        self._process = PeerProcess(command, stdout=2)  # It prints, and our output may be JSON.
+        mode = "owns-a-vm" if owns_a_vm else "attached"
+        # Those marks would have it killed along with a batch's worker.
+        unmarked = {k: v for k, v in os.environ.items() if not k.startswith("FORKENV_OWNER_")}
+        self._grace_s = _STOP_VM_S if owns_a_vm else 2.0
+        self._process = PeerProcess(
+            [installation.program, "-u", "-c", code.as_text(), mode],
+            stdout=2,  # It prints, and our output may be JSON.
+            mark=not owns_a_vm,
+            env=unmarked if owns_a_vm else None,
+        )
 
     def call(self, name: str, *arguments: Any) -> Any:
         try:
@@ -112,4 +122,4 @@ class Sdk:
         return float(self.call("run_metric", name, given, options))
 
     def close(self) -> None:
-        self._process.close()
+        self._process.close(self._grace_s)

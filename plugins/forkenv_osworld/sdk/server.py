@@ -6,6 +6,7 @@ installed. It is given a socket on which to answer calls.
 
 import importlib
 import json
+import os
 import sys
 import types
 from pathlib import Path
@@ -23,6 +24,7 @@ class SdkServer:
 
     def __init__(self) -> None:
         self._env: Any = None
+        self._to_stop: Any = None
         self._fetched: list[Any] = []
 
     def attach(self, host: str, ports: dict[str, int], password: str, size: list[int]) -> None:
@@ -65,7 +67,10 @@ class SdkServer:
 
     def start_vm(self, parameters: dict[str, Any]) -> None:
         parameters["screen_size"] = tuple(parameters["screen_size"])
-        self._env = _sdk("desktop_env").DesktopEnv(**parameters)
+        kind = _sdk("desktop_env").DesktopEnv
+        # In two steps, so that a start which fails half-way leaves us something to stop.
+        self._env = self._to_stop = kind.__new__(kind)
+        self._env.__init__(**parameters)
 
     def reset_vm(self, task_file: str | None) -> dict[str, Any]:
         task = json.loads(Path(task_file).read_bytes()) if task_file else None
@@ -85,13 +90,20 @@ class SdkServer:
         return float(self._env.evaluate())
 
     def stop_vm(self) -> None:
-        self._env.close()
+        env, self._to_stop = self._to_stop, None
+        if hasattr(env, "path_to_vm"):  # Before it has that, it has started nothing.
+            env.close()
 
 
-def main(descriptor: str) -> None:
+def main(mode: str, descriptor: str) -> None:
     server = SdkServer()
     calls = {name: getattr(server, name) for name in vars(SdkServer) if not name.startswith("_")}
-    Peer(Channel(int(descriptor)), calls).serve()
+    if mode == "owns-a-vm":
+        os.setsid()  # Leave the group that is killed with our owner.
+    try:
+        Peer(Channel(int(descriptor)), calls).serve()
+    finally:  # However our owner has ended.
+        server.stop_vm()
 
 
 if __name__ == "__main__":

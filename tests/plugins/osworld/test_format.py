@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from forkenv import ManifestError, SetupError, from_config, list_tasks
+from forkenv import ManifestError, SetupError, VerifierError, from_config, list_tasks
 from forkenv_osworld import downloads
 from forkenv_osworld.evaluation.metrics import METRICS
 from support import EXAMPLES, command, eventually, need, write
@@ -135,13 +135,53 @@ def test_files_and_several_metrics(task_file, website, tmp_path, conj, expected)
 @slow
 def test_a_missing_file_scores_0_and_a_failed_download_is_an_error(task_file, website):
     missing = {"type": "vm_file", "path": "nothing", "dest": "nothing"}
-    assert (
-        score(task_file(output("", "") | {"func": "compare_config", "result": missing}))["score"]
-        == 0
-    )
+    evaluator = output("", "a") | {"func": "compare_config", "result": missing}
+    assert score(task_file(evaluator))["score"] == 0
     files = [{"url": f"{website[1]}/gone", "path": "doc"}]
     with pytest.raises(SetupError, match=r"cannot download .*/gone: HTTP Error 404"):
         score(task_file(config=[("download", {"files": files})]))
+
+
+NOTHING_BAD = {"type": "rule", "rules": {"exclude": ["bad"]}}
+NO_FILE = {"type": "vm_file", "path": "nothing", "dest": "nothing"}
+
+
+def after(command):
+    return output("true", "") | {
+        "postconfig": [{"type": "execute", "parameters": {"command": command}}]
+    }
+
+
+@slow
+@pytest.mark.parametrize(
+    ("evaluator", "message"),
+    [
+        (
+            output("no-tool get | grep x", "", shell=True)
+            | {"func": "check_include_exclude", "expected": NOTHING_BAD},
+            "runs no-tool, which is not in the environment",
+        ),
+        ({"func": "diff_text_file", "result": NO_FILE, "expected": NO_FILE}, "nothing to compare"),
+        (after(["no-tool", "save"]), "postconfig: .*no-tool"),
+        (after(["python3", "-Sc", "import pyautogui"]), "(?s)postconfig: .*No module named"),
+    ],
+)
+def test_an_evaluator_that_cannot_judge_is_an_error(task_file, evaluator, message):
+    with pytest.raises(VerifierError, match=message):
+        score(task_file(evaluator))
+
+
+@slow
+def test_a_script_that_the_agent_did_not_write_scores_0(task_file):
+    for words in ("bash hello.sh", "./hello.sh"):
+        assert score(task_file(output(words, "hello")))["score"] == 0
+
+
+@pytest.mark.parametrize("rules", [{}, {"includes": ["misspelt"]}, {"include": []}])
+def test_rules_that_check_nothing_are_refused(task_file, rules):
+    evaluator = {"func": "check_include_exclude", "expected": {"type": "rule", "rules": rules}}
+    with pytest.raises(ManifestError, match="nothing to check: give its rules include or exclude"):
+        from_config(task_file(output("true", "") | evaluator))
 
 
 @slow

@@ -4,15 +4,18 @@ import contextlib
 import itertools
 import json
 import random
+import signal
+import subprocess
+import sys
 
 import pytest
 
-from forkenv import ManifestError, RequirementError, RestoreDiverged, from_config
+from forkenv import ManifestError, RequirementError, RestoreDiverged, from_config, spawn
 from forkenv_osworld.evaluation.getters import GETTERS
 from forkenv_osworld.evaluation.metrics import METRICS
 from forkenv_osworld.sdk.client import Installation, Sdk
 from forkenv_osworld.steps import STEPS
-from support import write
+from support import alive, descendants, eventually, write
 from support.osworld_sdk import real_sdk
 
 pytestmark = pytest.mark.slow
@@ -83,6 +86,26 @@ def test_a_change_behind_the_proofs_back_is_found(vm, tmp_path):
         env.world.write_file(f"Desktop/.{random.Random(0).random()}", b"")
         with pytest.raises(RestoreDiverged, match="files"):
             env.restore(env.checkpoint())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_the_vm_does_not_outlive_its_owner(provider, vm, task_file, ending):
+    script = f"""if True:
+        import signal, forkenv
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with forkenv.from_config({str(task_file())!r}, None, {vm!r}, record=False) as env:
+            env.reset()
+            print(flush=True)
+            env.step({{"type": "wait", "seconds": 600}})
+        """
+    # As a batch starts its workers, whose descendants are killed with them.
+    owner = spawn([sys.executable, "-c", script], stdout=subprocess.PIPE)
+    assert owner.stdout.readline() and provider.calls[-1] == "start"
+    family = descendants(owner.pid)
+    owner.send_signal(ending)
+    owner.wait()
+    eventually(lambda: provider.calls[-2:] == ["start", "stop"] and not alive(family), 30)
+    owner.stop()
 
 
 def test_an_interpreter_that_cannot_serve_is_named(task_file):
