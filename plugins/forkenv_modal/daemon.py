@@ -18,6 +18,7 @@ from websockets.sync.server import ServerConnection, serve
 from forkenv_modal import wire
 from forkenv_modal.service import Service
 from forkenv_modal.vnc import bridge
+from forkenv_x11.supervisor import hide_from_pkill
 
 
 class Daemon:
@@ -74,6 +75,7 @@ def main() -> None:
     parser.add_argument("--first-wait", type=float, required=True)
     parser.add_argument("--idle-timeout", type=float, required=True)
     arguments = parser.parse_args()
+    hide_from_pkill()
     daemon = Daemon(arguments.token_digest)
     server = serve(
         daemon.serve, arguments.host, wire.PORT, process_request=daemon.admit, **wire.SOCKET_OPTIONS

@@ -25,6 +25,7 @@ from forkenv import (
     Traits,
     hookimpl,
 )
+from forkenv.kit import hide
 from forkenv_modal import wire
 from forkenv_modal.image import SetupCache, build_image
 from forkenv_modal.link import Link
@@ -91,7 +92,7 @@ class Modal(ModalOptions):
                 app = modal.App.lookup(self.app, create_if_missing=True)
                 self._built = app, build_image(self, app)
             app, image = self._built
-            cache = SetupCache(image, self, setup.key) if self.cache_setup and task.setup else None
+            cache = SetupCache(image, self, setup.key) if self._may_cache(task, setup) else None
             if not (cache and self._start_from(cache, app)):
                 sandbox = self._start(app, image)
                 setup()
@@ -152,6 +153,15 @@ class Modal(ModalOptions):
             raise DriverError("the sandbox is not running")
         return self._sandbox.link
 
+    def _may_cache(self, task: Task, setup: Setup) -> bool:
+        if not (self.cache_setup and task.setup and setup.is_cacheable):
+            return False
+        given = [*self.env.values(), *(step.run or "" for step in task.setup)]
+        if any(hide(text) != text for text in given):
+            log.warning("The set-up is given a secret, so no snapshot of it is left with Modal.")
+            return False
+        return True
+
     def _take(self, update: list[Any]) -> None:
         self._pixels.apply(Update(*update))
         self._fresh_until = time.monotonic() + _FRESH_S
@@ -169,7 +179,6 @@ class Modal(ModalOptions):
                 return True
             except modal.exception.NotFoundError:
                 log.info("The snapshot of the set-up has expired, so set-up runs again.")
-                cache.forget()
                 self._end_sandbox()
         return False
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import modal
 from packaging.requirements import Requirement
 
-from forkenv.kit import GuestCode, Scratch, cache_dir, describe
+from forkenv.kit import GuestCode, Scratch, StartCache, describe
 from forkenv_modal.options import HOME, ModalOptions
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 CODE = "/opt/forkenv"
 FIRST_NOTICE_S, _LATER_NOTICES_S = 3.0, 60.0
 _SNAPSHOT_TIMEOUT_S = 600
+_SNAPSHOT_LIFE_S = 24 * 3600
+_STARTS = StartCache("modal")
 _DESKTOP = ("fonts-dejavu-core", "x11-xkb-utils", "xfonts-base", "xkb-data", "xterm", "xvfb")
 _OUR_PACKAGES = ("forkenv", "forkenv_modal", "forkenv_x11")
 _DAEMON_LIBRARIES = ("python-xlib", "websockets", "zstandard")
@@ -94,19 +96,17 @@ class SetupCache:
 
     def __init__(self, image: modal.Image, options: ModalOptions, setup_key: str) -> None:
         inputs = image.object_id, sorted(options.env.items()), options.size, options.network
-        key = hashlib.sha256(repr((inputs, setup_key)).encode()).hexdigest()
-        self._note = cache_dir("modal") / key
+        self._key = hashlib.sha256(repr((inputs, setup_key)).encode()).hexdigest()
 
     def find(self) -> modal.Image | None:
-        image_id = self._note.read_text() if self._note.exists() else ""
-        return modal.Image.from_id(image_id) if image_id else None
+        with _STARTS.held(self._key) as start:
+            return modal.Image.from_id(start.value()) if start.is_sound() else None
 
     def keep(self, sandbox: modal.Sandbox) -> None:
         """It is only a cache, so the episode goes on without it."""
         try:
-            self._note.write_text(sandbox.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S).object_id)
+            snapshot = sandbox.snapshot_filesystem(_SNAPSHOT_TIMEOUT_S, ttl=_SNAPSHOT_LIFE_S)
+            with _STARTS.held(self._key) as start:
+                start.fill(None, snapshot.object_id, "a snapshot at Modal")
         except (modal.exception.Error, OSError) as error:
             log.warning("The set-up could not be cached, and will run again: %s", describe(error))
-
-    def forget(self) -> None:
-        self._note.unlink(missing_ok=True)

@@ -11,8 +11,8 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
-from forkenv import DriverError
-from forkenv.kit import RpcError, describe, pack, request, result_of, unpack
+from forkenv import DriverError, Forfeit
+from forkenv.kit import RemoteError, RpcError, describe, pack, request, result_of, unpack
 from forkenv_modal import tls, wire
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.25
@@ -42,6 +42,8 @@ class Link:
         try:
             return result_of(unpack(self._exchange(message, takes + _ANSWER_TIMEOUT_S)))
         except RpcError as error:
+            if isinstance(error, RemoteError) and "Forfeit" in error.kinds:
+                raise Forfeit(str(error), reason="broke_world") from None
             raise DriverError(f"the sandbox failed in {name}: {error}") from None
 
     @contextlib.contextmanager

@@ -34,7 +34,8 @@ class ModalOptions:
     """The registry tag of a Debian or Ubuntu image. Default: Modal's slim Debian."""
     apt: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
-    cache_setup: bool = True
+    cache_setup: bool = False
+    """Off unless asked for, since it leaves all that set-up wrote with Modal."""
 
     # The sandbox.
     app: str = "forkenv"

@@ -14,7 +14,7 @@ from typing import Annotated
 import attrs
 from Xlib import error
 
-from forkenv import Between, DriverError, Frame, Input, Move, Settling
+from forkenv import Between, DriverError, Forfeit, Frame, Input, Move, Settling
 from forkenv.kit import ProcessWatch, Regex, Settler, Size, TimedInput
 from forkenv_x11.input import Devices
 from forkenv_x11.keymap import Keymap
@@ -26,6 +26,7 @@ from forkenv_x11.windows import TopWindow, Windows
 SETTLE_TIMEOUT_S = 10.0
 NOT_COVERED = ("what programs keep only in memory", "files that the state does not read")
 _INPUT_READ_TIMEOUT_S = 10
+_SERVER_EXIT_S = 5  # It closes its connections before it ends.
 _START_REST_S = 0.1
 _WINDOW_POLL_S = 0.05
 _log = logging.getLogger(__name__)
@@ -65,6 +66,9 @@ class Desktop:
     ) -> None:
         self._options, self._vnc = options, vnc
         self._cleanup = contextlib.ExitStack()
+        self._has_launched = False
+        self._is_reacting = False
+        """Whether the agent has given input since the desktop was last seen settled."""
         if is_in_a_machine() and not options.display:
             home = self._cleanup.enter_context(home_in_a_machine(options.mounts))
         self.supervisor = SupervisorClient(
@@ -104,9 +108,13 @@ class Desktop:
         """Start the manifest's programs. Set-up goes between `start` and this."""
         with self.explained():
             self._launch(time.monotonic() + self._options.start_timeout_s)
+        self._has_launched = True
 
     def send(self, action: Input, hurried: bool = False) -> None:
         with self.explained():
+            if self._has_launched and not self._is_reacting:
+                self._x.sync()  # A server that has gone before the input is not the agent's doing.
+                self._is_reacting = True
             self._input.perform(action, hurried)
 
     def await_input_read(self) -> None:
@@ -127,7 +135,15 @@ class Desktop:
     def settle(self, timeout: float, patient: bool) -> Settling:
         self._input.timing.end_step()
         with self.explained():
-            return Settling(*self._settler.settle(timeout, patient))
+            settling = Settling(*self._settler.settle(timeout, patient))
+        self.check_servers()
+        self._is_reacting = False
+        return settling
+
+    def check_servers(self, wait_s: float = 0) -> None:
+        """Raise `Forfeit` if one was killed while the desktop reacted to the agent's input."""
+        if self._is_reacting and (name := self.supervisor.killed_server(wait_s)):
+            raise Forfeit(f"the desktop's {name} was killed", reason="broke_world") from None
 
     def close(self) -> None:
         self._cleanup.close()
@@ -137,6 +153,7 @@ class Desktop:
         try:
             yield
         except error.ConnectionClosedError as cause:
+            self.check_servers(_SERVER_EXIT_S)
             message = f"the X server has gone. {self.supervisor.server_output()}"
             raise DriverError(message.strip()) from cause
 

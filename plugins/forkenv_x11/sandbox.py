@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import os
 import shutil
 import subprocess
@@ -13,24 +14,20 @@ from pathlib import Path
 
 import attrs
 
+from forkenv.kit import Cache, link_tree, program_folders, settings_folder
+
 HOME = "/home/user"
 PATH = "/usr/local/bin:/usr/bin:/bin"
 PYTHON = os.path.realpath(sys.executable)
-# Programs, their settings and their caches. Nobody's home is here, and so no task's solution.
-_SYSTEM = (
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/etc",
-    "/opt",
-    "/sys",
-    "/var/cache/fontconfig",
-    "/var/lib/dpkg",
-    "/var/lib/libreoffice",
-)
-_ACCOUNTS = {"passwd": f"user:x:1000:1000::{HOME}:/bin/bash\n", "group": "user:x:1000:\n"}
+# The same user everywhere, so that prompts are equal. With a network, ours cover the last two.
+_OWN_SETTINGS = {
+    "passwd": f"user:x:1000:1000::{HOME}:/bin/bash\n",
+    "group": "user:x:1000:\n",
+    "machine-id": "0123456789abcdef0123456789abcdef\n",
+    "hosts": "127.0.0.1 localhost desktop\n::1 localhost\n",
+    "resolv.conf": "",
+}
+_cache = Cache("x11")
 
 
 @attrs.frozen
@@ -48,9 +45,6 @@ class Mount:
 def sandbox_command(folder: Path, home: Path, network: bool, mounts: Sequence[Mount]) -> list[str]:
     """`folder` is for the sandbox's own files, and has its "tmp"."""
     command = _isolation(network)
-    for name, text in _ACCOUNTS.items():  # The same user everywhere, so that prompts are equal.
-        (folder / name).write_text(text)
-        command += ["--ro-bind", str(folder / name), f"/etc/{name}"]
     command += ["--bind", str(folder / "tmp"), "/tmp", "--bind", str(home), HOME]
     command += _python()
     for mount in mounts:
@@ -94,15 +88,32 @@ def _isolation(network: bool) -> list[str]:
     command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--as-pid-1"]
     command += ["--new-session", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"]
     command += ["--hostname", "desktop", "--dev", "/dev", "--proc", "/proc"]
-    for path in _SYSTEM:
+    for path in (*program_folders(), "/sys"):
         command += ["--ro-bind-try", path, path]
+    command += ["--ro-bind", str(_etc()), "/etc"]
     if network:
-        resolver = os.path.realpath("/etc/resolv.conf")
-        command += ["--share-net", "--ro-bind-try", resolver, resolver]
+        command.append("--share-net")
+        for path in ("/etc/hosts", "/etc/resolv.conf"):
+            command += ["--ro-bind-try", path, path]
     return command
+
+
+def _etc() -> Path:
+    """The settings that programs need, with accounts and hosts of our own."""
+    shared = settings_folder()
+    key = hashlib.sha256(repr((str(shared), _OWN_SETTINGS)).encode()).hexdigest()[:16]
+    with _cache.locked(entry := _cache.section("settings") / key):
+        if not entry.exists():
+            with _cache.writing(entry, "what desktops see as /etc") as folder:
+                link_tree(shared, folder / "etc")
+                for name, text in _OWN_SETTINGS.items():
+                    (folder / "etc" / name).unlink(missing_ok=True)  # It would be a shared file.
+                    (folder / "etc" / name).write_text(text)
+    return entry / "etc"
 
 
 def _python() -> list[str]:
     """The supervisor runs on this interpreter, wherever it is installed."""
-    folders = {os.path.realpath(sys.base_prefix), sys.base_prefix, PYTHON}
-    return [word for folder in sorted(folders) for word in ("--ro-bind", folder, folder)]
+    prefixes = {os.path.realpath(sys.base_prefix), sys.base_prefix}
+    paths = {PYTHON, *(folder for prefix in prefixes for folder in program_folders(prefix))}
+    return [word for path in sorted(paths) for word in ("--ro-bind", path, path)]

@@ -20,7 +20,7 @@ from typing import Any
 
 from forkenv.kit import Channel, Peer, ShellJob, read_file, write_file
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _GRACE_S, _POLL_S = 1.0, 0.005
 
 
@@ -104,6 +104,9 @@ class Supervisor:
         written = os.pread(output, os.fstat(output).st_size, 0)
         return status, written.decode(errors="replace")[-2000:]
 
+    def exit_statuses(self, pids: list[int]) -> list[int | None]:
+        return [self._launched[pid][0].poll() for pid in pids]
+
     def execute(self, command: str, timeout: float) -> tuple[int, str, str]:
         return ShellJob(command, start=self._children.start).result(timeout)
 
@@ -146,6 +149,12 @@ def _serve_until_abandoned(children: Children) -> None:
         children.reap()
 
 
+def hide_from_pkill() -> None:
+    """Agents clean up stray Python processes, by name or by command line. This one must stay."""
+    ctypes.CDLL(None).prctl(_PR_SET_NAME, b"desktop", 0, 0, 0)
+    signal.signal(signal.SIGTERM, lambda *_: None)  # Not SIG_IGN, which children would inherit.
+
+
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # As a sandbox's init, this makes it immune.
     children = Children()
@@ -154,6 +163,7 @@ def main() -> None:
         return
     import psutil  # noqa: F401  # Now, since our folder may be gone by the time that we need it.
 
+    hide_from_pkill()
     # Leave the group that is killed with our owner, to end the programs that have left it too.
     os.setsid()
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

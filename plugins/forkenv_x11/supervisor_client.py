@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import socket
 import struct
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ from forkenv_x11.connection import COOKIE_KIND, Connection
 
 _ANY_ADDRESS = 0xFFFF
 _END_TIMEOUT_S = 5
+# Our servers catch the polite signals, and then end with 0.
+_ENDED_ON_REQUEST = (0, -signal.SIGTERM, -signal.SIGKILL)
 _CODE_INSIDE = "/run/forkenv"
 # GTK's caret blinks for ten seconds and then stays on, so a frame could never be seen again.
 _GTK_SETTINGS = "[Settings]\ngtk-cursor-blink = false\n"
@@ -80,6 +84,8 @@ class SupervisorClient:
         self._peer = Peer(Channel(self._process.stdout.fileno(), self._process.stdin.fileno()))
         self._variables = variables
         self._server: int | None = None
+        self._servers: dict[int, str] = {}
+        self._memory_kills = _memory_kills()
         self._is_ours: dict[int, bool] = {}
 
     def connect(self, display: str | None, size: tuple[int, int], timeout: float) -> Connection:
@@ -111,7 +117,22 @@ class SupervisorClient:
         pid, line = self._call("start_server", command, flag, timeout)
         if not line:
             raise DriverError(f"{command[0]} did not start: {self.status(pid)[1]}")
+        self._servers[pid] = command[0]
         return pid, line
+
+    def killed_server(self, wait_s: float = 0) -> str | None:
+        """The name of one that somebody ended: it neither crashed nor ran out of memory."""
+        deadline = time.monotonic() + wait_s
+        while True:
+            statuses = self._call("exit_statuses", list(self._servers))
+            for name, status in zip(self._servers.values(), statuses, strict=True):
+                if status == -signal.SIGKILL and _memory_kills() != self._memory_kills:
+                    return None
+                if status is not None:
+                    return name if status in _ENDED_ON_REQUEST else None
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(0.01)
 
     def launch(self, command: str) -> int:
         """Start Bash text, and return an id for `status`."""
@@ -174,6 +195,13 @@ class SupervisorClient:
             raise DriverError(f"the desktop has ended. {log}".strip()) from None
         except RpcError as error:
             raise DriverError(f"the desktop could not {name}: {error}") from None
+
+
+def _memory_kills() -> str | None:
+    """The kernel's count of processes killed for want of memory. gVisor has none."""
+    counters = Path("/proc/vmstat")
+    lines = counters.read_text().splitlines() if counters.exists() else []
+    return next((line for line in lines if line.startswith("oom_kill ")), None)
 
 
 def _write_supervisor(folder: Path) -> None:

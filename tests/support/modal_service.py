@@ -211,6 +211,7 @@ class Cloud:
         image_id = _id("im", request.snapshot_id.encode())
         copy_tree(self._sandbox(request.task_id).root, self._folder / image_id)
         self.snapshots.append(image_id)
+        self.snapshot_life_s = request.ttl_seconds
         return {"image_id": image_id}
 
     def _sandbox(self, name):

@@ -119,6 +119,7 @@ class Gymnasium:
             "steps": len(self._actions),
             "generator": inner.np_random.bit_generator.state,
         }
+        # Runs of format 1 were recorded without these, and their checkpoints look like any other.
         if self._run_format > 1:
             state["global_generators"] = self._generators.digests()
         for name, path in _INNER_STATE.items():

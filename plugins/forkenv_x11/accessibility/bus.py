@@ -1,4 +1,9 @@
-"""A D-Bus of the desktop's own, on which its programs describe their windows through AT-SPI."""
+"""A D-Bus of the desktop's own, on which its programs describe their windows through AT-SPI.
+
+This uses dbus-fast, where the rest of forkenv uses dbus-next, because an outline takes thousands of
+calls. Reading LibreOffice Calc's costs us 0.14 s of processor time with it, and 0.69 s with
+dbus-next. For a small Qt form, the times are 10 and 47 ms.
+"""
 
 from __future__ import annotations
 

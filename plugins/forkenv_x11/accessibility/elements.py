@@ -18,6 +18,7 @@ from forkenv import (
     Button,
     Covered,
     DriverError,
+    Forfeit,
     Input,
     Key,
     Move,
@@ -128,7 +129,7 @@ class Elements:
 
     def close(self) -> None:
         if self._bus:
-            with contextlib.suppress(DriverError):  # The daemon has gone already.
+            with contextlib.suppress(DriverError, Forfeit):  # The daemon has gone already.
                 self._run(self._bus.close())
         self._loop.close()
 
@@ -192,6 +193,7 @@ class Elements:
         try:
             return self._loop.run(work, _TIMEOUT_S)
         except (OSError, EOFError) as error:
+            self._desktop.check_servers(wait_s=1)
             raise DriverError(f"the accessibility bus failed: {describe(error)}") from error
 
 

@@ -15,7 +15,8 @@ from support import CYCLES, EXAMPLES, alive, command, eventually, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
 
-STAMP = {"run": "cat /proc/sys/kernel/random/uuid > stamp"}
+ASKED = {"cache_setup": True}
+STAMP = {"run": "cat /proc/sys/kernel/random/uuid > stamp", "cache": True}
 
 
 @pytest.mark.thorough
@@ -28,7 +29,7 @@ def test_the_example_passes_the_check(cloud):
 
 def test_set_up_that_only_writes_files_is_cached_until_its_snapshot_expires(make, cloud):
     def stamp():
-        with make([STAMP], launch=[]) as env:
+        with make([STAMP], launch=[], cache_setup=True) as env:
             env.reset()
             assert "snapshot_restore" not in env.capabilities
             assert not env.world.execute("test ! -e episode && touch episode").returncode
@@ -38,27 +39,31 @@ def test_set_up_that_only_writes_files_is_cached_until_its_snapshot_expires(make
     assert stamp() == first
     cloud.expire_snapshots()
     assert stamp() != first
-    assert len(cloud.snapshots) == 1
+    assert (len(cloud.snapshots), cloud.snapshot_life_s) == (1, 24 * 3600)
 
 
 @pytest.mark.parametrize(
     ("step", "options"),
     [
-        ("sleep 1000 &", {}),
-        ("setxkbmap de", {}),
-        ("true", {"cache_setup": False}),
+        ({"run": "sleep 1000 &", "cache": True}, ASKED),
+        ({"run": "setxkbmap de", "cache": True}, ASKED),
+        ({"run": "true"}, ASKED),
+        ({"run": "echo ${env:API_TOKEN} > token", "cache": True}, ASKED),
+        (STAMP, ASKED | {"env": {"TOKEN": "${env:API_TOKEN}"}}),
+        (STAMP, {}),
     ],
 )
-def test_other_set_up_is_not_cached(make, cloud, step, options):
+def test_other_set_up_is_not_cached(make, cloud, step, options, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "a-secret-value")
     before = list(cloud.snapshots)
-    with make([STAMP, {"run": step}], launch=[], **options) as env:
+    with make([STAMP, step], launch=[], **options) as env:
         env.reset()
     assert cloud.snapshots == before
 
 
 def test_a_snapshot_that_fails_does_not_stop_the_reset(make, cloud, monkeypatch, caplog):
     monkeypatch.setattr(cloud, "failing", {"TaskSnapshotFilesystem"})
-    with make([{"run": "echo kept > file"}], launch=[]) as env:
+    with make([{"run": "echo kept > file", "cache": True}], launch=[], **ASKED) as env:
         env.reset()
         assert env.world.read_file("file") == b"kept\n"
     assert "could not be cached" in caplog.text
@@ -129,6 +134,16 @@ def test_a_sandbox_killed_in_a_step_is_a_driver_error_and_the_record_opens(make,
             env.step([{"type": "wait", "seconds": 1}, {"type": "type", "text": "b" * 50_000}])
     run = load_run(env.run_dir)
     assert (len(run.steps), run.result.reason) == (2, "error")
+
+
+def test_an_agent_that_ends_the_x_server_is_judged_and_cannot_end_the_daemon(make):
+    with make() as env:
+        env.reset()
+        line = "pkill -f '^python /opt'; pkill -f ' -IS .*/code$'; touch survived\n"
+        env.step({"type": "type", "text": line}, settle=True)
+        assert env.world.read_file("survived") == b""
+        assert env.step({"type": "type", "text": "pkill Xvfb\n"}, settle=True)[2]
+        assert env.finish().reason == "broke_world"
 
 
 def test_an_unreachable_sandbox_is_given_up_and_ended(make, cloud):

@@ -8,6 +8,7 @@ import string
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -23,7 +24,7 @@ from forkenv import (
     from_config,
     load_run,
 )
-from support import CYCLES, EXAMPLES, alive, command, descendants, eventually, need
+from support import CYCLES, EXAMPLES, alive, command, descendants, eventually, need, write
 
 pytestmark = pytest.mark.slow
 
@@ -211,13 +212,36 @@ def test_vnc_is_on_loopback_and_asks_for_its_password(desktop, capsys):
 
 def test_a_killed_server_is_a_clear_error_and_the_record_opens(desktop):
     env = desktop(launch=["xterm"])
-    env.step(typed("a"))
+    env.step(typed("a"), settle=True)
     (server,) = [process for process in descendants() if process.name() == "Xvfb"]
     threading.Timer(0.1, server.kill).start()
     with pytest.raises(DriverError, match="the X server has gone"):
         env.step([{"type": "wait", "seconds": 1}, typed("b")])
     assert (len(load_run(env.run_dir).steps), load_run(env.run_dir).problems()) == (2, [])
     env.reset()
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("pkill Xvfb", "broke_world"),
+        ("kill -9 -1", "broke_world"),
+        ("pkill -9 dbus-daemon", "broke_world"),
+        ("pkill python; exit", "done"),
+    ],
+)
+def test_an_agent_that_breaks_its_desktop_is_judged(desktop, line, reason):
+    task = {"verify": [{"type": "file", "path": "work"}]}
+    env = desktop(task, {"observe": ["screen", "accessibility"]}, launch=["xterm"])
+    if not env.step(typed(f"touch work; {line}\n"), settle=True)[2]:
+        env.step([typed("more"), {"type": "done"}], settle=True)
+    result = load_run(env.run_dir).result
+    assert (result.reason, result.error, result.passed) == (reason, None, True)
+
+
+def test_a_server_that_crashes_is_an_error(desktop):
+    with pytest.raises(DriverError, match="the X server has gone"):
+        desktop(launch=["xterm"]).step(typed("pkill -SEGV Xvfb\n"), settle=True)
 
 
 @pytest.mark.parametrize("sandbox", ["true", "false"])
@@ -291,3 +315,22 @@ def test_starting_and_closing_leaks_nothing():
 
     first, *_, last = [footprint() for _ in range(CYCLES)]
     assert all(after <= before for before, after in zip(first, last, strict=True)), (first, last)
+
+
+def test_the_sandbox_shows_programs_and_their_settings_and_nothing_else(desktop):
+    # The desktop is started in a mount namespace of the test's own, which has these files.
+    script = """if True:
+        import forkenv
+        with forkenv.from_config("task.toml", record=False) as env:
+            env.reset()
+            search = "grep -rls planted-token /etc /opt /usr/src /home"
+            print(env.world.execute(f"{search}; whoami; getent hosts localhost | wc -l").stdout)
+        """
+    write(Path("etc/npmrc"), "planted-token")
+    write(Path("opt/project/solution.sh"), "planted-token")
+    planted = ["--bind", "opt", "/opt", "--bind", "opt", "/usr/src"]
+    planted += ["--bind", "etc/npmrc", os.path.realpath("/etc/environment")]
+    if Path(sys.base_prefix).is_relative_to("/opt"):
+        planted += ["--ro-bind", sys.base_prefix, sys.base_prefix]
+    words = ["bwrap", "--dev-bind", "/", "/", *planted, sys.executable, "-c", script]
+    assert subprocess.check_output(words, text=True).split() == ["user", "1"]
