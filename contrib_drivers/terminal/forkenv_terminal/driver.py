@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import shlex
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +18,7 @@ from forkenv import (
     Between,
     CommandResult,
     DriverError,
+    Forfeit,
     Input,
     Observation,
     RequirementError,
@@ -22,9 +27,15 @@ from forkenv import (
     Traits,
     hookimpl,
 )
-from forkenv.kit import LocalShell, tree_digests
-from forkenv_terminal.keyboard import Keyboard
-from forkenv_terminal.pty_session import PtySession, environment_in
+from forkenv.kit import LocalShell
+from forkenv_terminal.files import SKIPPED_FOLDERS, file_digests
+from forkenv_terminal.keyboard import Keyboard, LinuxConsoleKeyboard
+from forkenv_terminal.namespace import PidNamespace
+from forkenv_terminal.pseudo_terminal import PseudoTerminal
+
+_PATIENCE = 5
+"""A patient wait is given this many times `settle_timeout_s`."""
+_ENDED = "the terminal's program has ended"
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -34,9 +45,14 @@ class Terminal:
     command: Annotated[tuple[str, ...], Between(1)] = ("bash", "--noprofile", "--norc")
     columns: Annotated[int, Between(20, 500)] = 80
     rows: Annotated[int, Between(5, 200)] = 24
-    _session: PtySession | None = attrs.field(init=False, default=None)
+    pid_namespace: bool = True
+    _in_sandbox: bool = attrs.field(init=False, default=False)
+    _is_old_run: bool = attrs.field(init=False, default=False)
+    _launcher: list[str] = attrs.field(init=False, factory=list)
+    _terminal: PseudoTerminal | None = attrs.field(init=False, default=None)
     _shell: LocalShell | None = attrs.field(init=False, default=None)
     _keyboard: Keyboard = attrs.field(init=False, factory=Keyboard)
+    _started: contextlib.ExitStack = attrs.field(init=False, factory=contextlib.ExitStack)
 
     @hookimpl
     def capabilities(self) -> set[str]:
@@ -44,52 +60,88 @@ class Terminal:
 
     @hookimpl
     def traits(self, machine: str) -> Traits:
-        reach = "its shell runs as you, on this computer" if machine == "local" else None
-        return Traits(side_effects=reach, settle_timeout_s=5, any_thread=True)
+        return Traits(
+            side_effects="its shell runs as you, on this computer" if machine == "local" else None,
+            settle_timeout_s=5,
+            not_covered=("files outside its folder", f"folders named {SKIPPED_FOLDERS}"),
+            any_thread=True,
+        )
 
     @hookimpl
-    def preflight(self) -> None:
+    def preflight(self, machine: str) -> None:
+        self._in_sandbox = machine != "local"
         if sys.platform != "linux":
             raise RequirementError('driver "terminal" needs Linux')
-        for program in ("setsid", self.command[0]):
+        for_namespace = ("unshare", "nsenter") if self._has_namespace else ()
+        for program in ("setsid", *for_namespace, self.command[0]):
             if not shutil.which(program):
                 raise RequirementError(f"{program} is not installed")
 
     @hookimpl
-    def reset(self, workdir: Path, setup: Setup) -> None:
+    def reset(self, workdir: Path, setup: Setup, run_format: int) -> None:
         self.close()
-        home = workdir / "home"
-        if home.exists():
-            shutil.rmtree(home)
+        self._is_old_run = run_format < 3
+        self._keyboard = LinuxConsoleKeyboard() if self._is_old_run else Keyboard()
+        # This kind of folder can be removed whatever modes the agent has set in it.
+        scratch = tempfile.TemporaryDirectory(dir=workdir, ignore_cleanup_errors=True)
+        home = Path(self._started.enter_context(scratch), "home")
         home.mkdir()
-        self._shell, self._keyboard = LocalShell(home, environment_in(home)), Keyboard()
+        environment = {
+            "HOME": str(home),
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LANG": "C.UTF-8",
+            "TERM": self._keyboard.TERM,
+            "PS1": r"\w $ ",
+            "HISTFILE": "",
+        }
+        if self._has_namespace:
+            namespace = self._started.enter_context(contextlib.closing(PidNamespace()))
+            self._launcher = namespace.entering(home)
+        self._shell = self._started.enter_context(contextlib.closing(LocalShell(home, environment)))
         setup()
-        self._session = PtySession(self.command, home, self.columns, self.rows)
+        size = self.columns, self.rows
+        self._terminal = PseudoTerminal(self.command, self._launcher, home, environment, size)
+        self._started.callback(self._terminal.close)
 
     @hookimpl
     def observe(self) -> Observation:
-        return {"text": self._running.text() if self._session else ""}
+        return {"text": self._terminal.text() if self._terminal else ""}
 
     @hookimpl
     def act(self, action: Input) -> ActionResult:
-        session = self._running
-        typed = self._keyboard.bytes_for(action.events, session.wants_application_keys)
-        if why := session.send(typed):
-            return ActionResult(ok=False, error=why)
+        terminal = self._running
+        if terminal.has_ended:
+            if self._is_old_run:  # It went on after this, and so must its replay.
+                return ActionResult(ok=False, error=_ENDED)
+            raise Forfeit(_ENDED, reason="broke_world")
+        typed = self._keyboard.bytes_for(action.events, terminal.screen.wants_application_keys)
+        if not terminal.send(typed):
+            return ActionResult(ok=False, error="the program in the terminal takes no more input")
         return ActionResult()
 
     @hookimpl
-    def settle(self, timeout: float) -> Settling:
-        return self._session.settle(timeout) if self._session else Settling.quiet()
+    def settle(self, timeout: float, patient: bool) -> Settling:
+        if not self._terminal:
+            return Settling.quiet()
+        # In a sandbox every step is patient. That is for work, and not for a server that idles.
+        longest_sleep = timeout / _PATIENCE if patient and self._in_sandbox else timeout
+        return self._terminal.settle(timeout, longest_sleep, self._in_sandbox)
 
     @hookimpl
     def state(self) -> dict[str, Any]:
-        files = tree_digests(self._commands.folder, skip=lambda folder: folder.name == ".cache")
-        session = self._running
-        return {"files": files, "programs": session.programs(), "cursor": session.cursor()}
+        return {
+            "files": file_digests(self._commands.folder),
+            "programs": self._running.programs(),
+            "cursor": self._running.screen.cursor(),
+        }
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
+        home = self._commands.folder
+        if not (os.path.isdir(home) and os.access(home, os.X_OK)):
+            return CommandResult(1, "", "the terminal's folder has been removed or closed")
+        if self._launcher:  # Set-up and verifiers see the same processes as the agent.
+            command = f"exec {shlex.join([*self._launcher, 'bash', '-c', command])}"
         return self._commands.execute(command, timeout)
 
     @hookimpl
@@ -102,17 +154,18 @@ class Terminal:
 
     @hookimpl
     def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            session.close()
-        if self._shell:
-            self._shell.close()
+        self._terminal = self._shell = None
+        self._started.close()
 
     @property
-    def _running(self) -> PtySession:
-        if self._session is None:
+    def _has_namespace(self) -> bool:
+        return self.pid_namespace and not self._in_sandbox
+
+    @property
+    def _running(self) -> PseudoTerminal:
+        if self._terminal is None:
             raise DriverError("the terminal is not running")
-        return self._session
+        return self._terminal
 
     @property
     def _commands(self) -> LocalShell:
