@@ -75,7 +75,10 @@ def _faults(cls: type, name: str) -> Iterator[str]:
     function = getattr(member, "__func__", member)
     if not inspect.isfunction(function):
         return
-    if not (hasattr(function, "forkenv_impl") or hasattr(member, "forkenv_impl")):
+    mark = getattr(function, "forkenv_impl", None) or getattr(member, "forkenv_impl", None)
+    if mark and mark["specname"]:  # pluggy's way to give a hook a second method.
+        name = mark["specname"]
+    if not mark:
         if name in HOOK_PARAMETERS:
             yield "has a hook's name but no @hookimpl, so it would never be called."
     elif name not in HOOK_PARAMETERS:
