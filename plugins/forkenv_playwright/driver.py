@@ -26,7 +26,9 @@ from forkenv import (
 )
 from forkenv.actions import Wait
 from forkenv.kit import LoopThread, font_warning, suggest
+from forkenv_playwright import old_runs
 from forkenv_playwright.actions import OWN_ACTIONS
+from forkenv_playwright.chromium.episodes import ResetRequest
 from forkenv_playwright.chromium.launching import find_chromium
 from forkenv_playwright.chromium.running import RunningBrowser
 from forkenv_playwright.context.episode_context import DialogOpened
@@ -37,18 +39,31 @@ from forkenv_playwright.observing.observer import WITH_IDS
 from forkenv_playwright.observing.state import NOT_COVERED
 from forkenv_playwright.observing.volatile import locate
 from forkenv_playwright.options import Options
-from forkenv_playwright.settings import LONG_WAIT_FACTOR, ResetRequest
+from forkenv_playwright.parts import Parts
+from forkenv_playwright.settings import LONG_WAIT_FACTOR
 
 T = TypeVar("T")
 
 
+@attrs.frozen
+class _Told:
+    """The arguments of a reset that a subclass need not pass on."""
+
+    observe: tuple[str, ...] = WITH_IDS
+    run_format: int | None = None
+    volatile: tuple[Volatile, ...] = ()
+
+
 @attrs.define(eq=False, kw_only=True)
 class Playwright(Options):
-    """A real Chromium. Sessions resume by replay, with seeded randomness and a controlled clock."""
+    """A real Chromium. Episodes resume by replay, with seeded randomness and a controlled clock."""
 
     _thread: LoopThread | None = attrs.field(init=False, default=None)
     _chromium: RunningBrowser = attrs.field(init=False, factory=RunningBrowser)
     _app: AppServer | None = attrs.field(init=False, default=None)
+    _parts: Parts = attrs.field(init=False, factory=Parts)
+    _on_machine: bool = attrs.field(init=False, default=False)
+    _told: _Told = attrs.field(init=False, factory=_Told)
     _started: contextlib.ExitStack = attrs.field(init=False, factory=contextlib.ExitStack)
 
     @hookimpl
@@ -80,9 +95,21 @@ class Playwright(Options):
             restore=None if outside else "replay",
             side_effects=outside,
             settle_timeout_s=bound,
-            not_covered=NOT_COVERED,
+            not_covered=NOT_COVERED + old_runs.NOT_COVERED,
             any_thread=True,
         )
+
+    # A subclass that overrides `preflight` or `reset` leaves these two, which fire just before.
+
+    @hookimpl(specname="preflight", tryfirst=True)
+    def _before_preflight(self, machine: str) -> None:
+        self._on_machine = machine != "local"
+
+    @hookimpl(specname="reset", tryfirst=True)
+    def _before_reset(
+        self, observe: tuple[str, ...], run_format: int, volatile: tuple[Volatile, ...]
+    ) -> None:
+        self._told = _Told(observe, run_format, volatile)
 
     @hookimpl
     def preflight(self) -> str | None:
@@ -100,17 +127,20 @@ class Playwright(Options):
         seed: int,
         workdir: Path,
         edit_response: EditResponse | None,
-        observe: tuple[str, ...] = WITH_IDS,
-        run_format: int = 1,
-        volatile: tuple[Volatile, ...] = (),
+        observe: tuple[str, ...] | None = None,
+        run_format: int | None = None,
+        volatile: tuple[Volatile, ...] | None = None,
     ) -> str | None:
-        """A subclass that does not pass `run_format` on keeps format 1's ids, state and input."""
-        if not self._chromium.is_alive:
+        parts = old_runs.parts_for(run_format or self._told.run_format)
+        if not self._chromium.is_alive or parts is not self._parts:
+            self._parts = parts
             self._start(workdir)
         if self._app:
             self._run(self._chromium.end_episode())  # Its pages must not reach the new server.
             self._app.restart(seed)
-        start = ResetRequest(seed, edit_response is not None, run_format, observe, volatile)
+        observe = self._told.observe if observe is None else observe
+        volatile = self._told.volatile if volatile is None else volatile
+        start = ResetRequest(seed, edit_response is not None, observe, volatile)
         self._run(self._chromium.begin_episode(start, edit_response))
         return None
 
@@ -176,7 +206,10 @@ class Playwright(Options):
         return None
 
     def _server_state(self) -> dict[str, Any]:
-        return {"server": self._app.state()} if self._app else {}
+        if not (self._app and self.server):
+            return {}
+        data = self._parts.server_data(self._app.data, self.server.summarized_tables)
+        return {"server": data.read()}
 
     def _start(self, workdir: Path) -> None:
         self.close()
@@ -191,7 +224,8 @@ class Playwright(Options):
         self._thread = thread = LoopThread("forkenv-playwright")
         self._started.callback(thread.close)
         self._started.callback(lambda: thread.run(self._chromium.close()))
-        self._run(self._chromium.start(self, site.port if site else None, workdir))
+        port = site.port if site else None
+        self._run(self._chromium.start(self, self._parts, self._on_machine, port, workdir))
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         assert self._thread, "reset comes first"

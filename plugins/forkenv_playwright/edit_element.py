@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import attrs
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from w3lib.encoding import html_to_unicode, read_bom
 
 from forkenv import Intervention, Moment, Response
 
@@ -49,9 +50,8 @@ class EditElement(Intervention):
     def apply(self, value: Response, moment: Moment) -> Response:
         if not ("html" in value.content_type and fnmatchcase(value.url, self.url)):
             return value
-        source = value.body.decode(value.charset, "replace")
-        mark = "\ufeff" if source.startswith("\ufeff") else ""
-        document = LexborHTMLParser(source.removeprefix(mark))
+        _, source = html_to_unicode(f"charset={value.charset}", value.body)
+        document = LexborHTMLParser(source)
         before = document.html
         # An element is listed once for each part of the selector that it matches.
         matches = {element.mem_id: element for element in document.css(_for_lexbor(self.selector))}
@@ -59,7 +59,9 @@ class EditElement(Intervention):
         for element in reversed(matches.values()):
             self._edit(element)
         after = document.html
-        return value if after == before else value.with_text(f"{mark}{after}")
+        if after is None or after == before:
+            return value
+        return value.with_text(f"\ufeff{after}" if read_bom(value.body)[1] else after)
 
     def _edit(self, element: LexborNode) -> None:
         for name, setting in self.attributes.items():

@@ -16,7 +16,7 @@ from forkenv_playwright.network.app_server import Server
 from forkenv_playwright.network.hosts import BLANK, LOOPBACK, SITE, HostPattern, Hosts
 from forkenv_playwright.network.saved_login import SavedLogin
 from forkenv_playwright.observing.observer import WITH_IDS
-from forkenv_playwright.settings import LONG_WAIT_FACTOR, ResetRequest, Settings
+from forkenv_playwright.settings import LONG_WAIT_FACTOR, Settings
 
 Seconds = Annotated[float, Between(0.01, 3600)]
 
@@ -50,9 +50,11 @@ class Options:
     seconds_per_action: Annotated[float, Between(0, 3600)] = 1.0
     patience_s: Seconds = 3.0
     action_timeout_s: Seconds = 30.0
+    seed_crypto: bool | None = None
     browser: str | None = None
     browser_args: tuple[str, ...] = ()
     headless: bool = True
+    chromium_sandbox: bool | None = None
     _login: SavedLogin | None = attrs.field(init=False, default=None)
 
     def __attrs_post_init__(self) -> None:
@@ -71,8 +73,8 @@ class Options:
                 f'url: "{url}" is not an http or https URL. For local pages, name their folder'
                 " with serve and give a url relative to it."
             )
-        if url.startswith("http") and not self.hosts.allows(url):
-            raise ValueError(f"url: {self.hosts.why_blocked(url)}")
+        if url.startswith("http") and not self.hosts().allows(url):
+            raise ValueError(f"url: {self.hosts().why_blocked(url)}")
         if self.http_credentials and not re.match("https?://", self.http_credentials.origin or url):
             raise ValueError('http_credentials: give their origin, such as "https://example.com"')
         if self.saved_login:
@@ -86,10 +88,17 @@ class Options:
     def start_url(self) -> str:
         return urljoin(SITE, self.url or "") if self.has_site else self.url or BLANK
 
-    @property
-    def hosts(self) -> Hosts:
-        usual = LOOPBACK if self.has_site else ("*",)
-        return Hosts(usual if self.allow_hosts is None else self.allow_hosts, self.has_site)
+    def hosts(self, site_reaches_loopback: bool = False) -> Hosts:
+        if self.allow_hosts is not None:
+            return Hosts(self.allow_hosts, self.has_site)
+        if not self.has_site:
+            return Hosts(("*",), has_site=False)
+        if site_reaches_loopback:
+            return Hosts(LOOPBACK, has_site=True)
+        # A `url` with a port of its own names a second server of the same application.
+        first = urlsplit(self.start_url)
+        named = first.hostname in LOOPBACK and first.port not in (None, 80)
+        return Hosts((f"{first.hostname}:{first.port}",) if named else (), has_site=True)
 
     @property
     def is_controlled(self) -> bool:
@@ -116,23 +125,22 @@ class Options:
         """Whether the first page can be loaded ahead of time without changing anything."""
         return self.is_closed and self.is_controlled and self.headless and not self.server
 
-    def settings(self, start: ResetRequest) -> Settings:
+    def settings(self, hosts: Hosts, observe: tuple[str, ...]) -> Settings:
         width, height = (round(side * self.device_scale_factor) for side in self.viewport)
         return Settings(
             screen=(width, height),
             scale=self.device_scale_factor,
-            hosts=self.hosts,
+            hosts=hosts,
             uploads={path.name: path for path in self.uploads},
             login=self._login,
             controlled=self.is_controlled,
             action_ms=round(self.seconds_per_action * 1000),
             patience_s=self.patience_s,
             timeout_s=self.action_timeout_s,
-            format_1=start.run_format == 1,
-            shows_ids=any(name in WITH_IDS for name in start.observe),
+            shows_ids=any(name in WITH_IDS for name in observe),
         )
 
-    def context_options(self, start: ResetRequest) -> dict[str, Any]:
+    def context_options(self, edited: bool) -> dict[str, Any]:
         options: dict[str, Any] = {
             "viewport": dict(zip(("width", "height"), self.viewport, strict=True)),
             "device_scale_factor": self.device_scale_factor,
@@ -141,10 +149,8 @@ class Options:
             "ignore_https_errors": self.ignore_https_errors,
         }
         # A service worker would answer requests from its own store, where no edit reaches them.
-        if start.edited or start.run_format == 1:
+        if edited:
             options["service_workers"] = "block"
-        if start.run_format > 1:
-            options["permissions"] = ["clipboard-read", "clipboard-write"]
         if self._login:
             options["storage_state"] = self._login.content
         if self.http_credentials:
@@ -155,16 +161,23 @@ class Options:
             }
         return options
 
-    def page_config(self, start: ResetRequest) -> dict[str, Any]:
+    def page_config(self, seed: int) -> dict[str, Any]:
         time = datetime.datetime.fromisoformat(self.start_time)
         return {
-            "seed": str(start.seed),
+            "seed": str(seed),
             "controlled": self.is_controlled,
             "epoch": round(time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() * 1000),
             "patience": self.patience_s * 1000,
             "longPatience": self.patience_s * LONG_WAIT_FACTOR * 1000,
-            "format1": start.run_format == 1,
+            "seedsCrypto": self.seed_crypto,
+            "ownOrigins": self._own_origins(),
         }
+
+    def _own_origins(self) -> list[str]:
+        """Those whose data ends with the episode. A `data:` page has the origin "null"."""
+        if self.has_site:
+            return [f"http://{name}" for name in LOOPBACK] + ["null"]
+        return ["null"] if self.start_url.startswith("data:") else []
 
 
 def _origin(url: str) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import attrs
 
-from forkenv import Volatile
 from forkenv_playwright.network.hosts import Hosts
 from forkenv_playwright.network.saved_login import SavedLogin
 
@@ -25,21 +24,8 @@ class Settings:
     action_ms: int
     patience_s: float
     timeout_s: float
-    format_1: bool
-    """Whether to keep the ids, state and input with which runs of format 1 were recorded."""
     shows_ids: bool
 
     @property
     def long_patience_s(self) -> float:
         return self.patience_s * LONG_WAIT_FACTOR
-
-
-@attrs.frozen
-class ResetRequest:
-    """What a reset asks for. Equal starts give equal episodes."""
-
-    seed: int
-    edited: bool
-    run_format: int
-    observe: tuple[str, ...]
-    volatile: tuple[Volatile, ...]

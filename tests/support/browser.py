@@ -78,7 +78,7 @@ def browser_env(folder, tables=None, record=True, **options):
     manifest = write(folder / "task.toml", '[environment]\ndriver = "playwright"\n')
     usual = {"viewport": [400, 300], "state_script": "window.custom"}
     if "serve" not in options and "server" not in options:
-        usual["allow_hosts"] = ["127.0.0.1", "localhost"]
+        usual |= {"allow_hosts": ["127.0.0.1", "localhost"], "seed_crypto": True}
     # Looking again is bounded by the settle time-out, which a loaded machine needs more of.
     environment = {"observe": EVERYTHING, "restore": "replay", "settle_timeout_s": 5}
     tables = dict(tables or {})

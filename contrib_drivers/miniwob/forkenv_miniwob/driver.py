@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import attrs
 
-from forkenv import ActionResult, Between, EditResponse, Verdict, Volatile, hookimpl
+from forkenv import ActionResult, Between, EditResponse, Verdict, hookimpl
 from forkenv.kit import Size, suggest
 from forkenv_miniwob.pages import html_folder, page_names
 from forkenv_playwright.driver import Playwright
@@ -55,17 +55,9 @@ class MiniWoB(Playwright):
         super().__attrs_post_init__()
 
     @hookimpl
-    def reset(
-        self,
-        seed: int,
-        workdir: Path,
-        edit_response: EditResponse | None,
-        observe: tuple[str, ...] = ("accessibility",),
-        run_format: int = 1,
-        volatile: tuple[Volatile, ...] = (),
-    ) -> str:
+    def reset(self, seed: int, workdir: Path, edit_response: EditResponse | None) -> str:  # type: ignore[override]
         # The page is loaded alike for every seed, which lets the next one be loaded ahead of time.
-        super().reset(0, workdir, edit_response, observe, run_format, volatile)
+        super().reset(0, workdir, edit_response)
         self.run_script(_START, seed)
         return str(self.read(_INSTRUCTION))
 

@@ -52,7 +52,7 @@ async def _fill(element: Element, devices: InputDevices, text: str) -> None:
     if "error" in plan:
         raise Refused(plan["error"])
     field = Element(context, element.frame, plan["handle"])
-    if plan["kind"] == "picked" or context.settings.format_1:
+    if plan["kind"] == "picked" or not devices.types_into_fields:
         await _set_value(field, text)
         return
     await _click(element if plan["is_editor"] else field, devices)

@@ -16,7 +16,6 @@ from forkenv_playwright.settling.pacing import Pacing
 Point = tuple[float, float]
 
 _NOTCH_PIXELS = 100
-_FORMAT_1_DRAG_STEPS = 4
 # In milliseconds of the page's time.
 _FRAME = 16
 _KEY_HOLD = 100
@@ -51,6 +50,9 @@ _MODIFIER_BITS = {"alt": 1, "ctrl": 2, "meta": 4, "shift": 8}
 
 class InputDevices:
     """Remembers which keys and buttons are held, since they change what the next event means."""
+
+    types_into_fields = True
+    """Whether `fill` types its text. Otherwise it sets the field's value."""
 
     def __init__(self, settings: Settings, pacing: Pacing) -> None:
         self.pointer: Point = (0, 0)
@@ -87,16 +89,10 @@ class InputDevices:
 
     async def move(self, tab: Tab, point: Point) -> None:
         start, self.pointer = self.pointer, point
-        if self._buttons and self._settings.format_1:
-            steps = _FORMAT_1_DRAG_STEPS if "left" in self._buttons else 1
-            await tab.page.mouse.move(*point, steps=steps)
-            return
         if self._buttons:
-            *on_the_way, _ = glide(_rounded(start), _rounded(point))
-            for step in on_the_way:
-                await tab.page.mouse.move(*step)
-                await self._pacing.pause(_FRAME)
-        await tab.page.mouse.move(*point)
+            await self._drag(tab, start, point)
+        else:
+            await tab.page.mouse.move(*point)
 
     async def click(self, tab: Tab, point: Point) -> None:
         await self.move(tab, point)
@@ -105,7 +101,7 @@ class InputDevices:
 
     async def space_clicks(self, point: Point) -> bool:
         """Pause, if a page that times clicks would take a click here for a double click."""
-        if not self._last_click or self._settings.format_1:
+        if not self._last_click:
             return False
         where, when = self._last_click
         left = math.ceil(when + _DOUBLE_CLICK - self._pacing.page_time_ms)
@@ -128,6 +124,13 @@ class InputDevices:
             await self._send_key(tab, _KEY_NAMES.get(character, character), down=True)
             await self._pacing.pause(hold, holding=True)
             await self._send_key(tab, _KEY_NAMES.get(character, character), down=False)
+
+    async def _drag(self, tab: Tab, start: Point, end: Point) -> None:
+        *on_the_way, _ = glide(_rounded(start), _rounded(end))
+        for step in on_the_way:
+            await tab.page.mouse.move(*step)
+            await self._pacing.pause(_FRAME)
+        await tab.page.mouse.move(*end)
 
     def _point_of(self, move: Move) -> Point:
         return move.x / self._settings.scale, move.y / self._settings.scale
@@ -171,13 +174,12 @@ class InputDevices:
     async def _send_key(self, tab: Tab, name: str, down: bool) -> None:
         if name.isascii():
             await (tab.page.keyboard.down(name) if down else tab.page.keyboard.up(name))
-            return
-        is_text = down and not self._keys & {"ctrl", "alt", "meta"}
-        if self._settings.format_1:
-            if is_text:
-                await tab.page.keyboard.insert_text(name)
-            return
-        # Playwright knows only the keys of a US keyboard.
+        else:
+            is_text = down and not self._keys & {"ctrl", "alt", "meta"}
+            await self._send_foreign_key(tab, name, down, is_text)
+
+    async def _send_foreign_key(self, tab: Tab, name: str, down: bool, is_text: bool) -> None:
+        """Playwright knows only the keys of a US keyboard."""
         event = {
             "type": "keyDown" if down else "keyUp",
             "key": name,

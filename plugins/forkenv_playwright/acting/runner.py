@@ -30,9 +30,9 @@ Work = Callable[[], Awaitable[Any]]
 
 
 class ActionRunner:
-    def __init__(self, context: EpisodeContext) -> None:
+    def __init__(self, context: EpisodeContext, devices: InputDevices) -> None:
         self._context = context
-        self._devices = InputDevices(context.settings, context.pacing)
+        self._devices = devices
         self._held_up: asyncio.Task[None] | None = None
         """The rest of the action during which a dialog opened. It goes on with the answer."""
         self._has_waited = False

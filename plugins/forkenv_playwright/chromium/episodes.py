@@ -14,20 +14,31 @@ import logging
 import attrs
 from playwright.async_api import Browser, Error
 
-from forkenv import DriverError
+from forkenv import DriverError, Volatile
 from forkenv_playwright.acting.runner import ActionRunner
 from forkenv_playwright.context.documents import custom_state_script, page_script
 from forkenv_playwright.context.episode_context import EpisodeContext
+from forkenv_playwright.network.hosts import Hosts
 from forkenv_playwright.observing.observer import Observer
 from forkenv_playwright.observing.state import StateReader
 from forkenv_playwright.options import Options
-from forkenv_playwright.settings import ResetRequest
+from forkenv_playwright.parts import Parts
 
 _log = logging.getLogger(__name__)
 _EMPTY_CLIPBOARD = """() => {
     document.oncopy = event => (event.clipboardData.setData("text/plain", ""), false);
     document.execCommand("copy");
 }"""
+
+
+@attrs.frozen
+class ResetRequest:
+    """What a reset asks for. Equal requests give equal episodes."""
+
+    seed: int
+    edited: bool
+    observe: tuple[str, ...]
+    volatile: tuple[Volatile, ...]
 
 
 @attrs.frozen
@@ -39,11 +50,12 @@ class Episode:
 
 
 class Episodes:
-    def __init__(self, browser: Browser, options: Options) -> None:
+    def __init__(self, browser: Browser, options: Options, parts: Parts, hosts: Hosts) -> None:
         self.current: Episode | None = None
         self.contexts: set[EpisodeContext] = set()
         """All that are open: the current episode's, the next one's, and one that is closing."""
         self._browser, self._options = browser, options
+        self._parts, self._hosts = parts, hosts
         self._custom_state: str | None = None
         self._start: ResetRequest | None = None
         self._shows_pdf: bool | None = None
@@ -105,11 +117,14 @@ class Episodes:
             self.contexts.discard(context)
 
     async def _open(self, start: ResetRequest) -> Episode:
-        options = self._options
-        script = page_script(options.page_config(start))
-        native = await self._browser.new_context(**options.context_options(start))
+        options, parts = self._options, self._parts
+        script = page_script(options.page_config(start.seed), parts.scripts)
+        native = await self._browser.new_context(
+            **(options.context_options(start.edited) | dict(parts.context_options))
+        )
+        settings = options.settings(self._hosts, start.observe)
         # Which responses come from the cache varies, and edits are replayed by counting them.
-        context = EpisodeContext(native, options.settings(start), script, cache=not start.edited)
+        context = EpisodeContext(native, settings, script, not start.edited, parts.pacing)
         context.volatile = start.volatile
         self.contexts.add(context)
         await native.add_init_script(script)
@@ -125,11 +140,11 @@ class Episodes:
             if self._custom_state is None:
                 self._custom_state = await custom_state_script(blank, options.state_script)
             await native.add_init_script(self._custom_state)
-        runner = ActionRunner(context)
+        runner = ActionRunner(context, parts.devices(settings, context.pacing))
         if error := (await runner.open_first(options.start_url)).error:
             raise DriverError(f"the first page did not load: {error}")
-        observer = Observer(context)
-        return Episode(context, runner, observer, StateReader(context, observer))
+        observer = parts.observer(context)
+        return Episode(context, runner, observer, parts.state(context, observer))
 
 
 def _log_failure(task: asyncio.Task[Episode]) -> None:

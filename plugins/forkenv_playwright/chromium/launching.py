@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -89,11 +91,13 @@ async def launch(
     headless: bool,
     scale: float,
     still: bool,
+    sandbox: bool = False,
 ) -> Browser:
     """Start the browser. It talks over a pipe, so it opens no port and cannot outlive us."""
     return await playwright.chromium.launch(
         executable_path=path,
         headless=headless,
+        chromium_sandbox=sandbox,
         args=[
             *_SWITCHES,
             *(_STILL_SWITCHES if still else ()),
@@ -106,6 +110,20 @@ async def launch(
         # With our TMPDIR and not that of Playwright's process: a socket's path must be short.
         env=dict(os.environ),
     )
+
+
+def for_sandbox(path: str, folder: Path) -> str:
+    """The program to start if Chromium is to use its sandbox, which it refuses to do as root.
+
+    Root starts it through a script, in a user namespace where it is an ordinary user.
+    """
+    if sys.platform != "linux" or os.geteuid():
+        return path
+    script = folder / "chromium"
+    command = ["unshare", "--map-user=1000", "--map-group=1000", path]
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    script.chmod(0o700)
+    return str(script)
 
 
 def socket_folders(profiles: Path) -> list[Path]:

@@ -11,16 +11,21 @@ from typing import Any
 from playwright.async_api import CDPSession, Error
 
 from forkenv import DriverError, EditResponse, Observation
-from forkenv_playwright.chromium.episodes import Episode, Episodes
-from forkenv_playwright.chromium.launching import find_chromium, launch, socket_folders
+from forkenv_playwright.chromium.episodes import Episode, Episodes, ResetRequest
+from forkenv_playwright.chromium.launching import find_chromium, for_sandbox, launch, socket_folders
 from forkenv_playwright.chromium.node import NodeProcess, start_node
 from forkenv_playwright.context.documents import first_line
 from forkenv_playwright.network.responses import ResponseEditing
 from forkenv_playwright.options import Options
-from forkenv_playwright.settings import ResetRequest
+from forkenv_playwright.parts import Parts
 
 _ANSWER_TIMEOUT_S = 60
 _GONE = "the browser crashed or was killed"
+_WITHOUT_SANDBOX = (
+    " with its own sandbox, which needs user namespaces. If pages need only this computer, say so"
+    " in options.allow_hosts. If a container or a VM protects it, set options.chromium_sandbox ="
+    " false. It said"
+)
 
 
 class RunningBrowser:
@@ -39,7 +44,14 @@ class RunningBrowser:
         assert self._episodes.current, "reset comes first"
         return self._episodes.current
 
-    async def start(self, options: Options, site_port: int | None, workdir: Path) -> None:
+    async def start(
+        self, options: Options, parts: Parts, on_machine: bool, site_port: int | None, workdir: Path
+    ) -> None:
+        # On a machine, whatever listens on loopback is part of the world.
+        hosts = options.hosts(parts.site_reaches_loopback or on_machine)
+        sandbox = options.chromium_sandbox
+        if sandbox is None:
+            sandbox = hosts.reach_other_computers and not on_machine
         path = find_chromium(options.browser, options.headless)
         temporary = workdir / "browser"
         temporary.mkdir(exist_ok=True)
@@ -48,16 +60,18 @@ class RunningBrowser:
         try:
             browser = await launch(
                 self._node.playwright,
-                path,
-                [*options.hosts.switches(site_port), *options.browser_args],
+                for_sandbox(path, temporary) if sandbox else path,
+                [*hosts.switches(site_port), *options.browser_args],
                 headless=options.headless,
                 scale=options.device_scale_factor,
                 still=options.is_controlled,
+                sandbox=sandbox,
             )
         except Error as error:
-            raise DriverError(f"Chromium did not start: {error.message[:1500]}") from None
+            advice = _WITHOUT_SANDBOX if sandbox else ""
+            raise DriverError(f"Chromium did not start{advice}: {error.message[:1500]}") from None
         self._folders += socket_folders(temporary)
-        self._episodes = Episodes(browser, options)
+        self._episodes = Episodes(browser, options, parts, hosts)
         browser.on("disconnected", lambda _: self._on_gone())
         self._devtools = devtools = await browser.new_browser_cdp_session()
         self._responses = ResponseEditing(devtools)

@@ -47,18 +47,18 @@ def first_line(error: Error) -> str:
 
 
 @functools.cache
-def _source() -> str:
+def _source(parts: tuple[str, ...]) -> str:
     folder = resources.files("forkenv_playwright") / "page"
-    return "\n".join((folder / f"{part}.js").read_text("utf-8") for part in _PARTS)
+    return "\n".join((folder / f"{part}.js").read_text("utf-8") for part in parts)
 
 
-def page_script(config: dict[str, Any]) -> str:
+def page_script(config: dict[str, Any], further_parts: tuple[str, ...]) -> str:
     return f"""((config) => {{
         "use strict";
         if (config.mark in window) return;
         const api = {{}};
         window.Object.defineProperty(window, config.mark, {{ value: api }});
-        {_source()}
+        {_source(_PARTS + further_parts)}
     }})({json.dumps(config | {"mark": MARK})})"""
 
 

@@ -37,13 +37,18 @@ class DialogOpened(Exception):
 
 class EpisodeContext:
     def __init__(
-        self, native: BrowserContext, settings: Settings, script: str, cache: bool
+        self,
+        native: BrowserContext,
+        settings: Settings,
+        script: str,
+        cache: bool,
+        pacing: type[Pacing],
     ) -> None:
         self.native, self.settings = native, settings
         self.documents = Documents(script)
         self.traffic = Traffic(native, settings)
         self.tabs = Tabs(native, self.traffic, cache)
-        self.pacing = Pacing(native, settings, self.tabs, self.traffic, self.documents)
+        self.pacing = pacing(native, settings, self.tabs, self.traffic, self.documents)
         self.dialogs: list[OpenDialog] = []
         self.downloads = Downloads()
         self.pdf_urls: set[str] = set()

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import os
 import shutil
 import socket
-import sqlite3
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import attrs
 
 from forkenv import Between, DriverError, spawn
-from forkenv.kit import Child, file_digest
-
-_LISTED_ROWS = 1000
-_SQLITE_SIDE_FILES = ("-journal", "-shm", "-wal")
+from forkenv.kit import Child
 
 
 @attrs.frozen
@@ -30,6 +24,8 @@ class Server:
     folder: Path
     data: Path | None = None
     start_timeout_s: Annotated[float, Between(0.1, 3600)] = 30.0
+    summarized_tables: tuple[str, ...] = ()
+    """The state has only the count and digest of these tables' rows."""
 
     def __attrs_post_init__(self) -> None:
         if not self.folder.is_dir():
@@ -42,7 +38,7 @@ class AppServer:
     def __init__(self, options: Server, workdir: Path) -> None:
         self.variables: dict[str, str] = {}
         self._options = options
-        self._data, self._log = workdir / "data", workdir / "server.log"
+        self.data, self._log = workdir / "data", workdir / "server.log"
         self._child: Child | None = None
         # The browser is told the port once. While this socket is bound but not listening, Linux
         # gives the port to nobody else, yet lets the server take it at each start.
@@ -58,7 +54,7 @@ class AppServer:
         self._copy_data()
         # So that "python" is the one that runs forkenv, activated or not.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-        self.variables = {"PORT": str(self.port), "SEED": str(seed), "DATA": str(self._data)}
+        self.variables = {"PORT": str(self.port), "SEED": str(seed), "DATA": str(self.data)}
         with self._log.open("wb") as log:
             self._child = spawn(
                 ["bash", "-c", self._options.run],
@@ -79,17 +75,6 @@ class AppServer:
         if self._child and (status := self._child.poll()) is not None:
             raise self._failure(f"ended with status {status}")
 
-    def state(self) -> dict[str, Any]:
-        """The rows of each SQLite file in the data folder, and the digest of any other file."""
-        state: dict[str, Any] = {}
-        for path in sorted(self._data.rglob("*")):
-            if path.is_file() and not path.name.endswith(_SQLITE_SIDE_FILES):
-                # A dot would end a part of a verifier's path.
-                name = path.relative_to(self._data).as_posix().replace(".", "_")
-                with contextlib.suppress(FileNotFoundError):  # The server's own temporary file.
-                    state[name] = _tables(path) if _is_sqlite(path) else file_digest(path)
-        return state
-
     def close(self) -> None:
         self._stop()
         self._claim.close()
@@ -103,17 +88,17 @@ class AppServer:
                 time.sleep(0.005)
 
     def _copy_data(self) -> None:
-        if self._data.exists():
-            shutil.rmtree(self._data)
-        self._data.mkdir()
+        if self.data.exists():
+            shutil.rmtree(self.data)
+        self.data.mkdir()
         source = self._options.data
         if source and source.is_dir():
             # Without their modes, since the originals may well be read-only.
-            shutil.copytree(source, self._data, copy_function=shutil.copyfile, dirs_exist_ok=True)
-            for folder, _, _ in os.walk(self._data):
+            shutil.copytree(source, self.data, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            for folder, _, _ in os.walk(self.data):
                 os.chmod(folder, 0o700)
         elif source:
-            shutil.copyfile(source, self._data / source.name)
+            shutil.copyfile(source, self.data / source.name)
 
     def _listens(self) -> bool:
         with socket.socket() as probe:
@@ -123,25 +108,3 @@ class AppServer:
         output = self._log.read_text(errors="replace").strip()[-2000:]
         said = f" Its output ends:\n{output}" if output else ""
         return DriverError(f"the application server ({self._options.run}) {what}.{said}")
-
-
-def _is_sqlite(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
-def _tables(path: Path) -> dict[str, Any]:
-    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-        database.row_factory = sqlite3.Row
-        database.execute("BEGIN")  # All tables as of one moment.
-        listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage ORDER BY name"
-        tables: dict[str, Any] = {}
-        for (name,) in database.execute(listing).fetchall():
-            quoted = name.replace('"', '""')
-            rows = [dict(row) for row in database.execute(f'SELECT * FROM "{quoted}"')]
-            tables[name] = rows if len(rows) <= _LISTED_ROWS else _summary(rows)
-        return tables
-
-
-def _summary(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"rows": len(rows), "sha256": hashlib.sha256(repr(rows).encode()).hexdigest()}

@@ -33,6 +33,10 @@ class Hosts:
     allowed: tuple[str, ...]
     has_site: bool
 
+    @property
+    def reach_other_computers(self) -> bool:
+        return any(host.partition(":")[0] not in LOOPBACK for host in self.allowed)
+
     def allows(self, url: str) -> bool:
         parts = urlsplit(url)
         host = parts.hostname or ""
@@ -74,7 +78,8 @@ class Hosts:
             # A proxy would resolve names itself, and WebRTC needs none.
             switches = [
                 "--no-proxy-server",
-                "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+                "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",  # The headless shell's
+                "--webrtc-ip-handling-policy=disable_non_proxied_udp",  # The full browser's
             ]
         if rules:
             switches.append(f"--host-resolver-rules={','.join(rules)}")

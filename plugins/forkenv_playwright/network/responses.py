@@ -8,18 +8,17 @@ covers a new tab's first response too.
 from __future__ import annotations
 
 import base64
-import codecs
 import contextlib
 import re
 from typing import Any
 
 import attrs
 from playwright.async_api import CDPSession, Error
+from w3lib import encoding
 
 from forkenv import EditResponse, Response
 from forkenv_playwright.context.documents import MARK
 
-_CHARSET = r"""charset\s*=\s*["']?([\w:.-]+)"""
 _ENDLESS = re.compile("text/event-stream|multipart/x-mixed-replace|audio/|video/")
 _INTEGRITY = re.compile(
     rb"""(<(?:script|link)\b[^>]*?)\sintegrity=("[^"]*"|'[^']*'|[^\s>]+)""", re.I
@@ -87,17 +86,11 @@ def _still_holds(name: str, value: str) -> bool:
 
 
 def charset_of(content_type: str, body: bytes) -> str:
-    """The encoding in which the browser will read a body, by the order that HTML lays down."""
-    if body.startswith(codecs.BOM_UTF8):
-        return "utf-8"
-    is_html = "html" in content_type
-    head = body[:1024].decode("latin-1") if is_html else ""
-    found = re.search(_CHARSET, content_type, re.I) or re.search(
-        f"<meta[^>]+{_CHARSET}", head, re.I
-    )
-    default = "cp1252" if is_html else "utf-8"
-    try:
-        name = codecs.lookup(found[1]).name if found else default
-    except LookupError:
-        return default
-    return "cp1252" if name in ("iso8859-1", "ascii") else name  # On the web these are its aliases.
+    """The encoding in which Chromium will read a body.
+
+    `html_encoding` would take an undeclared page for UTF-8, and Chromium does not.
+    """
+    declared = encoding.read_bom(body)[0] or encoding.http_content_type_encoding(content_type)
+    if "html" in content_type:
+        return declared or encoding.html_body_declared_encoding(body) or "cp1252"
+    return declared or "utf-8"

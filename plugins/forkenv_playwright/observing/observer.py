@@ -70,8 +70,7 @@ class Observer:
             return {}
         tab = self._context.tabs.current
         texts = await self._texts_of(tab.page.main_frame, list(names), None if omit else "", omit)
-        pdf = None if self._context.settings.format_1 else await self._pdf_in(tab)
-        if pdf:
+        if pdf := await self._pdf_in(tab):
             forms = {
                 "text": pdf.text(),
                 "accessibility": pdf.outline(),

@@ -23,7 +23,6 @@ NOT_COVERED = (
     "clipboard contents other than text",
     "earlier history entries",
     "all but the top document while a dialog is open",
-    "storage that the current tab does not have open (in format 1 only)",
 )
 
 
@@ -51,13 +50,14 @@ class StateReader:
         return state
 
     async def _of_browser(self, omit: list[str]) -> dict[str, Any]:
-        tabs, open_origins = self._context.tabs, set[str]()
-        current = tabs.current
+        open_origins = set[str]()
         state, overview = await asyncio.gather(
-            self._of_tab(current, omit, open_origins), self._observer.overview()
+            self._of_tab(self._context.tabs.current, omit, open_origins), self._observer.overview()
         )
-        if self._context.settings.format_1:
-            return overview | state
+        return overview | state | await self._beyond_current_tab(omit, open_origins)
+
+    async def _beyond_current_tab(self, omit: list[str], open_origins: set[str]) -> dict[str, Any]:
+        tabs, current = self._context.tabs, self._context.tabs.current
         others = {}
         for index, tab in enumerate(tabs):
             if tab is not current:
@@ -68,7 +68,7 @@ class StateReader:
             more["clipboard"] = await self._context.documents.call(
                 current.page.main_frame, "clipboardText"
             )
-        return overview | state | {key: value for key, value in more.items() if value}
+        return {key: value for key, value in more.items() if value}
 
     async def _of_tab(self, tab: Tab, omit: list[str], open_origins: set[str]) -> dict[str, Any]:
         here: dict[str, dict[str, str]] = {}
@@ -78,7 +78,7 @@ class StateReader:
         left = {origin: dict(items) for origin, items in copy.items() if origin not in here}
         copy.update({origin: dict(items) for origin, items in here.items()})
         left = {origin: items for origin, items in sorted(left.items()) if items}
-        if left and not self._context.settings.format_1:
+        if left:
             state["other_sessions"] = left
         return state
 
@@ -139,7 +139,7 @@ class StateReader:
             flags = [flag for flag in ("httpOnly", "secure") if cookie.get(flag)]
             lifetime = "session" if cookie["expires"] < 0 else "lasting"
             scopes[key] = " ".join([place, *flags, cookie["sameSite"], lifetime])
-        if self._context.settings.format_1 or not scopes:
+        if not scopes:
             return {"cookies": values}
         return {"cookies": values, "cookie_scopes": scopes}
 

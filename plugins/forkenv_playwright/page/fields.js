@@ -11,7 +11,6 @@ function takesText(element) {
 function fieldOf(element) {
   const control = controlOf(element);
   if (takesText(control)) return control;
-  if (config.format1) return null;
   const inside = [element, shadowOf(element)].flatMap((root) => (root ? [...allElements(root)] : []));
   const fields = inside.filter(
     (one) => takesText(one) && !one.parentElement?.isContentEditable && one.checkVisibility(),
@@ -36,7 +35,7 @@ api.planFill = (element, text) => {
   const isNoNumber = field.type === "number" && Number.isNaN(Number(text));
   const isPicked = isInput && (PICKED_TYPES.test(field.type) || isNoNumber);
   // One that is typed into may become writable when it is clicked, as login forms do.
-  if (field.readOnly && (isPicked || config.format1)) return { error: "is read-only" };
+  if (field.readOnly && isPicked) return { error: "is read-only" };
   const kind = isPicked ? "picked" : "typed";
   return { handle: handles.of(field), kind, is_editor: isEditor(field) };
 };

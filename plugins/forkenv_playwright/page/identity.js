@@ -47,7 +47,7 @@ function rowsOf(elements) {
   });
 }
 
-/** The driver's `Identity` says what these fields mean. */
+/** The driver's `ElementIdentity` says what these fields mean. */
 function identify(element) {
   const [kind, name, visible] = [kindOf(element), seenName(element), standIns(element).length > 0];
   const identity = { page: location.pathname, kind, name, visible };

@@ -20,11 +20,12 @@ const ARIA_STATES = ["checked", "selected", "expanded", "pressed", "disabled", "
 
 const isEditingHost = (e) => e.isContentEditable && !e.parentElement?.isContentEditable;
 
+const declaredRole = (element) => element.getAttribute("role")?.match(/[\w-]+/)?.[0];
+const isPresentational = (element) => ["none", "presentation"].includes(declaredRole(element));
+
 function roleOf(element) {
-  const declared = element.getAttribute("role")?.match(/[\w-]+/)?.[0];
-  if (["none", "presentation"].includes(declared)) {
-    return isEditingHost(element) && !config.format1 ? "textbox" : null;
-  }
+  if (isPresentational(element)) return isEditingHost(element) ? "textbox" : null;
+  const declared = declaredRole(element);
   if (declared) return declared;
   switch (element.localName) {
     case "a":
@@ -119,7 +120,7 @@ function outlinedStyle(element) {
 
 /** A styled checkbox, toggle or file button is often a label whose input is hidden. */
 function hiddenControlOf(element) {
-  const control = element.localName === "label" && !config.format1 && element.control;
+  const control = element.localName === "label" && element.control;
   if (!control || !/^(checkbox|radio|file)$/.test(control.type)) return null;
   const isShown = control.checkVisibility({ visibilityProperty: true });
   return isShown && control.getAttribute("aria-hidden") !== "true" ? null : control;

@@ -40,14 +40,21 @@ function randomize(bytes) {
 
 wrap(Math, "random", () => ((randomWord() >>> 5) * 2 ** 26 + (randomWord() >>> 6)) / 2 ** 53);
 
+// Keys and passwords are made with `crypto`, so a site whose data outlasts the episode gets the
+// real one. A document without an origin counts as the one that holds it.
+const origins = [window.origin, location.origin, ...location.ancestorOrigins];
+const ownOrigin = origins.find((origin) => origin !== "null") ?? "null";
+let seedsCrypto = config.seedsCrypto ?? config.ownOrigins.includes(ownOrigin);
+
 wrap(Crypto.prototype, "getRandomValues", (call) => {
   const array = call(); // The browser refuses what it should.
-  randomize(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
+  if (seedsCrypto) randomize(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
   return array;
 });
 
 if (Crypto.prototype.randomUUID) {
-  wrap(Crypto.prototype, "randomUUID", () => {
+  wrap(Crypto.prototype, "randomUUID", (call) => {
+    if (!seedsCrypto) return call();
     const bytes = randomize(new Uint8Array(16));
     bytes[6] = (bytes[6] & 0x0f) | 0x40;
     bytes[8] = (bytes[8] & 0x3f) | 0x80;

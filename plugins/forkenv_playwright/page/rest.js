@@ -189,7 +189,7 @@ async function untilChoresEnd() {
   }
 }
 
-/** Let queued work finish, and say what is left. The driver's `Report` describes the result. */
+/** Let queued work finish, and say what is left. The driver's `PageReport` describes the result. */
 api.rest = async (order) => {
   let heardAnswer = false;
   if (runsScripts()) {
@@ -199,7 +199,6 @@ api.rest = async (order) => {
     await whenIdle();
     await untilChoresEnd();
   }
-  if (config.format1) numberAllElements();
   const report = {
     busy: heardAnswer || chores.size > 0 || awaitedQuestions().length > 0,
     downloads,

@@ -2,6 +2,8 @@
 
 const toJson = JSON.stringify;
 
+const ownKey = (element) => element.getAttribute("name") || element.getAttribute("id");
+
 /** Names elements in the state: by name, else by id, else as "input[2]", the third in sight. */
 function keyMaker(elements) {
   const places = new Map();
@@ -14,11 +16,13 @@ function keyMaker(elements) {
     }
     return places.get(element);
   };
-  return (element) =>
-    element.getAttribute("name") ||
-    element.getAttribute("id") ||
-    (config.format1 ? `[${ids.of(element)}]` : `${element.localName}[${placeOf(element)}]`);
+  return (element) => ownKey(element) || `${element.localName}[${placeOf(element)}]`;
 }
+
+// These three are variables because `old_runs` replaces them.
+let repeatedKey = (key, count) => `${key}[${count}]`;
+let frameKey = (index) => String(index);
+let plainBuffer = (buffer) => digest(new Uint8Array(buffer));
 
 function formValues(elements, keyOf) {
   const values = Object.create(null);
@@ -30,7 +34,7 @@ function formValues(elements, keyOf) {
     if (element.type === "radio") values[key] = value ? element.value : (values[key] ?? null);
     else if (key in values) {
       repeats.set(key, (repeats.get(key) ?? 0) + 1);
-      values[`${key}[${config.format1 ? ids.of(element) : repeats.get(key)}]`] = value;
+      values[repeatedKey(key, repeats.get(key), element)] = value;
     } else values[key] = value;
   }
   return values;
@@ -41,7 +45,7 @@ function plain(value) {
   return toJson(value, (_, item) => {
     if (item instanceof Map) return Object.fromEntries(item);
     if (item instanceof Set) return [...item];
-    if (item instanceof ArrayBuffer && !config.format1) return digest(new Uint8Array(item));
+    if (item instanceof ArrayBuffer) return plainBuffer(item);
     return typeof item === "bigint" ? String(item) : item;
   });
 }
@@ -90,21 +94,21 @@ async function tabMemory() {
   return storedValue(Object.fromEntries(Object.entries(kept).filter(([, one]) => one !== null)));
 }
 
+async function addSlowState(state) {
+  const { database_keys, ...storage } = await readSlowStorage();
+  Object.assign(state.storage, storage);
+  Object.assign(state, { database_keys }, await tabMemory());
+}
+
 /** JSON of the document's origin, its state, and the key in the state for each frame's handle. */
 api.state = async (selectors) => {
   const [state, frames] = omitting(selectors, () => [
     presentState(),
     [...allElements()].filter((element) => isFrame(element) && !omitted.has(element)),
   ]);
-  if (config.format1) state.storage.indexed_db = await readOpenDatabases();
-  else {
-    const { database_keys, ...storage } = await readSlowStorage();
-    Object.assign(state.storage, storage);
-    Object.assign(state, { database_keys }, await tabMemory());
-  }
+  await addSlowState(state);
   if ("custom" in state) state.custom = await state.custom;
-  const keyOf = (frame, index) => String(config.format1 ? ids.of(frame) : index);
-  const keys = frames.map((frame, index) => [handles.of(frame), keyOf(frame, index)]);
+  const keys = frames.map((frame, index) => [handles.of(frame), frameKey(index, frame)]);
   return plain({ origin: window.origin, state, frames: Object.fromEntries(keys) });
 };
 

@@ -202,29 +202,3 @@ async function readSlowStorage() {
 
 api.originStorage = async () =>
   toJson({ local: readWebStorage("localStorage"), ...(await readSlowStorage()) });
-
-/** Runs of format 1 have only the values, as JSON writes them, of the databases that are open. */
-const openDatabases = new Map();
-
-if (config.format1) {
-  wrap(IDBFactory.prototype, "open", (call) => {
-    const request = call();
-    request.addEventListener("success", () => openDatabases.set(request.result.name, request.result));
-    return request;
-  });
-}
-
-async function readOpenDatabases() {
-  const result = {};
-  for (const [name, database] of openDatabases) {
-    try {
-      for (const store of database.objectStoreNames) {
-        const values = await resultOf(database.transaction(store).objectStore(store).getAll());
-        (result[name] ??= {})[store] = values;
-      }
-    } catch (error) {
-      if (error.name !== "InvalidStateError") throw error; // The page has closed it.
-    }
-  }
-  return result;
-}

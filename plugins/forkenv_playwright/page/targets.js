@@ -24,7 +24,7 @@ api.idOf = (element) => ids.of(element);
 
 /** The handle of the element with this id, or null. */
 api.byId = (id) => {
-  if (!ids.find(id) && !config.format1) api.giveIds(); // Nobody may have asked for an outline yet.
+  if (!ids.find(id)) api.giveIds(); // Nobody may have asked for an outline yet.
   const element = ids.find(id);
   return element && handles.of(element);
 };

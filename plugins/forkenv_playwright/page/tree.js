@@ -21,7 +21,7 @@ for (const owner of [Element, ShadowRoot].filter(({ prototype }) => prototype.se
 }
 
 function takeShadowRootWarning() {
-  const warns = hasNewMarkup && !config.format1 && document.URL !== "about:blank";
+  const warns = hasNewMarkup && document.URL !== "about:blank";
   hasNewMarkup = document.readyState === "loading";
   return warns;
 }
@@ -85,11 +85,6 @@ class Numbering {
 const ids = new Numbering();
 // Handles are the driver's names for any element. They are never shown or recorded.
 const handles = new Numbering();
-
-/** In runs of format 1, every tag has an id. */
-function numberAllElements() {
-  for (const element of allElements()) ids.of(element);
-}
 
 // An element that only a listener makes clickable looks like any other from outside.
 const PRESSES = new Set(["click", "dblclick", "mousedown", "mouseup", "pointerdown", "pointerup"]);

@@ -116,7 +116,7 @@ class Pacing:
         so that the next page does not get half of the gesture.
         """
         self.progress += 1
-        if self._settings.format_1 or milliseconds <= 0:
+        if milliseconds <= 0:
             return
         frames = loaded_frames(self._tabs.current.page.main_frame)
         if self._settings.controlled:
@@ -145,7 +145,7 @@ class Pacing:
 
     async def give_ids(self) -> None:
         """Ids are given as an action ends, so that they do not depend on when anyone looks."""
-        if self._settings.shows_ids and not self._settings.format_1 and self._tabs:
+        if self._settings.shows_ids and self._tabs:
             frames = loaded_frames(self._tabs.current.page.main_frame)
             await asyncio.gather(*(self._call(frame, "giveIds") for frame in frames))
 

@@ -4,12 +4,9 @@ import itertools
 import random
 import re
 
-import attrs
 import pytest
 
-from forkenv import DriverError, RestoreDiverged, hookimpl, load_run
-from forkenv.actions import Fill
-from forkenv_playwright.driver import Playwright
+from forkenv import DriverError, RestoreDiverged, load_run
 from support import CYCLES
 from support.browser import SCRIPT, Visit, browser_env
 
@@ -205,26 +202,6 @@ def test_a_volatile_selector_must_be_css(web, tmp_path):
     env = browser_env(tmp_path, {"environment": {"volatile": [{"selector": "#"}]}}, url=web.url)
     with env, pytest.raises(DriverError, match="'#' is not a CSS selector"):
         env.reset(0)
-
-
-def test_a_subclass_written_for_format_1_keeps_its_ids_state_and_input(web, tmp_path):
-    @attrs.define(eq=False, kw_only=True)
-    class Older(Playwright):
-        @hookimpl
-        def reset(self, seed, workdir, edit_response):
-            return super().reset(seed, workdir, edit_response)
-
-    web.pages["/"] = "<title>T</title><input oninput='custom++'><script>custom = 0</script>"
-    driver = Older(url=web.url, allow_hosts=("127.0.0.1",), state_script="custom")
-    try:
-        driver.reset(0, tmp_path, None)
-        assert driver.act(Fill(id=5, text="at once")).ok
-        assert driver.settle(5)
-        state = driver.state()
-    finally:
-        driver.close()
-    assert (state["forms"], state["custom"], state["clock_ms"]) == ({"[5]": "at once"}, 1, 2000)
-    assert "in format 1" in driver.traits().not_covered[-1]
 
 
 def test_forks_are_restored_side_by_side(env, web):
