@@ -5,9 +5,9 @@ import random
 import subprocess
 
 import pytest
+from forkenv_terminal.screen import Screen
 
 from forkenv import from_config
-from forkenv_terminal.screen import Screen
 from support import eventually, need, write
 
 TMUX_KEYS = {

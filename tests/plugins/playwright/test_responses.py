@@ -183,7 +183,7 @@ def test_a_wrong_edit_element_is_refused_before_anything_starts(tmp_path, fields
     ("content_type", "body", "expected"),
     [
         ("text/html; charset=UTF-8", b"<meta charset=latin1>", "utf-8"),
-        ("text/html", b'<meta content="text/html; charset=Shift_JIS">', "cp932"),
+        ("text/html", b'<meta http-equiv=content-type content="text/html; charset=sjis">', "cp932"),
         ("text/html; charset=latin1", b"\xef\xbb\xbf", "utf-8"),
         ("text/html; charset=nonsense", b"", "cp1252"),
         ("application/json", b"", "utf-8"),
