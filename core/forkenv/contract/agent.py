@@ -77,6 +77,8 @@ class Decision:
 
     actions: Any
     notes: Mapping[str, Any] = attrs.field(factory=dict)
+    stop_on_failure: bool = False
+    """Whether the actions after one that fails are left unplayed."""
 
     def __attrs_post_init__(self) -> None:
         expect_argument(self.notes, Mapping, "notes are a dict")

@@ -82,6 +82,8 @@ class ResponseEdit:
     content_type: str
     original_body: bytes | None = None
     """The response's own body, if the run has it."""
+    charset: str = "utf-8"
+    """The encoding in which the page read both bodies."""
 
 
 @attrs.frozen

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -28,3 +28,12 @@ class Result:
     """How the agent forfeited, if it did."""
     notes: dict[str, Any] = attrs.field(factory=dict)
     """What an agent that failed had to record of its last turn."""
+
+    @property
+    def status(self) -> Literal["passed", "failed", "unjudged", "closed", "error"]:
+        """How the episode counts. Only the first two enter a pass rate."""
+        if self.error:
+            return "error"
+        if self.reason == "closed":
+            return "closed"
+        return "unjudged" if self.passed is None else "passed" if self.passed else "failed"

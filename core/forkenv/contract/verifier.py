@@ -60,6 +60,10 @@ class Verifier(abc.ABC):
         """Whether it surely leaves the world as it is, which makes `env.evaluate()` cheaper."""
         return False
 
+    def reads_earlier_steps(self) -> bool:
+        """Whether it needs `Ending.run_dir` with pictures, even where none would be recorded."""
+        return False
+
     def requires(self) -> Collection[str]:
         """The capabilities that it needs."""
         return ()

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from forkenv.actions.common import AskUser, Done
+from forkenv.actions.input import KeyUp
 from forkenv.actions.space import Action
 from forkenv.contract.intervention import Veto
 from forkenv.contract.observation import editable
@@ -18,6 +19,8 @@ from forkenv.contract.values import ActionResult
 from forkenv.plumbing.errors import UserError, brief, describe
 from forkenv.world.live import LiveWorld
 
+_NOT_PLAYED = "not played, since an earlier action of this step failed"
+
 
 @attrs.define
 class Batch:
@@ -25,12 +28,16 @@ class Batch:
 
     asked: list[Action] = attrs.field(factory=list)
     notes: Mapping[str, Any] | None = None
+    stops_on_failure: bool = False
     executed: list[Action] = attrs.field(factory=list)
     targets: list[Any] = attrs.field(factory=list)
     outcomes: list[ActionResult] = attrs.field(factory=list)
     exchanges: list[Exchange] = attrs.field(factory=list)
     done: Done | None = None
     _started: float = attrs.field(factory=time.perf_counter)
+
+    def start_clock(self) -> None:
+        self._started = time.perf_counter()
 
     @property
     def took_s(self) -> float:
@@ -52,9 +59,15 @@ class Batch:
     ) -> None:
         """Stops early at `done`, and if the world ends the episode."""
         time_left = (world.task.timeout_s or float("inf")) - before.elapsed_s
+        has_failed = False
         for action in planned:
+            has_failed = has_failed or any(not last.ok for last in self.outcomes[-1:])
             if isinstance(action, Veto):
                 self.outcomes.append(ActionResult(ok=False, error=action.reason))
+                continue
+            # A key that is left down would spoil every later step.
+            if has_failed and self.stops_on_failure and not isinstance(action.value, KeyUp):
+                self.outcomes.append(ActionResult(ok=False, error=_NOT_PLAYED))
                 continue
             self.executed.append(action)
             self.targets.append(None)

@@ -136,7 +136,12 @@ def take_turns(
                     break
                 decision = choice if isinstance(choice, Decision) else Decision(choice)
                 notes = {"agent": name, **decision.notes}
-                observation, _, _, info = env.step(decision.actions, settle=True, notes=notes)
+                observation, _, _, info = env.step(
+                    decision.actions,
+                    settle=True,
+                    notes=notes,
+                    stop_on_failure=decision.stop_on_failure,
+                )
         except Forfeit as forfeit:
             env.finish(forfeit)
         except InvalidAction as error:

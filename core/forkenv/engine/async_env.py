@@ -49,8 +49,15 @@ class AsyncEnv:
         mark_done: bool = False,
         settle: bool | None = None,
         notes: Mapping[str, Any] | None = None,
+        stop_on_failure: bool = False,
     ) -> tuple[Observation, float, bool, dict[str, Any]]:
-        step = functools.partial(self._env.step, mark_done=mark_done, settle=settle, notes=notes)
+        step = functools.partial(
+            self._env.step,
+            mark_done=mark_done,
+            settle=settle,
+            notes=notes,
+            stop_on_failure=stop_on_failure,
+        )
         return await self._call(step, actions)
 
     async def capture_observation(self) -> Observation:

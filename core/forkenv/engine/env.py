@@ -16,6 +16,7 @@ from forkenv.contract.sink import Sink
 from forkenv.contract.task import Task
 from forkenv.contract.values import Observation, Verdict
 from forkenv.contract.world import World
+from forkenv.engine.acting import Batch
 from forkenv.engine.episode import Episode
 from forkenv.engine.evaluation import evaluate
 from forkenv.engine.screens import Screens
@@ -33,6 +34,7 @@ from forkenv.plumbing.errors import (
     describe,
     expect_argument,
 )
+from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.proof.proof import Proof
 from forkenv.record.layout import RunFolders
 from forkenv.record.writer import Recording, RunWriter, check_notes
@@ -80,7 +82,7 @@ def new_env(
     if record is False:
         return Env(plan, fast_io, None, sinks)
     folders = RunFolders(out, plan.manifest.task.id)
-    pictures = bool(record) or not fast_io
+    pictures = bool(record) or not fast_io or plan.judge.reads_earlier_steps
     return Env(plan, fast_io, Recording(folders, pictures, fast_io), sinks)
 
 
@@ -93,6 +95,8 @@ class Env:
         self._plan = plan
         self.fast_io = fast_io
         self._recording = recording
+        self._temporary_runs: tuple[Scratch, ...] = ()
+        """This episode's and its parents', if only a verifier wants them recorded."""
         self._sinks = tuple(sinks)
         self._world: LiveWorld | None = None
         self._episode: Episode | None = None
@@ -115,11 +119,13 @@ class Env:
         mark_done: bool = False,
         settle: bool | None = None,
         notes: Mapping[str, Any] | None = None,
+        stop_on_failure: bool = False,
     ) -> tuple[Observation, float, bool, dict[str, Any]]:
         """Play one action or a list, and return (observation, reward, done, info).
 
         An invalid action raises before any is sent. `mark_done` ends the episode and runs the
         verifiers. `settle` overrides the mode's default. `notes` are plain values for the record.
+        With `stop_on_failure`, the actions after one that fails are not played.
         """
         episode = self._running()
         if self.done:
@@ -130,7 +136,8 @@ class Env:
             episode.world.validate(asked)
         check_notes(notes)
         settle = not self.fast_io if settle is None else settle
-        reward, info = self._guarded(episode.step, asked, mark_done, settle, notes)
+        batch = Batch(asked, notes, stop_on_failure)
+        reward, info = self._guarded(episode.step, batch, mark_done, settle)
         observation = self._guarded(self._screens.present, episode.shown)
         if episode.result:
             episode.close()
@@ -170,7 +177,7 @@ class Env:
             raise NotResumable(f"this environment cannot be restored: {self._plan.inspect_only}")
         if self._running().is_broken:
             raise NotResumable("the agent broke this world. Restore an earlier step.")
-        return Checkpoint(self._plan, self._guarded(self._running().point))
+        return Checkpoint(self._plan, self._guarded(self._running().point), self._temporary_runs)
 
     def restore(
         self,
@@ -187,7 +194,7 @@ class Env:
         """
         expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
         plan, point = checkpoint._fitted_to(self._plan)
-        episode = self._begin(plan, point.beginning.seed, point)
+        episode = self._begin(plan, point.beginning.seed, point, checkpoint._temporary_runs)
         self._guarded(episode.restore, point, verify, allow_changed_pixels, self._keep_difference)
         if write_now:
             self._guarded(episode.announce)
@@ -297,7 +304,7 @@ class Env:
     @property
     def run_dir(self) -> Path | None:
         """The current run's folder, which a restored run makes at its first step."""
-        if self._episode and self._episode.writer:
+        if self._recording and self._episode and self._episode.writer:
             return self._episode.writer.run_dir
         return self._recording.folders.out if self._recording else None
 
@@ -319,7 +326,13 @@ class Env:
                 " env.checkpoint() and restore that."
             )
 
-    def _begin(self, plan: Plan, seed: int, point: RestorePoint | None = None) -> Episode:
+    def _begin(
+        self,
+        plan: Plan,
+        seed: int,
+        point: RestorePoint | None = None,
+        parents: tuple[Scratch, ...] = (),
+    ) -> Episode:
         self._check_usable()
         self._owner = os.getpid()
         if self._episode:
@@ -328,7 +341,11 @@ class Env:
                 self._stop(None)
         self._world = self._world or LiveWorld(plan)
         self._plan = self._world.host.plan = plan
-        writer = RunWriter(self._plan, self._recording) if self._recording else None
+        recording = self._recording
+        if recording is None and plan.judge.reads_earlier_steps:
+            self._temporary_runs = (*parents, light_scratch())
+            recording = Recording(RunFolders(self._temporary_runs[-1].path, ""), True, self.fast_io)
+        writer = RunWriter(plan, recording) if recording else None
         self._screens.close()
         self._screens = Screens(self.fast_io, writer)
         self._episode = Episode(self._world, seed, point, writer, self._plan.sinks + self._sinks)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
 
 from forkenv.actions.common import Done
-from forkenv.actions.space import Action
 from forkenv.contract.observation import with_edits
 from forkenv.contract.records import (
     UNSETTLED,
@@ -124,15 +123,14 @@ class Episode:
             self._checkpointer.store(self.progress.step, point.source)
             self._emit(self._record(point.record.snapshot, point.record.edits, None))
 
-    def step(
-        self, asked: list[Action], mark_done: bool, settle: bool, notes: Mapping[str, Any] | None
-    ) -> tuple[float, dict[str, Any]]:
+    def step(self, batch: Batch, mark_done: bool, settle: bool) -> tuple[float, dict[str, Any]]:
         """Play one batch of actions. Returns its reward and info."""
         self.announce()
-        before, batch, forfeit = self.progress, Batch(asked, notes), None
+        batch.start_clock()
+        before, forfeit = self.progress, None
         self._interventions.step = before.step + 1
         try:
-            planned = self._interventions.on_actions(asked, self.world)
+            planned = self._interventions.on_actions(batch.asked, self.world)
             batch.perform(planned, self.world, self.beginning, before, hurried=not settle)
             settling, observation, reason = self._look_after(batch, before, mark_done, settle)
             acting = batch.as_recorded(reason) if reason or self._wants_records else None
@@ -152,7 +150,7 @@ class Episode:
             if record and record.acting and reward != record.acting.reward:
                 record = attrs.evolve(record, acting=attrs.evolve(record.acting, reward=reward))
             self._emit(record)
-        return reward, _info(self.progress.step, batch.results(), settling, self.result)
+        return reward, step_info(self.progress.step, batch.results(), settling, self.result)
 
     @property
     def limit_reached(self) -> str | None:
@@ -386,7 +384,7 @@ def _before_the_agent() -> Iterator[None]:
         raise DriverError(f"the world broke before the agent acted: {error}") from None
 
 
-def _info(
+def step_info(
     step: int, results: list[dict[str, Any]], settling: Settling, result: Result | None
 ) -> dict[str, Any]:
     last = results[-1] if results else {"ok": True, "error": None}

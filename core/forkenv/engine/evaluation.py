@@ -12,6 +12,8 @@ from forkenv.restore.replay import await_match
 
 def evaluate(episode: Episode) -> Verdict:
     world, plan = episode.world, episode.plan
+    if plan.judge.reads_earlier_steps:
+        episode.announce()
     if plan.judge.checks_only_read:
         world.wait_for_rest(patient=True)
         return verdict(world, episode.ending(Batch()))

@@ -82,6 +82,7 @@ class ResponseEditor:
                 status=new.status,
                 content_type=new.content_type,
                 original_body=response.body,
+                charset=new.charset,
             )
             self._edits.append(edit)
         return new

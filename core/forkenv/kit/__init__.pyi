@@ -45,6 +45,7 @@ from forkenv.kit.arguments import (
     overrides_from as overrides_from,
     positive as positive,
 )
+from forkenv.kit.corrections import Corrections as Corrections
 from forkenv.kit.debian import ImageBuild as ImageBuild
 from forkenv.kit.fonts import font_warning as font_warning
 from forkenv.kit.guest_code import GuestCode as GuestCode
@@ -82,6 +83,7 @@ from forkenv.kit.system_files import (
 )
 from forkenv.machines.start_cache import StartCache as StartCache
 from forkenv.plumbing.cache import Cache as Cache
+from forkenv.plumbing.codec import Codec as Codec, is_too_deep as is_too_deep
 from forkenv.plumbing.descriptors import keep_from_forks as keep_from_forks
 from forkenv.plumbing.dotted_paths import get_path as get_path, set_path as set_path
 from forkenv.plumbing.errors import brief as brief, describe as describe, suggest as suggest

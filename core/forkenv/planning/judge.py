@@ -49,6 +49,11 @@ class Judge:
         return all(verifier.only_reads() for _, verifier, _ in self.checks)
 
     @property
+    def reads_earlier_steps(self) -> bool:
+        verifiers = [*(verifier for _, verifier, _ in self.checks), *self.measures.values()]
+        return any(verifier.reads_earlier_steps() for verifier in verifiers)
+
+    @property
     def only_reads(self) -> bool:
         return self.checks_only_read and all(one.only_reads() for one in self.measures.values())
 

@@ -47,10 +47,13 @@ class Checkpoint:
     It can be saved to a folder, or passed to a `multiprocessing` worker as an argument.
     """
 
-    def __init__(self, source: Plan | _Stored, point: RestorePoint) -> None:
+    def __init__(
+        self, source: Plan | _Stored, point: RestorePoint, temporary_runs: tuple[Scratch, ...] = ()
+    ) -> None:
         self.step = point.record.number
         self._source: Plan | _Stored | None = source
         self._point: RestorePoint | None = point
+        self._temporary_runs = temporary_runs
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new folder, which can be moved, and which `forkenv resume` also takes."""
@@ -81,6 +84,7 @@ class Checkpoint:
 
     def release(self) -> None:
         self._source = self._point = None
+        self._temporary_runs = ()
 
     def __enter__(self) -> Self:
         return self
