@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 from tqdm import tqdm
 
 from forkenv import InputError, from_config, list_tasks, load_agent, load_run
@@ -21,14 +23,34 @@ from forkenv.kit import (
     suggest,
     write_whole,
 )
-from forkenv_batch.folder import BatchFolder
+from forkenv_batch.folder import EPISODES, SUMMARY, BatchFolder
 from forkenv_batch.job import CONTROL, Job, Study
+from forkenv_batch.plan import Conditions
 from forkenv_batch.playing import add_playing_arguments, agent_facts, folder_path, open_runner
 from forkenv_batch.summary import summarise
 from forkenv_batch.tables import as_csv, as_text
 
-Conditions = dict[str, dict[str, str]]
-"""By name, each condition's level of each factor."""
+_MOST_EPISODES = 1_000_000
+
+
+@attrs.define
+class _Request:
+    """What one command asks for."""
+
+    jobs: list[Job] = attrs.field(factory=list)
+    conditions: Conditions = attrs.field(factory=dict)
+    facts: dict[str, Any] = attrs.field(factory=dict)
+
+    def add(self, study: Study, task: str, seeds: Sequence[int], conditions: Conditions) -> None:
+        if len(self.jobs) + len(seeds) * len(conditions) > _MOST_EPISODES:
+            raise InputError(
+                f"a batch plays at most {_MOST_EPISODES:,} episodes; ask for fewer seeds"
+            )
+        # A seed's conditions are neighbours, so that an interrupted batch still has whole pairs.
+        self.jobs += [
+            Job(study=study, task=task, seed=seed, condition=name, factors=conditions[name])
+            for seed, name in itertools.product(seeds, conditions)
+        ]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,20 +83,21 @@ def run(arguments: argparse.Namespace) -> int:
         agent_options=options,
     )
     with only_ours_on_stdout():  # The preflight runs the user's modules, which may print.
-        if study.step is None:
-            jobs, facts = _fresh(study, arguments)
-        else:
-            jobs, facts = _continuations(study, arguments)
+        asked = (_fresh if study.step is None else _continuations)(study, arguments)
     folder = BatchFolder(folder_path("batch", study, arguments.out))
-    with folder.claim(study, facts | agent_facts(study)):
-        with (
-            open_runner(folder, arguments) as runner,
-            tqdm(total=len(jobs), unit="episode", mininterval=0.5) as bar,
-        ):
-            runner.play(jobs, bar)
-        summary = summarise(folder.outcomes(first=jobs))
-        write_whole(folder.path / "summary.json", json.dumps(summary, indent=1).encode())
-        write_whole(folder.path / "episodes.csv", as_csv(summary))
+    with folder.claim(study, asked.facts | agent_facts(study)):
+        plan = folder.header().plan.extended(asked.conditions, asked.jobs)
+        folder.keep_plan(plan)
+        try:
+            with (
+                open_runner(folder, arguments) as runner,
+                tqdm(total=len(asked.jobs), unit="episode", mininterval=0.5) as bar,
+            ):
+                runner.play(asked.jobs, bar)
+        finally:  # After Ctrl-C too, with what is missing.
+            summary = summarise(folder.outcomes(), plan)
+            write_whole(folder.path / SUMMARY, json.dumps(summary, indent=1).encode())
+            write_whole(folder.path / EPISODES, as_csv(summary))
     if arguments.json:
         print(json.dumps(summary | {"batch_dir": str(folder.path)}))
     else:
@@ -82,38 +105,39 @@ def run(arguments: argparse.Namespace) -> int:
     return 3 if any(row["errors"] for row in summary["conditions"]) else 0
 
 
-def _fresh(study: Study, arguments: argparse.Namespace) -> tuple[list[Job], dict[str, Any]]:
+def _fresh(study: Study, arguments: argparse.Namespace) -> _Request:
     """Every task, condition and the agent pass the preflight before any episode starts."""
     if study.history or Path(study.source, "run.json").exists():
         raise InputError("to continue a run, say from where: forkenv batch RUN --step N -n COUNT")
-    jobs: list[Job] = []
-    facts: dict[str, Any] = {}
+    asked = _Request()
     for task in dict.fromkeys(arguments.task or list_tasks(study.source)):
         env = from_config(study.source, task, study.overrides, record=False)
         load_agent(env, study.agent, study.agent_options)
-        facts[f"the manifest of {task}"] = env.manifest
+        asked.facts[f"the manifest of {task}"] = env.manifest
+        asked.conditions |= env.conditions
         conditions = _chosen(env.conditions, arguments.condition)
         for condition in conditions:
             one = from_config(
                 study.source, task, study.overrides, condition=condition, record=False
             )
-            facts[f"a file of {task} under {condition}"] = list(one.files.values())
-        jobs += _jobs(study, task, _seeds(arguments, env.task.seed), conditions)
-    return jobs, facts
+            asked.facts[f"a file of {task} under {condition}"] = list(one.files.values())
+        asked.add(study, task, _seeds(arguments, env.task.seed), conditions)
+    return asked
 
 
-def _continuations(study: Study, arguments: argparse.Namespace) -> tuple[list[Job], dict[str, Any]]:
+def _continuations(study: Study, arguments: argparse.Namespace) -> _Request:
     saved = load_run(study.source)
     unstarted, _ = saved.prepare(
         study.step, overrides=study.overrides, manifest_dir=study.manifest_dir, record=False
     )
     conditions = _chosen(unstarted.conditions, arguments.condition or [saved.condition or CONTROL])
-    facts: dict[str, Any] = {"the run": saved.id}
+    asked = _Request(conditions=unstarted.conditions, facts={"the run": saved.id})
     for condition in conditions:  # Once for real, so that a step which cannot resume starts none.
         with study.resume(condition=condition, record=False) as env:
             load_agent(env, study.agent, study.agent_options)
-            facts[f"a file under {condition}"] = list(env.files.values())
-    return _jobs(study, saved.task_id, _seeds(arguments, 0), conditions), facts
+            asked.facts[f"a file under {condition}"] = list(env.files.values())
+    asked.add(study, saved.task_id, _seeds(arguments, 0), conditions)
+    return asked
 
 
 def _chosen(known: Conditions, names: list[str] | None) -> Conditions:
@@ -128,16 +152,7 @@ def _chosen(known: Conditions, names: list[str] | None) -> Conditions:
     return {name: known[name] for name in names}
 
 
-def _seeds(arguments: argparse.Namespace, default: int) -> list[int]:
+def _seeds(arguments: argparse.Namespace, default: int) -> Sequence[int]:
     if arguments.seed:
         return list(dict.fromkeys(arguments.seed))
-    return list(range(arguments.seeds)) if arguments.seeds else [default]
-
-
-def _jobs(study: Study, task: str, seeds: list[int], conditions: Conditions) -> list[Job]:
-    # A seed's conditions are neighbours, so that an interrupted batch still has whole pairs.
-    pairs = itertools.product(seeds, conditions)
-    return [
-        Job(study=study, task=task, seed=seed, condition=name, factors=conditions[name])
-        for seed, name in pairs
-    ]
+    return range(arguments.seeds) if arguments.seeds else [default]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import attrs
 
@@ -19,14 +19,14 @@ class Contrast:
     """By condition."""
 
 
-def contrasts(conditions: Mapping[str, Levels]) -> Iterator[Contrast]:
+def contrasts(conditions: Mapping[str, Levels], played: Collection[str]) -> Iterator[Contrast]:
     """Each level against its factor's first, and then the interactions of every two factors.
 
     An effect is averaged over the other factors. One whose conditions were not played is left out.
     """
-    cells = {name: levels for name, levels in conditions.items() if levels}
+    cells = {name: levels for name, levels in conditions.items() if levels and name in played}
     levels_of: dict[str, list[str]] = {}
-    for levels in cells.values():
+    for levels in conditions.values():
         for factor, level in levels.items():
             if level not in levels_of.setdefault(factor, []):
                 levels_of[factor].append(level)

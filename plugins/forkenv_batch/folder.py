@@ -7,9 +7,9 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import filelock
@@ -17,8 +17,12 @@ import filelock
 from forkenv import InputError, RecordError
 from forkenv.kit import jsonable, structure, write_whole
 from forkenv_batch.job import Job, Outcome, Study
+from forkenv_batch.plan import Plan
+
+T = TypeVar("T")
 
 FORMAT = 1
+SUMMARY, EPISODES = "summary.json", "episodes.csv"
 
 
 def digest(value: Any) -> str:
@@ -29,6 +33,17 @@ def slug(text: str) -> str:
     """A file name for a name that the user chose; different names give different ones."""
     plain = re.sub(r"[^a-z0-9_-]+", "_", text.lower())[:60]
     return plain if plain == text else f"{plain}-{digest(text)[:6]}"
+
+
+@attrs.frozen
+class Header:
+    """`batch.json`."""
+
+    format: int = FORMAT
+    source: str = ""
+    facts: dict[str, str] = attrs.field(factory=dict)
+    """A digest of each thing that must stay the same for episodes to be comparable."""
+    plan: Plan = Plan()
 
 
 @attrs.frozen
@@ -59,30 +74,36 @@ class BatchFolder:
         except filelock.Timeout:
             raise InputError(f"another batch is running in {self.path}") from None
         with held:
-            before: Any = (
-                self._read(self.file) if self.file.exists() else {"format": FORMAT, "facts": {}}
-            )
-            if before["format"] > FORMAT:
-                raise InputError(f"{self.path} was made by a newer forkenv")
-            if changed := [
-                key for key, value in facts.items() if before["facts"].get(key, value) != value
-            ]:
+            before = self.header() if self.file.exists() else Header()
+            if changed := [k for k, value in facts.items() if before.facts.get(k, value) != value]:
                 raise InputError(
                     f"{self.path} holds another batch: {', '.join(changed)} changed, so the"
                     " episodes could not be compared. Choose another --out."
                 )
-            content = {"format": FORMAT, "source": study.source, "facts": before["facts"] | facts}
-            write_whole(self.file, json.dumps(content, indent=2).encode())
+            self._write(Header(FORMAT, study.source, before.facts | facts, before.plan))
             yield
+
+    def header(self) -> Header:
+        if not self.file.is_file():
+            raise InputError(f"{self.path} is no batch: it has no {self.file.name}")
+        version = self._read(self.file, dict[str, Any]).get("format")
+        if isinstance(version, int) and version > FORMAT:
+            raise InputError(f"{self.path} was made by a newer forkenv")
+        return self._read(self.file, Header)
+
+    def keep_plan(self, plan: Plan) -> None:
+        header = self.header()
+        if plan != header.plan:  # Figures of a part must never pass for those of the whole.
+            for name in (SUMMARY, EPISODES):
+                (self.path / name).unlink(missing_ok=True)
+            self._write(attrs.evolve(header, plan=plan))
 
     def outcome(self, job: Job) -> Outcome | None:
         file = self._outcome_file(job)
-        return structure(self._read(file), Outcome) if file.exists() else None
+        return self._read(file, Outcome) if file.exists() else None
 
-    def outcomes(self, first: Iterable[Job]) -> list[Outcome]:
-        """All that the folder holds: these jobs', and then those of earlier commands."""
-        files = [*map(self._outcome_file, first), *sorted(self.path.glob("outcomes/[!.]*.json"))]
-        return [structure(self._read(file), Outcome) for file in dict.fromkeys(files)]
+    def outcomes(self) -> list[Outcome]:
+        return [self._read(file, Outcome) for file in sorted(self.path.glob("outcomes/[!.]*.json"))]
 
     def next_attempt(self, job: Job) -> Job:
         """The job with a run folder that is free. Earlier attempts are kept."""
@@ -104,8 +125,11 @@ class BatchFolder:
     def _outcome_file(self, job: Job) -> Path:
         return self.path / "outcomes" / f"{self._name(job)}.json"
 
-    def _read(self, file: Path) -> Any:
+    def _write(self, header: Header) -> None:
+        write_whole(self.file, json.dumps(attrs.asdict(header)).encode())
+
+    def _read(self, file: Path, cls: type[T]) -> T:
         try:
-            return json.loads(file.read_bytes())
-        except ValueError as error:
+            return structure(json.loads(file.read_bytes()), cls)
+        except (ValueError, RecursionError) as error:
             raise RecordError(f"{file} is damaged: {error}") from None

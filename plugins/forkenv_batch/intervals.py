@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
 
 import attrs
+import numpy
 from scipy import special
 
 Interval = tuple[float, float]
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
+_SHARES = (numpy.arange(400) + 0.5) / 400
 
 
 @attrs.frozen
@@ -83,25 +86,32 @@ def wilson(passed: float, total: float) -> Interval:
     return max(0.0, middle - half), min(1.0, middle + half)
 
 
-def paired_difference(both: int, gained: int, lost: int, neither: int) -> Interval:
-    """Newcombe's interval for paired proportions (1998, method 10), built from two of Wilson's."""
-    total = both + gained + lost + neither
-    first, second = both + gained, both + lost
-    spread = math.sqrt(first * (total - first) * second * (total - second))
-    agreement: float = both * neither - gained * lost
-    if agreement > 0:
-        agreement = max(agreement - total / 2, 0)
-    correlation = agreement / spread if spread else 0.0
-    (low_1, high_1), (low_2, high_2) = wilson(first, total), wilson(second, total)
+def paired_difference(gained: int, lost: int, pairs: int) -> Interval:
+    """The interval of Fay and Lumbard (2021) for paired proportions.
 
-    def margin(one: float, other: float) -> float:
-        return math.sqrt(max(0.0, one**2 - 2 * correlation * one * other + other**2))
+    It leaves out 0 just when McNemar's exact test is significant.
+    """
+    return _lower_limit(gained, lost, pairs), 0.0 - _lower_limit(lost, gained, pairs)
 
-    rate_1, rate_2 = first / total, second / total
-    return (
-        rate_1 - rate_2 - margin(rate_1 - low_1, high_2 - rate_2),
-        rate_1 - rate_2 + margin(high_1 - rate_1, rate_2 - low_2),
-    )
+
+@functools.cache
+def _lower_limit(gained: int, lost: int, pairs: int) -> float:
+    """The 2.5% quantile of T * (2B - 1), where both have the beta distributions of exact limits.
+
+    T is the share of pairs that differ, and B the share of those that were gained.
+    """
+    differing = gained + lost
+    is_a_gain = gained > 0 and special.betainc(gained, lost + 1, 0.5) < 0.025
+    a, b = (differing, pairs - differing + 1) if is_a_gain else (differing + 1, pairs - differing)
+    if not gained:  # B is 0.
+        return -float(special.betaincinv(a, b, 0.975)) if b else -1.0
+    t = special.betaincinv(a, b, _SHARES) if b else numpy.ones(1)
+    low, high = (0.0, 1.0) if is_a_gain else (-1.0, 0.0)
+    for _ in range(30):
+        middle = (low + high) / 2
+        below = special.betainc(gained, lost + 1, numpy.clip((1 + middle / t) / 2, 0, 1)).mean()
+        low, high = (middle, high) if below < 0.025 else (low, middle)
+    return (low + high) / 2
 
 
 def mcnemar(gained: int, lost: int) -> float:

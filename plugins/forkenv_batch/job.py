@@ -57,6 +57,8 @@ class Outcome:
     reward: float | None = None
     steps: int | None = None
     reason: str | None = None
+    forfeit: str | None = None
+    """How the agent failed, if that ended the episode. It is judged and counts like any other."""
     error: str | None = None
     measures: dict[str, Any] = attrs.field(factory=dict)
     tokens: dict[str, int | float] = attrs.field(factory=dict)
@@ -80,7 +82,7 @@ class Outcome:
 
 
 def play_job(job: Job) -> Outcome:
-    study = job.study
+    study, failure = job.study, "the episode left no result"
     try:
         with _open(job) as env:
             agent = load_agent(env, study.agent, study.agent_options)
@@ -88,35 +90,34 @@ def play_job(job: Job) -> Outcome:
                 env.reset(job.seed)
             history = load_run(study.source).history(study.step) if study.history else []
             play(env, agent, history=history, seed=job.seed)
-        run = load_run(job.run_dir)  # From the record, where secrets are references.
-        tokens = _tokens(step.notes for step in run.steps)
     except Exception as error:  # It costs this episode, and is reported with it.
-        return _failed(job, error)
-    result = run.result
-    assert result
-    return Outcome.of(
-        job,
-        status={True: "passed", False: "failed", None: "unjudged"}[result.passed],
-        reward=jsonable(result.reward),
-        steps=result.steps,
-        reason=result.reason,
-        measures=jsonable(result.measures),
-        tokens=tokens,
-        never_fired=result.never_fired,
-    )
+        failure = describe(error)
+    return recorded_outcome(job, failure)
 
 
-def _failed(job: Job, error: Exception) -> Outcome:
-    """The tokens of an episode that failed were paid for too."""
+def recorded_outcome(job: Job, failure: str) -> Outcome:
+    """What the run says, where secrets are references. A verdict stands whatever broke later."""
     try:
         run = load_run(job.run_dir)
         result, notes = run.result, [step.notes for step in run.steps]
     except ForkenvError:  # It failed before there was a run.
         result = None
     if result is None:
-        return Outcome.broken(job, describe(error))
-    broken = Outcome.broken(job, result.error or describe(error))
-    return attrs.evolve(broken, tokens=_tokens([*notes, result.notes]))
+        return Outcome.broken(job, failure)
+    tokens = _tokens([*notes, result.notes])  # Those of a turn that failed were paid for too.
+    if result.status in ("error", "closed"):
+        return attrs.evolve(Outcome.broken(job, result.error or failure), tokens=tokens)
+    return Outcome.of(
+        job,
+        status=result.status,
+        reward=jsonable(result.reward),
+        steps=result.steps,
+        reason=result.reason,
+        forfeit=result.detail,
+        measures=jsonable(result.measures),
+        tokens=tokens,
+        never_fired=result.never_fired,
+    )
 
 
 def _tokens(all_notes: Iterable[Mapping[str, Any]]) -> dict[str, int | float]:

@@ -26,7 +26,7 @@ from forkenv.kit import (
     python_environment,
     structure,
 )
-from forkenv_batch.job import Job, Outcome, play_job
+from forkenv_batch.job import Job, Outcome, play_job, recorded_outcome
 
 _STDERR = 2
 
@@ -77,7 +77,9 @@ class ProcessWorker:
         except RpcError as error:
             with self._lock:
                 process.close()
-            return Outcome.broken(job, _why_lost(error, process.child.returncode, timeout_s))
+            why = _why_lost(error, process.child.returncode, timeout_s)
+            outcome = recorded_outcome(job, why)
+            return attrs.evolve(outcome, error=why) if outcome.error else outcome
         return structure(outcome, Outcome)
 
     def stop(self) -> None:

@@ -11,11 +11,14 @@ from typing import Any
 import attrs
 from tqdm import tqdm
 
+from forkenv import InputError
 from forkenv.kit import Reference, file_digest, load_plugin, positive, structure
 from forkenv_batch.engine import Engine
 from forkenv_batch.folder import BatchFolder, digest, slug
 from forkenv_batch.job import Job, Outcome, Study
 from forkenv_batch.pool import Pool
+
+_MOST_WORKERS = 4096
 
 
 def add_playing_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,6 +76,8 @@ class JobRunner:
 
     def _start(self) -> Pool:
         arguments = self._arguments
+        if (arguments.workers or 0) > _MOST_WORKERS:
+            raise InputError(f"--workers can be at most {_MOST_WORKERS}")
         engine: Engine = load_plugin("engines", arguments.engine)(arguments.address)
         self._stack.callback(engine.close)
         count = arguments.workers or engine.capacity()

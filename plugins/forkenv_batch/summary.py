@@ -10,52 +10,88 @@ from typing import Any, TypeVar
 
 import attrs
 
+from forkenv.kit import structure
 from forkenv_batch import figures
 from forkenv_batch.factors import Contrast, contrasts
-from forkenv_batch.job import Outcome
+from forkenv_batch.job import CONTROL, Outcome
+from forkenv_batch.plan import Plan
 
 K = TypeVar("K")
 Read = Callable[[Outcome], float | None]
 """Gives an episode's number, or None if it has none."""
 
 
-def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def summarise(outcomes: Sequence[Outcome], plan: Plan | None = None) -> dict[str, Any]:
+    """An episode of the plan that has no outcome is missing."""
+    plan = plan or Plan()
+    played = {(outcome.task, outcome.condition, outcome.seed) for outcome in outcomes}
+    missing = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+    for task, name, _ in set(plan.episodes()) - played:
+        missing[name][task] += 1
+    levels = {CONTROL: {}, **plan.conditions, **{o.condition: o.factors for o in outcomes}}
+    place = {name: number for number, name in enumerate(levels)}
+    outcomes = sorted(outcomes, key=lambda one: (one.task, one.seed, place[one.condition]))
     by_condition = _grouped(outcomes, lambda outcome: outcome.condition)
     by_task = _grouped(outcomes, lambda outcome: (outcome.task, outcome.condition))
-    measures = _numeric_measures(outcomes)
-    levels = {name: group[0].factors for name, group in by_condition.items()}
+    names = [name for name in levels if name in by_condition or name in missing]
+    cells = {*by_task, *((task, name) for name in missing for task in missing[name])}
+    measures = numeric_measures(outcomes)
     return {
         "conditions": [
-            {"condition": name, **_describe(group, measures)}
-            for name, group in by_condition.items()
+            {"condition": name, **describe(by_condition[name], missing[name], measures)}
+            for name in names
         ],
         "tasks": [
-            {"task": task, "condition": name, **_describe(group, measures)}
-            for (task, name), group in by_task.items()
+            {
+                "task": task,
+                "condition": name,
+                **describe(by_task[task, name], {task: missing[name][task]}, measures),
+            }
+            for task, name in sorted(cells, key=lambda cell: (cell[0], place[cell[1]]))
         ],
         "differences": [
             {
                 "condition": name,
                 "baseline": base,
-                **_compare(by_condition[name], by_condition[base], measures),
+                **paired(by_condition[name], by_condition[base], measures),
             }
-            for base, name in itertools.combinations(by_condition, 2)
+            for base, name in itertools.combinations(names, 2)
         ],
-        "effects": [_effect(contrast, outcomes, measures) for contrast in contrasts(levels)],
+        "effects": [_effect(one, outcomes, measures) for one in contrasts(levels, names)],
         "episodes": [attrs.asdict(outcome) for outcome in outcomes],
     }
 
 
-def _describe(outcomes: Sequence[Outcome], measures: Mapping[str, Read]) -> dict[str, Any]:
-    counts = collections.Counter(outcome.status for outcome in outcomes)
+def summarise_stored(plan: Any, outcomes: list[Any]) -> dict[str, Any]:
+    """For the viewer, which has read the folder itself. Raises `ValueError` if that is damaged."""
+    return summarise(structure(outcomes, list[Outcome]), structure(plan, Plan))
+
+
+def describe(
+    outcomes: Sequence[Outcome], missing: Mapping[str, int], measures: Mapping[str, Read]
+) -> dict[str, Any]:
+    """`missing` counts, by task, the episodes that were planned and have no outcome."""
+    by_task = {task: collections.Counter(missing=count) for task, count in missing.items()}
+    for outcome in outcomes:
+        by_task.setdefault(outcome.task, collections.Counter())[outcome.status] += 1
+    counts = sum(by_task.values(), collections.Counter[str]())
+    tallies = [
+        (one["passed"], one["failed"], one["error"] + one["missing"])
+        for one in by_task.values()
+        if not one["unjudged"]  # It has no verifier, so none of its episodes could pass or fail.
+    ]
     rewards = [outcome.reward for outcome in outcomes if outcome.reward is not None]
+    unknown = sum(unknown for *_, unknown in tallies)
     return {
         "episodes": len(outcomes),
         "passed": counts["passed"],
         "failed": counts["failed"],
         "unjudged": counts["unjudged"],
         "errors": counts["error"],
-        **figures.rate(_values(outcomes, _passed)),
+        "missing": counts["missing"],
+        **figures.rate(_values(outcomes, passed)),
+        "pass_rate_range": figures.open_range(counts["passed"], counts["failed"], unknown),
+        "attempts": figures.repeated_attempts(tallies),
         "mean_reward": statistics.fmean(rewards) if rewards else None,
         "measures": {name: _measure(outcomes, name, read) for name, read in measures.items()},
     }
@@ -70,7 +106,7 @@ def _measure(outcomes: Sequence[Outcome], name: str, read: Read) -> dict[str, An
     return found
 
 
-def _compare(
+def paired(
     treated: Sequence[Outcome], baseline: Sequence[Outcome], measures: Mapping[str, Read]
 ) -> dict[str, Any]:
     """Episodes make a pair if they share task and seed."""
@@ -93,7 +129,7 @@ def _compare(
         name: difference(read, _is_yes_or_no([*treated, *baseline], name))
         for name, read in measures.items()
     }
-    return difference(_passed, yes_or_no=True) | {"measures": of_measures}
+    return difference(passed, yes_or_no=True) | {"measures": of_measures}
 
 
 def _effect(
@@ -117,14 +153,14 @@ def _effect(
         return found | {"incomplete_pairs": len(blocks) - found["pairs"]}
 
     of_measures = {name: effect(read) for name, read in measures.items()}
-    return {"effect": contrast.name, **effect(_passed), "measures": of_measures}
+    return {"effect": contrast.name, **effect(passed), "measures": of_measures}
 
 
-def _passed(outcome: Outcome) -> float | None:
+def passed(outcome: Outcome) -> float | None:
     return {"passed": 1.0, "failed": 0.0}.get(outcome.status)
 
 
-def _numeric_measures(outcomes: Sequence[Outcome]) -> dict[str, Read]:
+def numeric_measures(outcomes: Sequence[Outcome]) -> dict[str, Read]:
     """Those whose values are all numbers, true and false included, or missing."""
     values = collections.defaultdict(list)
     for outcome in outcomes:

@@ -34,6 +34,7 @@ from forkenv_batch.playing import (
     folder_path,
     open_runner,
 )
+from forkenv_batch.summary import passed
 
 _SMALLEST_ROUND = 4
 
@@ -130,7 +131,7 @@ class _Experiment:
         name = self.arguments.measure
         value: Any
         if name is None:
-            value = {"passed": 1, "failed": 0}.get(outcome.status)
+            value = passed(outcome)
         else:
             value = ({"reward": outcome.reward} | outcome.measures).get(name)
         if outcome.error is None and isinstance(value, int | float) and math.isfinite(value):

@@ -13,7 +13,9 @@ import attrs
 from forkenv import Run
 from forkenv.kit import action_text, table
 from forkenv_batch.blame.search import Finding
+from forkenv_batch.figures import open_range
 from forkenv_batch.intervals import mean_interval, wilson
+from forkenv_batch.tables import LEFT_OPEN, figure, range_text
 
 FORMAT = 1
 _BAR_WIDTH = 10
@@ -63,12 +65,14 @@ def _rate(step: int, values: Sequence[float | None], measure: str | None) -> dic
         interval = wilson(sum(known), len(known))
     elif known:
         interval = mean_interval(known)
+    errors = len(values) - len(known)
     return {
         "step": step,
         "episodes": len(values),
-        "errors": len(values) - len(known),
+        "errors": errors,
         "rate": statistics.fmean(known) if known else None,
         "interval": interval,
+        "rate_range": None if measure else open_range(known.count(1), known.count(0), errors),
     }
 
 
@@ -80,22 +84,16 @@ def as_text(content: dict[str, Any], saved: Run) -> str:
         actions = textwrap.shorten(actions, 60, placeholder=" ...")
         mark = ">" if row["step"] == content["step"] else ""
         bar = "" if measure else "#" * round(_BAR_WIDTH * (row["rate"] or 0))
-        figure = _figure(row, ".3g" if measure else ".0%")
-        rows.append((mark, row["step"], actions, row["episodes"], row["errors"], figure, bar))
+        rate = figure(row["rate"], row["interval"], ".3g" if measure else ".0%")
+        if row["rate_range"]:
+            rate += f", left open: {range_text(row['rate_range'], '.0%')}"
+        rows.append((mark, row["step"], actions, row["episodes"], row["errors"], rate, bar))
     failed = [one for one in content["episodes"] if one["error"]]
     errors = table(("error", one["run_dir"], one["error"]) for one in failed[:_ERRORS_LISTED])
     spent = f"It took {len(content['episodes'])} episodes, of at most {content['budget']}."
-    blocks = [table(rows), errors, f"{_conclusion(content)}\n{spent}"]
+    is_open = any(row["rate_range"] for row in content["rates"])
+    blocks = [table(rows), LEFT_OPEN * is_open, errors, f"{_conclusion(content)}\n{spent}"]
     return "\n\n".join(block for block in blocks if block)
-
-
-def _figure(row: dict[str, Any], form: str) -> str:
-    if row["rate"] is None:
-        return "-"
-    if row["interval"] is None:
-        return f"{row['rate']:{form}}"
-    low, high = row["interval"]
-    return f"{row['rate']:{form}} [{low:{form}}, {high:{form}}]"
 
 
 def _conclusion(content: dict[str, Any]) -> str:

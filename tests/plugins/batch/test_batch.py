@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from forkenv import load_run
-from forkenv_batch.intervals import mcnemar, paired_difference, wilson
+from forkenv_batch.intervals import mcnemar, wilson
 from support import EXAMPLES, alive, command, descendants, eventually, write
 
 MARKET = EXAMPLES / "memory/market.toml"
@@ -20,11 +20,9 @@ def batch(*words):
 
 
 def test_the_intervals_match_published_values():
-    # Newcombe, Statistics in Medicine 17 (1998): 857-872 and 2635-2650.
+    # Newcombe, Statistics in Medicine 17 (1998): 857-872.
     assert wilson(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-    assert paired_difference(36, 12, 2, 0) == pytest.approx((0.0569, 0.3404), abs=1e-4)
-    assert paired_difference(20, 12, 2, 16) == pytest.approx((0.0562, 0.3292), abs=1e-4)
     assert (mcnemar(0, 5), mcnemar(0, 0), mcnemar(3000, 3000)) == (2 / 32, 1, 1)
 
 
@@ -42,6 +40,9 @@ def test_a_crash_a_hang_and_an_exception_cost_one_episode_each_and_a_rerun_mends
         True,
     )
     assert sum(row["errors"] for row in summary["conditions"]) == 3
+    for row in summary["conditions"]:
+        ends = [row["passed"] / 6, (row["passed"] + row["errors"]) / 6]
+        assert row["pass_rate_range"] == (ends if row["errors"] else None)
     assert [(d["pairs"], d["incomplete_pairs"], d["lost"]) for d in summary["differences"]] == [
         (3, 3, 2)
     ]
@@ -119,6 +120,45 @@ def test_ctrl_c_stops_every_worker_and_keeps_what_is_done(tmp_path):
         assert "Traceback" not in owner.stderr.read()
     assert (owner.returncode, alive(family)) == (130, [])
     assert "KeyboardInterrupt" in load_run("out/runs/market.control.3").result.error
+    (row,) = json.loads((tmp_path / "out/summary.json").read_text())["conditions"]
+    assert (row["episodes"], row["missing"], row["pass_rate_range"]) == (3, 1, [0.75, 1])
+
+
+def test_adding_to_a_batch_keeps_the_manifests_baselines():
+    batch(*STUDY, "--condition", "false-price", "--seeds", 2)
+    batch(*STUDY, "--condition", "control", "--seeds", 2)
+    (row,) = batch(*STUDY, "--condition", "false-price", "--seeds", 3)[1]["differences"]
+    assert (row["baseline"], row["difference"]) == ("control", -0.5)
+    words = ["batch", EXAMPLES / "memory/factorial.toml", "--agent", "agent:shop", "--json"]
+    before = [row["effect"] for row in batch(*words)[1]["effects"]]
+    after = batch(*words, "--condition", "pears=cheap,apples=free", "--seeds", 2)[1]["effects"]
+    assert [row["effect"] for row in after] == before
+
+
+def test_two_agents_are_compared_in_pairs(tmp_path):
+    batch(*STUDY, "--seeds", 6)
+    batch("batch", MARKET, "--seeds", 7, "--out", "scripted", "--json")
+    status, found = batch("compare", "scripted", "out", "--json")
+    rows = [
+        (r["condition"], r["pairs"], r["incomplete_pairs"], r["lost"]) for r in found["conditions"]
+    ]
+    assert (status, rows) == (0, [("control", 6, 1, 0), ("false-price", 6, 1, 3)])
+    assert (found["overall"]["difference"], found["also_changed"]) == (-0.25, [])
+    assert "out - scripted" in command("forkenv", "compare", "scripted", "out").stdout
+    assert batch("compare", "out", ".")[0] == 2
+
+
+@pytest.mark.parametrize("name", ["batch.json", "outcomes/market.control.0.json"])
+def test_a_damaged_folder_is_named_without_a_traceback(tmp_path, name):
+    batch(*STUDY, "--condition", "control")
+    for text in ("[" * 200_000, '{"facts": 1}'):
+        write(tmp_path / "out" / name, text)
+        said = batch(*STUDY)[1]
+        assert f"{name} is damaged" in said and "Traceback" not in said
+
+
+def test_too_many_episodes_are_refused():
+    assert "at most 1,000,000 episodes" in batch(*STUDY, "--seeds", 999_999_999)[1]
 
 
 def test_a_factorial_batch_plays_every_combination_and_reports_effects(tmp_path):
@@ -153,3 +193,28 @@ def test_what_an_agent_prints_or_calls_usage_spoils_nothing(tmp_path):
     write(tmp_path / "loud.py", source)
     _, summary = batch("batch", MARKET, "--agent", "loud:agent", "--json")
     assert [row["tokens"] for row in summary["episodes"]] == [{"cost": 0.75}] * 2
+
+
+def test_an_agents_own_failure_counts_and_is_never_played_again(tmp_path):
+    source = """
+        from forkenv import Forfeit
+
+        def shop(observation, briefing, step):
+            if briefing.seed == 1:
+                return {"type": "fly"}
+            if briefing.seed == 2:
+                raise Forfeit("No.", reason="refusal", notes={"usage": {"cost": 2}})
+            return briefing.solution[step] if step < len(briefing.solution) else None
+    """
+    write(tmp_path / "agent.py", source)
+    for _ in range(2):
+        status, summary = batch(*STUDY, "--condition", "control", "--seeds", 4)
+        (row,) = summary["conditions"]
+        assert (status, row["pass_rate"], row["pass_rate_range"]) == (0, 0.5, None)
+        assert len(list((tmp_path / "out/runs").iterdir())) == 4
+    refused = summary["episodes"][2]
+    assert (refused["reason"], refused["forfeit"], refused["tokens"]) == (
+        "refusal",
+        "No.",
+        {"cost": 2},
+    )

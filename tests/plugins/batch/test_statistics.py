@@ -12,6 +12,7 @@ from statsmodels.api import OLS
 from statsmodels.stats.proportion import proportion_confint
 
 from forkenv_batch import Outcome
+from forkenv_batch.intervals import mcnemar, paired_difference
 from forkenv_batch.summary import summarise
 from forkenv_batch.tables import as_csv, as_text
 
@@ -137,3 +138,52 @@ def test_five_equal_differences_are_no_certainty():
     ]
     found = summarise(outcomes)["differences"][0]["measures"]["spent"]
     assert (found["interval"], found["p_value"]) == (None, stats.binomtest(5, 5).pvalue)
+
+
+@pytest.mark.parametrize("pairs", [1, 5, 6, 25])
+def test_a_paired_interval_agrees_with_its_test_and_covers_the_truth(pairs):
+    tables = [(g, lost) for g in range(pairs + 1) for lost in range(pairs + 1 - g)]
+    intervals = numpy.array([paired_difference(*table, pairs) for table in tables])
+    for (gained, lost), (low, high) in zip(tables, intervals, strict=True):
+        assert (low > 0 or high < 0) == (mcnemar(gained, lost) < 0.05)
+        assert low <= (gained - lost) / pairs <= high
+    counts = [(gained, lost, pairs - gained - lost) for gained, lost in tables]
+    for gain, loss, same in numpy.random.default_rng(0).dirichlet([0.7] * 3, 100):
+        chances = stats.multinomial.pmf(counts, pairs, [gain, loss, same])
+        covers = (intervals[:, 0] <= gain - loss) & (gain - loss <= intervals[:, 1])
+        assert chances[covers].sum() >= 0.95
+
+
+def test_five_tasks_that_agree_give_no_interval_that_their_test_would_deny():
+    outcomes = [
+        Outcome(task=f"t{task}", seed=seed, condition=name, status=status)
+        for task, seed in itertools.product(range(5), range(10))
+        for name, status in (("control", "failed"), ("nudge", "passed"))
+    ]
+    (found,) = summarise(outcomes)["differences"]
+    assert (found["interval"], found["p_value"]) == (None, 0.0625)
+    assert found["interval_these_tasks"][0] > 0
+
+
+def test_pass_at_k_is_the_share_of_all_choices_of_k_attempts():
+    attempts = {"a": ["passed", "failed", "passed", "failed", "passed"], "b": ["failed"] * 3}
+    attempts["b"] += ["passed", "error"]
+    outcomes = [
+        Outcome(task=task, seed=seed, condition="c", status=status)
+        for task, statuses in attempts.items()
+        for seed, status in enumerate(statuses)
+    ]
+
+    def share(k, test, error_as):
+        known = [[error_as if s == "error" else s for s in one] for one in attempts.values()]
+        choices = [itertools.combinations(filter(None, one), k) for one in known]
+        return numpy.mean(
+            [numpy.mean([test(s == "passed" for s in c) for c in one]) for one in choices]
+        )
+
+    rows = summarise(outcomes)["conditions"][0]["attempts"]
+    assert [row["k"] for row in rows] == [1, 2, 4]
+    for row, (key, test) in itertools.product(rows, [("pass_at_k", any), ("pass_hat_k", all)]):
+        expected = [share(row["k"], test, error_as) for error_as in (None, "failed", "passed")]
+        assert [row[key], *row[f"{key}_range"]] == pytest.approx(expected)
+    assert "40.0% to 50.0%" in as_text(summarise(outcomes))
