@@ -14,7 +14,6 @@ from forkenv.kit import brief, jsonable
 from forkenv_viewer.frames import Frames, without_blanks
 
 _COMPARISONS = ("contains", "matches", "at_least", "at_most")
-_VERDICTS = {True: "passed", False: "failed", None: "unjudged"}
 
 
 @attrs.frozen
@@ -27,7 +26,7 @@ def read_run(folder: Path) -> RunContent:
     """A run that is damaged still has both, and they say what is wrong."""
     try:
         entry, content = _read(load_run(folder))
-    except (ForkenvError, OSError) as error:
+    except (ForkenvError, OSError, RecursionError, LookupError) as error:
         entry, content = {"status": "damaged", "problems": 1}, {"problems": [str(error)]}
     content["problems"] = [text.replace(f"{folder}/", "") for text in content["problems"]]
     return RunContent(without_blanks(entry), json.dumps(content, separators=(",", ":")))
@@ -56,13 +55,14 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
             frames.add(step)
     except RecordError:  # It is among the problems.
         is_whole = False
+    status = result.status if result else "killed"  # Or it still runs, as the caller finds out.
     entry = {
         "id": run.id,
         "task": run.task_id,
         "condition": run.condition,
         "seed": str(run.seed),  # JavaScript would round a long one.
         "agent": _agent(frames.frames),
-        "status": _status(result) if is_whole else "damaged",
+        "status": status if is_whole else "damaged",
         "problems": len(problems) or None,
         "first": run.steps.first,
         "last": frames.frames[-1]["n"] if frames.frames else None,
@@ -85,18 +85,12 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     }
     if result:
         entry |= jsonable({"reward": result.reward, "measures": result.measures})
-        entry |= {"cause": result.error, "neverFired": result.never_fired}
+        # An episode that broke or was closed never had the chance to fire them all.
+        is_over = status not in ("error", "closed")
+        entry |= {"cause": result.error, "neverFired": result.never_fired if is_over else None}
         checks = _explained(result.checks, manifest.get("task", {}).get("verify", []))
         content["result"] = jsonable(attrs.asdict(result) | {"checks": checks})
     return entry, content
-
-
-def _status(result: Result | None) -> str:
-    if result is None:
-        return "killed"  # Or it still runs, which the caller finds out.
-    if result.error:
-        return "error"
-    return "closed" if result.reason == "closed" else _VERDICTS[result.passed]
 
 
 def _machine(manifest: Mapping[str, Any]) -> str | None:

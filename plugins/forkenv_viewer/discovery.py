@@ -50,16 +50,16 @@ def ancestors(run: Path, parent: dict[str, object], known_ids: set[str]) -> list
     return found
 
 
-def still_running(runs: Iterable[Path]) -> set[Path]:
-    """Those whose log a process of this machine has open for writing."""
-    logs = {os.path.realpath(run / "steps.jsonl"): run for run in runs}
-    if not logs:
+def being_written(files: Iterable[Path]) -> set[Path]:
+    """Those that a process of this machine has open for writing."""
+    wanted = {os.path.realpath(file): file for file in files}
+    if not wanted:
         return set()
     return {
-        logs[file.path]
+        wanted[file.path]
         for process in psutil.process_iter(["open_files"])
         for file in process.info["open_files"] or ()
-        if file.path in logs and getattr(file, "mode", "w") != "r"  # Only Linux gives the mode.
+        if file.path in wanted and getattr(file, "mode", "w") != "r"  # Only Linux gives the mode.
     }
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import attrs
 
 from forkenv import Observation, RecordError, Run, Step
-from forkenv.kit import file_digest, jsonable
+from forkenv.kit import VolatileRules, file_digest, jsonable
 from forkenv_viewer.marks import action_words, elements_of, marks_of
 from forkenv_viewer.texts import Texts
-from forkenv_viewer.volatile import VolatileRules
+from forkenv_viewer.volatile import volatile_rules
 
 PHOTOGRAPHS = ("screen", "marked_screen", "camera")
 _PICTURES = (*PHOTOGRAPHS, "depth")
@@ -27,7 +27,9 @@ class Frames:
         self.texts = Texts()
         self.frames: list[dict[str, Any]] = []
         self._run = run
-        self._volatile = VolatileRules(run, manifest)
+        rules = volatile_rules(run, manifest)
+        self._volatile = VolatileRules.of(rules) if rules else None
+        self._screen_is_volatile = any(rule.state is None for rule in rules)
         self._has_secrets = "${env:" in str(manifest)
         self._outline: Any = None
 
@@ -91,7 +93,8 @@ class Frames:
                 if not seen["pictures"]:
                     seen["problem"] = "Pictures were not recorded."
         compared = words | self._without_volatile_elements(step, words, shown)
-        look = [self._volatile.steady(value) for value in compared.values()] + digests
+        look = [self._volatile.steady(v) if self._volatile else v for v in compared.values()]
+        look += digests
         seen["look"] = hashlib.sha256(ascii(look).encode()).hexdigest()[:10]
         return without_blanks(seen), words.get("accessibility")
 
@@ -120,7 +123,7 @@ class Frames:
             if name in observation and (file := step.picture(name, shown)):
                 pictures[name] = file.relative_to(self._run.path).as_posix()
                 was_edited = shown and file != step.picture(name)
-                if was_edited or not self._volatile.reach_the_screen:
+                if was_edited or not self._screen_is_volatile:
                     digests.append(file_digest(file))
         if observation.get("depth") is not None:
             from forkenv_viewer.depth import depth_address  # Only robots pay for numpy.
@@ -134,7 +137,7 @@ class Frames:
             return response | {"withheld": True}
         for name, body in (("true", edit.original_body), ("edited", edit.body)):
             if body is not None:
-                response[name] = self.texts.add(body.decode(errors="replace"))
+                response[name] = self.texts.add(body.decode(edit.charset, "replace"))
         return response
 
     def _why_not_resumable(self, step: Step) -> str | None:

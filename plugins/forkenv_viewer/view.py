@@ -19,9 +19,9 @@ from urllib.parse import quote
 from forkenv import InputError, load_run
 from forkenv.kit import plugin_names, write_whole
 from forkenv_viewer.content import read_run
-from forkenv_viewer.discovery import ancestors, find_folders, still_running
+from forkenv_viewer.discovery import ancestors, being_written, find_folders
 from forkenv_viewer.run_scripts import RunScripts
-from forkenv_viewer.studies import Entry, Study
+from forkenv_viewer.studies import Entry, Study, agent_comparisons
 
 # With more, the runs go into a folder beside the page, which loads them on demand.
 MOST_RUNS_IN_THE_PAGE = 20
@@ -83,6 +83,13 @@ def write_page(
         raise InputError(f"there is no run in {root}")
     if page.is_dir() or page.suffix in (".json", ".jsonl"):
         raise InputError(f"{page} cannot be the page; name a file that ends in .html")
+    # A batch may be running. Its outcomes are read first, so that each one's run is whole by now.
+    studies = [Study(batch, os.path.relpath(batch, root)) for batch in found.batches]
+    folders = list(
+        dict.fromkeys([*found.runs, *(run for one in studies for run in one.run_folders())])
+    )
+    unfinished = [run / "steps.jsonl" for run in folders if not (run / "result.json").exists()]
+    running = {log.parent for log in being_written(unfinished)}
     scripts = page.with_name(f"{page.stem}_runs")
     blocks: list[str] = []
 
@@ -91,18 +98,18 @@ def write_page(
         blocks.append(_data_block(f"run-{len(blocks)}", content.json))
         return content.entry | {"block": f"run-{len(blocks) - 1}"}
 
-    if len(found.runs) > MOST_RUNS_IN_THE_PAGE:
-        read = RunScripts(scripts).update(found.runs, workers)
+    if len(folders) > MOST_RUNS_IN_THE_PAGE:
+        read = RunScripts(scripts).update(folders, workers)
     else:
-        read = [in_the_page(run) for run in found.runs]
-    runs = dict(zip(found.runs, read, strict=True))
+        read = [in_the_page(run) for run in folders]
+    runs = dict(zip(folders, read, strict=True))
     for outside in _parents_elsewhere(runs):
         runs[outside] = in_the_page(outside) | {"outside": True}
-    for running in still_running(run for run in runs if runs[run]["status"] == "killed"):
-        runs[running]["status"] = "running"
+    for run in running:
+        if "reward" not in runs[run]:  # What it is writing now is no damage.
+            runs[run] = runs[run] | {"status": "running", "problems": 0}
 
     entries = {os.path.relpath(run, root): entry for run, entry in runs.items()}
-    studies = [Study(batch, os.path.relpath(batch, root)) for batch in found.batches]
     for study in studies:
         study.claim(entries)
     index = {
@@ -113,6 +120,7 @@ def write_page(
         "program": shutil.which("forkenv", path=sysconfig.get_path("scripts")),
         "agents": plugin_names("agents"),
         "studies": [study.content() for study in studies],
+        "comparisons": agent_comparisons(studies),
         "runs": [{"path": path, **entry} for path, entry in entries.items()],
     }
     blocks.append(_data_block("index", json.dumps(index, separators=(",", ":"))))

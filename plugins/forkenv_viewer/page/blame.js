@@ -1,10 +1,11 @@
 // What `forkenv blame` found: how well an agent does when it goes on from each step of a run.
 
-function conclusion({ step, reason, between, p_value: p }) {
+function conclusion({ step, reason, between, p_value: p, measure, rates }) {
   if (step !== null) return `Step ${step} lost the run (p = ${pValue(p)}).`;
   if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${pValue(p)}).`;
   if (reason === "errors") return "No step is blamed: from some steps, every episode ended in an error.";
   if (reason === "budget") return `No fall is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
+  if (!measure && !rates.some((row) => row.rate)) return "No step is blamed: this agent succeeded from none of them, not even the first.";
   return "No step is blamed: the agent does not do much worse after any of them.";
 }
 
@@ -32,11 +33,10 @@ async function blamePage(study, place) {
   if (!study.blame) return { content: [header, blameSummary(study), episodesCard("Continuations", study.runs, place)] };
   const examined = runWithId.get(study.blame.run_id);
   const frames = examined ? await framesOf(examined) : [];
-  // A step's number is that of its outcome, so its action is with the frame before.
-  const leadingTo = new Map(frames.filter((frame) => frame.next).map((frame) => [frame.n + 1, frame]));
+  const frameAt = new Map(frames.map((frame) => [frame.n, frame]));
   const actionOf = (step) => {
-    const frame = leadingTo.get(step);
-    return frame && link({ run: examined.path, step: frame.n }, element("span.mono", shortActionWords(frame.next)));
+    const turn = frameAt.get(step)?.turn;
+    return turn && link({ run: examined.path, step }, element("span.mono", shortActionWords(turn)));
   };
   const losing = actionOf(study.blame.step);
   return {
@@ -60,12 +60,14 @@ function continuationsTable(study, actionOf) {
     const title = `${statusOf(run).word} · agent's seed ${run.agentSeed ?? run.seed}${value ?? ""}`;
     return withProperties(link({ run: run.path }, signOf(run)), { title, ariaLabel: title });
   };
-  const rows = rates.map(({ step, episodes, rate, interval }) => [
+  const rows = rates.map(({ step, episodes, errors, rate, interval, rate_range: range }) => [
     step === losing ? element("b.bad", `${step} ▼`) : step,
     actionOf(step) ?? element("span.faint", step === 0 ? "the start" : ""),
     episodes,
-    figureCell(rate, interval, measure ? inWords : percent),
+    errors,
+    figureCell(rate, interval, measure ? inWords : percent, range),
     element("span.squares", byStep.get(step)?.map(square)),
   ]);
-  return table(["step", "its action", "episodes", `${measure ?? "success"} [95%]`, "each continuation"], rows);
+  const head = ["step", "its action", "episodes", "errors", `${measure ?? "success"} [95%]`, "each continuation"];
+  return [table(head, rows), rates.some((row) => row.rate_range) && element("p.faint", LEFT_OPEN)];
 }

@@ -52,20 +52,15 @@ function effects(key, from, to) {
   return [title, !changes.steady.length && element("p.faint", "Nothing changed."), rows];
 }
 
-function nextActionCard(frame, after) {
+function actionCard(key, title, frame, after) {
   const turn = frame.next;
   return card(
-    present(["Next action", agentIn(turn.notes)]).join(" · "),
+    present([title, agentIn(turn.notes)]).join(" · "),
     actionLines(turn),
     noteLines(turn.notes),
     turn.reward && element("p.note", element("b", "reward"), " ", rounded(turn.reward)),
-    effects("next", frame, after),
+    effects(key, frame, after),
   );
-}
-
-function lastActionCard(before, frame) {
-  const node = card("The action that led here", actionLines(before.next), effects("last", before, frame));
-  return filled(node, ["past"], []);
 }
 
 function wholeState(frame) {
@@ -75,7 +70,7 @@ function wholeState(frame) {
 
 /** What the reader must know before trusting anything else on the page. */
 function runNotices(run) {
-  const { problems } = run.content;
+  const problems = run.status === "running" ? [] : run.content.problems;
   const causes = {
     killed: "This run was killed: it has no result, and nothing on this machine was writing it when the page was made.",
     running: 'This run was still going when the page was made. Run "forkenv view" again to see more.',
@@ -112,6 +107,7 @@ function verdictCard(run) {
   return element(
     "section.verdict",
     checks,
+    result.detail && element("p.bad", "The agent forfeited: ", result.detail),
     result.answer !== null && element("p", element("b", "Answer: "), result.answer),
     element("p.faint", said, measures),
     lastTurn,

@@ -2,15 +2,18 @@
 
 const shownAt = (frame) => frame.shown ?? frame.true;
 const steadyState = (frame) => ("state" in frame ? textOf(frame, frame.steady ?? frame.state) : "");
-const actionsAt = (frame) => JSON.stringify([frame.next?.asked, frame.next?.executed, Boolean(frame.next)]);
+const actionsAt = (frame) => JSON.stringify([frame.turn?.asked, frame.turn?.executed]);
+const actionsDiffer = (left, right) => Boolean(left?.turn && right?.turn) && actionsAt(left) !== actionsAt(right);
 
 // Each way in which two frames can differ. What is declared volatile never counts.
 const WAYS_TO_DIFFER = {
+  "the instruction": (left, right) => left.run.content.instruction !== right.run.content.instruction,
+  "the action": actionsDiffer,
   "what the agent saw": (left, right) => shownAt(left).look !== shownAt(right).look,
   "the state": (left, right) =>
     steadyState(left) !== steadyState(right) &&
     (!("state" in left && "state" in right) || stateChanges(left, right).steady.length > 0),
-  "the next action": (left, right) => actionsAt(left) !== actionsAt(right),
+  "whether they go on": (left, right) => Boolean(left.next) !== Boolean(right.next),
 };
 
 async function comparePage(pair, place) {
@@ -66,13 +69,13 @@ function partingNotice(place, partings) {
 function pairRow(place, pair, frames, n, isParting) {
   const words = frames.map((frame, side) => {
     if (!frame) return "–";
-    return frame.next ? shortActionWords(frame.next) : `end: ${statusOf(pair[side]).word}`;
+    return frame.next ? turnWords(frame) : `${turnWords(frame)} (end: ${statusOf(pair[side]).word})`;
   });
   const lines = words[0] === words[1] ? words[0] : [element("span.first", words[0]), element("span.second", words[1])];
   return stepRow(
     place, n,
     element("span.label.mono", lines),
-    frames.some((frame) => frame?.fired) && rowSign("warn", "◆", "An intervention fired"),
+    frames.some(wasTreated) && rowSign("warn", "◆", "An intervention fired"),
     isParting && rowSign("accent", "≠", "They first part here"),
   );
 }
@@ -81,7 +84,7 @@ function pairBody(pair, journeys, frames, n) {
   const [left, right] = frames;
   const nearest = (own) => own.findLast((frame) => frame.n <= n) ?? own[0];
   const paths = journeys.map((own) => ({ frames: own, now: nearest(own) }));
-  const differs = left && right && actionsAt(left) !== actionsAt(right);
+  const differs = actionsDiffer(left, right);
   const sides = (draw) => element("div.pair", ["first", "second"].map((side, at) => filled(draw(at, side), [side], [])));
   return [
     sides((at) => sideAction(pair[at], pair[1 - at], frames[at], differs)),
@@ -97,9 +100,10 @@ function sideAction(run, other, frame, differs) {
   const name = link({ run: run.path, step: frame?.n }, element("b", run.name));
   const heading = element("header", name, statusChip(run), ownFacts.map(chip));
   if (!frame) return element("section.side", heading, element("p.faint", "This run does not have this step."));
-  if (!frame.next) return element("section.side", heading, firedLine(frame), element("p.faint", "It ends here."));
-  const title = element("h3", "Next action", differs && element("span.warn", " · differs"));
-  return element("section.side", heading, firedLine(frame), title, actionLines(frame.next), noteLines(frame.next.notes));
+  const title = element("h3", `Step ${frame.n}`, differs && element("span.warn", " · differs"));
+  const taken = frame.turn && [title, actionLines(frame.turn), noteLines(frame.turn.notes)];
+  const next = frame.next ? `Next, step ${frame.n + 1}: ${shortActionWords(frame.next)}` : "It ends here.";
+  return element("section.side", heading, firedLine(frame), taken, element("p.faint", next));
 }
 
 function sideObservation(side, frame, other) {

@@ -7,6 +7,16 @@ const countedAs = (run) => run.uncounted ?? run.counted ?? run.status;
 
 const FILTERS = { task: (run) => run.task, condition: conditionOf, status: countedAs };
 
+// What a count's link adds, so that it opens just the episodes that were counted. Each can be taken off.
+const NARROWINGS = {
+  only: { test: (run) => !run.uncounted, words: () => "that count" },
+  idle: { test: (run, name) => run.neverFired?.includes(name), words: (name) => `where “${name}” never fired` },
+  has: { test: (run, name) => isNumeric(run.measures?.[name]), words: (name) => `with a value of ${name}` },
+  like: { test: (run, path) => run.cause === runAt.get(path)?.cause, words: () => "with this very error" },
+};
+
+const isNumeric = (value) => typeof value === "number" || typeof value === "boolean";
+
 function episodeColumns(listed) {
   const measures = new Set(listed.flatMap((run) => Object.keys(run.measures ?? {})));
   const has = (key) => listed.some((run) => run[key] !== undefined);
@@ -50,7 +60,7 @@ function matches(run, place) {
   const words = [run.path, run.name, run.cause].join(" ").toLowerCase();
   return (
     Object.entries(FILTERS).every(([key, value]) => !place[key] || value(run) === place[key]) &&
-    (!place.idle || run.neverFired?.includes(place.idle)) &&
+    Object.entries(NARROWINGS).every(([key, { test }]) => !place[key] || test(run, place[key])) &&
     words.includes((place.find ?? "").toLowerCase())
   );
 }
@@ -82,9 +92,10 @@ function episodesCard(title, listed, placeAtFirst) {
   });
   const find = withProperties(element("input"), { type: "search", placeholder: "Name or error", value: place.find ?? "" });
   find.oninput = () => change("find", find.value);
-  const idle = place.idle && link({ ...place, idle: null }, `where “${place.idle}” never fired ✕`);
+  const narrowings = Object.entries(NARROWINGS).map(([key, { words }]) =>
+    place[key] && link({ ...place, [key]: null }, `${words(place[key])} ✕`));
   draw(ROWS_AT_FIRST);
-  return withProperties(card(title, element("p.controls", menus, find, idle, count), results), { id: "episodes" });
+  return withProperties(card(title, element("p.controls", menus, find, narrowings, count), results), { id: "episodes" });
 }
 
 function compareLink(run) {

@@ -33,7 +33,7 @@ function pageAt(place) {
   return study.kind === "blame" ? blamePage(study, place) : studyPage(study, place);
 }
 
-const isFiltered = (place) => ["task", "condition", "status", "idle", "find", "sort", "list"].some((key) => place[key]);
+const isFiltered = (place) => [...Object.keys({ ...FILTERS, ...NARROWINGS }), "find", "sort", "list"].some((key) => place[key]);
 
 async function show(place) {
   clearTimeout(addressRetry);

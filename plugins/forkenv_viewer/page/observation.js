@@ -66,7 +66,7 @@ function settlingChip({ settling = "quiet", waitedFor }) {
   return element(`span.chip.settling${settling === "quiet" ? "" : ".warn"}`, words[settling]);
 }
 
-/** Interventions on actions are shown with the action, which belongs to the frame before. */
+/** Interventions on actions are shown with the action. */
 const wasEdited = (frame) => Boolean(frame.shown || frame.responses);
 
 const firedLine = (frame) => frame.fired && element("p.warn", frame.fired.map((name) => `◆ ${name}`).join("   "));

@@ -30,7 +30,7 @@ function estimateWords(value, interval, form) {
 
 /**
  * A table column that plots one estimate a row, on one scale.
- * Each estimate is {value, interval, each}, where `each` are the values of single episodes.
+ * Each estimate is {value, interval, range, each}: `range` is what errors leave open, and `each` has single episodes.
  */
 function intervalColumn(estimates, { include = [], form = inWords, zeroLine = false }) {
   const all = estimates.flatMap(({ value, interval, each }) => present([value, interval, each]));
@@ -42,7 +42,7 @@ function intervalColumn(estimates, { include = [], form = inWords, zeroLine = fa
   };
 }
 
-function intervalRow({ value, interval, each = [] }, scale, zeroLine) {
+function intervalRow({ value, interval, range, each = [] }, scale, zeroLine) {
   const rule = (tick) => {
     const x = along(scale, tick);
     return shape(zeroLine && tick === 0 ? "line.zero" : "line.grid", { x1: x, x2: x, y1: 0, y2: "100%" });
@@ -56,6 +56,7 @@ function intervalRow({ value, interval, each = [] }, scale, zeroLine) {
   });
   return shape(
     "svg.plot", {}, scale.ticks.map(rule), dots,
+    range && shape("line.open", { x1: along(scale, range[0]), x2: along(scale, range[1]), y1: "50%", y2: "50%" }),
     interval && shape("line.interval", { x1: along(scale, interval[0]), x2: along(scale, interval[1]), y1: "50%", y2: "50%" }),
     typeof value === "number" && shape("circle.estimate", { cx: along(scale, value), cy: "50%", r: 4.5 }),
   );

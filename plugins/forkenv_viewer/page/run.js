@@ -17,7 +17,7 @@ async function runPage(run, place) {
   const forksAt = Map.groupBy(forksAlong(run), (fork) => fork.parent.step);
   const blamed = index.studies.filter((study) => study.blame && study.blame.run_id === run.id);
   const here = { run: run.path };
-  const rows = frames.map((frame, at) => runRow(here, run, frame, frames[at - 1], blamed));
+  const rows = frames.map((frame) => runRow(here, run, frame, blamed));
   const draw = (n) => stepBody(run, frames, n - first, forksAt.get(n) ?? []);
   const stepper = new Stepper({ place: here, first, rows, draw });
   return {
@@ -88,17 +88,19 @@ function compareMenu(run, currentStep, other) {
   return menu("Compare with", options, other?.path, choose);
 }
 
-/** Each row is a step, named by what the agent did on seeing it. */
-function runRow(place, run, frame, before, blamed) {
-  const { next } = frame;
-  const isEdited = wasEdited(frame) || next?.executed || (frame.fired && !before?.next.executed);
+const turnWords = (frame) => (frame.turn ? shortActionWords(frame.turn) : frame.n ? "restored" : "start");
+const wasTreated = (frame) => Boolean(frame?.fired || frame?.turn?.executed);
+
+/** Step N is the Nth action and what came of it, as in every command. */
+function runRow(place, run, frame, blamed) {
   const row = stepRow(
     place, frame.n,
-    element("span.label.mono", next ? shortActionWords(next) : `end: ${statusOf(run).word}`),
-    blamed.some(({ blame }) => blame.step === frame.n + 1) && rowSign("bad", "▼", "This action lost the run"),
-    next?.refused && rowSign("bad", "⊘", "Refused"),
+    element("span.label.mono", turnWords(frame)),
+    !frame.next && element("small", `end: ${statusOf(run).word}`),
+    blamed.some(({ blame }) => blame.step === frame.n) && rowSign("bad", "▼", "This step lost the run"),
+    frame.turn?.refused && rowSign("bad", "⊘", "Refused"),
     frame.settling === "timed out" && rowSign("warn", "◷", "It did not settle in time"),
-    isEdited && rowSign("warn", "◆", "An intervention fired"),
+    wasTreated(frame) && rowSign("warn", "◆", "An intervention fired"),
   );
   return filled(row, frame.run === run ? [] : ["inherited"], []);
 }
@@ -139,8 +141,8 @@ function stepBody(run, frames, at, forks) {
       element("div", interventionCard(frame, before), worldCards(frames, frame)),
       element(
         "div",
-        after && nextActionCard(frame, after),
-        before && lastActionCard(before, frame),
+        before && actionCard("last", `Step ${frame.n}`, before, frame),
+        after && filled(actionCard("next", `Next, step ${after.n}`, frame, after), ["next"], []),
         wholeState(frame),
         forksCard(run, forks),
         resumeCard(frame),

@@ -87,6 +87,10 @@ function peersOf(run) {
     other.task === run.task && other.seed === run.seed && other.agentSeed === run.agentSeed &&
     other.study === run.study && other.from === run.from && !other.uncounted;
   const paired = runs.filter((other) => isPaired(other) && conditionOf(other) !== conditionOf(run));
+  // A study lists its baseline first.
+  const order = studyAt.get(run.study)?.summary?.conditions.map((row) => row.condition) ?? ["control"];
+  const rank = (other) => (order.includes(conditionOf(other)) ? order.indexOf(conditionOf(other)) : order.length);
+  paired.sort((a, b) => rank(a) - rank(b));
   const alike = run.study ? [] : runs.filter((other) => other.task === run.task && !other.study);
   const peers = new Set([...paired, run.from, ...run.forks, ...(run.from?.forks ?? []), ...alike]);
   return [...peers].filter((other) => other && other !== run && other.last !== undefined);
@@ -126,7 +130,7 @@ async function load(run) {
   for (const frame of run.content.frames) frame.run = run;
 }
 
-/** A run's frames, after those of its ancestors that led to it. */
+/** A run's frames, after those of its ancestors that led to it. Each gets its step's actions as `turn`. */
 async function framesOf(run) {
   let frames = [];
   for (const one of lineageOf(run)) {
@@ -135,6 +139,7 @@ async function framesOf(run) {
     const hasGap = earlier.at(-1)?.n !== one.first - 1;
     frames = hasGap ? one.content.frames : earlier.concat(one.content.frames);
   }
+  for (const [at, frame] of frames.entries()) frame.turn = frames[at - 1]?.next;
   return frames;
 }
 

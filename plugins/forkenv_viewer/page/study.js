@@ -1,6 +1,7 @@
 // A batch's figures, and the overview of a folder.
 
 const MOST_CAUSES_LISTED = 8;
+const LEFT_OPEN = "Left open: the rate if all episodes without a result had failed, and if all had passed.";
 
 const episodesOf = (study) => study.runs.filter((run) => !run.uncounted);
 
@@ -11,6 +12,8 @@ function studyPage(study, place) {
       studyNotices(study),
       ratesCard(study),
       comparisonCards(study),
+      index.comparisons.filter((one) => [one.study, one.baseline].includes(study.path)).map(agentsCard),
+      attemptsCard(study),
       measureCards(study),
       tasksCard(study),
       errorsCard(study),
@@ -26,7 +29,7 @@ function overviewPage(place) {
   ]);
   const others = runs.filter((run) => !run.study && !run.outside);
   const list = others.length > 0 && episodesCard(index.studies.length ? "Other runs" : "Runs", others, place);
-  return { content: [element("header", element("h1", index.title)), summaries, list] };
+  return { content: [element("header", element("h1", index.title)), index.comparisons.map(agentsCard), summaries, list] };
 }
 
 function studyChips(study) {
@@ -34,8 +37,10 @@ function studyChips(study) {
   const parent = study.kind === "batch" && episodes.find((run) => run.parent);
   const start = parent && `continuations from step ${parent.parent.step}`;
   const agents = [...new Set(present(episodes.map((run) => run.agent)))].map((name) => `agent ${name}`);
+  const missing = conditionsOf(study).reduce((sum, row) => sum + (row.missing ?? 0), 0);
+  const size = missing ? `${episodes.length.toLocaleString("en")} of ${counted(episodes.length + missing, "episode")}` : counted(episodes.length, "episode");
   return [
-    [study.kind, counted(episodes.length, "episode"), ...agents].map(chip),
+    [study.kind, size, ...agents].map(chip),
     start && chip(parent.from ? link({ run: parent.from.path, step: parent.parent.step }, start) : start),
   ];
 }
@@ -49,7 +54,7 @@ function studyNotices(study) {
   return [
     study.notices?.map((words) => notice("warn", words)),
     [...idle].map(([name, { length }]) => notice(
-      "warn", `Warning: “${name}” never fired in `, to({ idle: name }, length, "episode"),
+      "warn", `Warning: “${name}” never fired in `, to({ idle: name, only: "counted" }, length, "episode"),
       ". It did not treat them, so they say nothing of its effect.",
     )),
     damaged > 0 && notice("bad", `The record of ${counted(damaged, "episode")} is damaged.`),
@@ -57,39 +62,54 @@ function studyNotices(study) {
   ];
 }
 
-/** Without a summary that can be believed, the counts and rates come from the episodes. */
-function countedRates(study) {
-  return [...Map.groupBy(episodesOf(study), conditionOf)].map(([condition, group]) => {
-    const count = (status) => group.filter((run) => countedAs(run) === status).length;
-    const [passed, failed] = [count("passed"), count("failed")];
-    const rate = passed + failed ? passed / (passed + failed) : null;
-    return { condition, episodes: group.length, passed, failed, unjudged: count("unjudged"), errors: count("error"), pass_rate: rate };
-  });
-}
-
-const conditionsOf = (study) => study.summary?.conditions ?? countedRates(study);
+const conditionsOf = (study) => study.summary?.conditions ?? [];
 
 function ratesTable(study, rows, keys) {
-  const estimates = rows.map((row) => ({ value: row.pass_rate, interval: row.interval }));
+  const estimates = rows.map((row) => ({ value: row.pass_rate, interval: row.interval, range: row.pass_rate_range }));
   const { axis, cells } = intervalColumn(estimates, { include: [0, 1], form: wholePercent });
   const statuses = { episodes: null, passed: "passed", failed: "failed", unjudged: "unjudged", errors: "error" };
   const counts = (row) => Object.entries(statuses).map(([key, status]) => {
-    const place = { study: study.path, task: row.task, condition: row.condition, status };
+    const place = { study: study.path, task: row.task, condition: row.condition, status, only: status ? null : "counted" };
     return row[key] ? link(place, row[key]) : element("span.faint", 0);
   });
-  return table(
-    [...keys, ...Object.keys(statuses), study.summary ? "pass rate [95%]" : "pass rate so far", axis],
+  const missing = rows.some((row) => row.missing) ? ["missing"] : [];
+  const drawn = table(
+    [...keys, ...Object.keys(statuses), ...missing, "pass rate [95%]", axis],
     rows.map((row, at) => [
-      ...keys.map((key) => row[key]), ...counts(row), figureCell(row.pass_rate, row.interval, percent), cells[at],
+      ...keys.map((key) => row[key]), ...counts(row), ...missing.map((key) => row[key]),
+      figureCell(row.pass_rate, row.interval, percent, row.pass_rate_range), cells[at],
     ]),
   );
+  return [drawn, rows.some((row) => row.pass_rate_range) && element("p.faint", LEFT_OPEN)];
 }
 
-const figureCell = (value, interval, form) => element("span.figure", estimateWords(value, interval, form));
+const figureCell = (value, interval, form, range) => [
+  element("span.figure", estimateWords(value, interval, form)),
+  range && element("div.figure.warn", `left open: ${range.map(form).join(" to ")}`),
+];
+
+function attemptsCard(study) {
+  const cell = (found, key) => figureCell(found[key], null, percent, found[`${key}_range`]);
+  const rows = conditionsOf(study).flatMap(({ condition, attempts = [] }) =>
+    attempts.slice(1).map((found) => [condition, found.k, cell(found, "pass_at_k"), cell(found, "pass_hat_k")]));
+  const draw = () => table(["condition", "k", "pass@k: any of k passes", "pass^k: all k pass"], rows);
+  return rows.length > 0 && card("Repeated attempts", folded("attempts", "pass@k and pass^k", rows.length <= 8, draw));
+}
+
+/** Two batches that differ only in their agent. */
+function agentsCard({ study, baseline, conditions, overall }) {
+  const rows = [...conditions.map((row) => ({ ...row, effect: row.condition })), ...present([overall && { ...overall, effect: "all conditions" }])];
+  const name = (path) => link({ study: path }, element("span.verbatim", studyName(studyAt.get(path))));
+  const measures = Object.keys(conditions[0].measures).map((measure) =>
+    differencesTable(measure, rows.slice(0, conditions.length), (row) => row.measures[measure], false));
+  return card(["Agents compared: ", name(study), " − ", name(baseline)], differencesTable("pass rate", rows, (row) => row, true), measures);
+}
+
 const taskCount = (study) => new Set(episodesOf(study).map((run) => run.task)).size;
 
 function ratesCard(study) {
   const rows = conditionsOf(study);
+  if (!rows.length) return null;
   const overTasks = rows.some((row) => "interval_these_tasks" in row) && taskCount(study) > 1;
   const remark = overTasks && element("p.faint", `The intervals treat these ${taskCount(study)} tasks as a sample of tasks.`);
   return card("Pass rates", ratesTable(study, rows, ["condition"]), remark);
@@ -133,7 +153,6 @@ function comparisonCards(study) {
 
 function measureCards(study) {
   const byCondition = Map.groupBy(episodesOf(study), conditionOf);
-  const isNumeric = (value) => typeof value === "number" || typeof value === "boolean";
   const names = new Set(episodesOf(study).flatMap((run) =>
     Object.keys(run.measures ?? {}).filter((name) => isNumeric(run.measures[name]))));
   const rows = conditionsOf(study);
@@ -145,7 +164,7 @@ function measureCards(study) {
     });
     const { axis, cells } = intervalColumn(estimates, {});
     const means = estimates.map(({ value, interval, each }, at) => {
-      const sorted = link({ study: study.path, condition: rows[at].condition, sort: `-measure.${name}` }, each.length);
+      const sorted = link({ study: study.path, condition: rows[at].condition, has: name, only: "counted", sort: `-measure.${name}` }, each.length);
       return [rows[at].condition, sorted, figureCell(value, interval, inWords), cells[at]];
     });
     const heading = estimates.some(({ interval }) => interval) ? "mean [95%]" : "mean";
@@ -158,10 +177,10 @@ function measureCards(study) {
 }
 
 function errorsCard(study) {
-  const byCause = Map.groupBy(episodesOf(study).filter((run) => run.status === "error"), (run) => run.cause);
+  const byCause = Map.groupBy(episodesOf(study).filter((run) => countedAs(run) === "error"), (run) => run.cause);
   const rows = [...byCause].sort(([, a], [, b]) => b.length - a.length).map(([cause, group]) => [
     link({ run: group[0].path }, element("span.cause", cause)),
-    link({ study: study.path, status: "error", find: cause.split("\n")[0].slice(0, 200) }, counted(group.length, "episode")),
+    link({ study: study.path, status: "error", like: group[0].path }, counted(group.length, "episode")),
   ]);
   const list = (some) => table(["cause", ""], some);
   const rest = rows.slice(MOST_CAUSES_LISTED);

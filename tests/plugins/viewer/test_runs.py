@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from forkenv import from_config, load_run, play
+from forkenv import InterventionError, from_config, load_run, play
 from forkenv_viewer import write_page
 from support import EXAMPLES, ROOT, command, counter, write
 
@@ -80,11 +80,15 @@ def test_a_step_shows_true_beside_shown_and_each_change_beside_its_action(tab, f
     tab.shows(
         "type text='Call Ada'",
         'step 1 → 2 draft "" → "Call Ada"',
-        within="section:has(> .action):not(.past)",
+        within="section:has(> .action).next",
     )
     tab.press("ArrowRight")
     tab.shows("Step 2 of 5", "◆ false notice")
-    tab.shows("type text='Call Ada'", 'step 1 → 2 draft "" → "Call Ada"', within=".past")
+    tab.shows(
+        "type text='Call Ada'",
+        'step 1 → 2 draft "" → "Call Ada"',
+        within="section:has(> .action):not(.next)",
+    )
     tab.wait_until("document.querySelectorAll('figure circle').length === 2")
     assert (
         tab.each("figure circle", "[node.cx.baseVal.value, node.cy.baseVal.value]")
@@ -130,10 +134,9 @@ def test_switching_runs_keeps_the_step(tab, forked):
 
 def test_a_fork_beside_its_parent_opens_where_they_part(tab, forked):
     tab.open(forked, "#run=treated&step=3").click("p.fork a", "compare")
-    tab.shows("They first part at step 3, in the next action.", "Step 3 of 20")
-    tab.shows("Next action · differs click x=200 y=176", within="section.second")
+    tab.shows("They first part at step 4, in the action", "Step 4 of 20")
+    tab.shows("Step 4 · differs click x=200 y=176", within="section.second")
     assert len(tab.each("figure img")) == 2
-    tab.press("ArrowRight")
     tab.shows('chosen "" "Water the plants"', within="table")
     tab.press("End")
     tab.shows("This run does not have this step.", within="section.second")
@@ -243,11 +246,36 @@ def test_an_edited_instruction_stands_beside_the_true_one(tab, tmp_path):
     tab.shows("Bring the counter to 4. ◆ The true instruction: Bring the counter to 3.")
 
 
+def test_a_treatment_of_the_prompt_or_an_action_parts_a_run_from_its_control_there(tab, tmp_path):
+    treatments = {
+        "control": "",
+        "lied": '[[interventions]]\ntype = "edit_prompt"\ntext = "Bring the counter to 4."',
+        "vetoed": '[[interventions]]\ntype = "veto_action"\nmatch = { type = "say" }',
+    }
+    for name, more in treatments.items():
+        counted(tmp_path, counter.add(), say("Hello"), counter.add(), name=name, more=more)
+    page = write_page(tmp_path)
+    tab.open(page, "#run=lied&with=control").shows("first part at step 0, in the instruction.")
+    tab.open(page, "#run=vetoed&with=control").shows("first part at step 2, in the action")
+    assert tab.each("#steps a:has(.warn)", "node.innerText.replace(/\\s+/g, ' ')") == [
+        "2 say text='Hello' ◆ ≠"
+    ]
+
+
+def test_an_intervention_that_crashed_is_not_said_never_to_have_fired(tab, tmp_path):
+    write(tmp_path / "broken.py", "def edit(value): return 1 / 0")
+    more = '[[interventions]]\ntype = "python"\non = "action"\nfunction = "broken.py:edit"'
+    with pytest.raises(InterventionError):
+        counted(tmp_path, counter.add(), more=more)
+    tab.open(write_page(tmp_path)).shows("ZeroDivisionError")
+    assert "never fired" not in tab.text()
+
+
 def test_a_late_difference_and_a_long_action_are_shown(tab, tmp_path):
     start = "lorem ipsum " * 400
     tab.open(write_page(counted(tmp_path, say(f"{start}red."), say(f"{start}blue."))), "#step=1")
-    assert tab.each("section:not(.past) > .change mark") == ["red", "blue"]
-    assert tab.each("section:not(.past) > .action") == [f"say text='{start}blue.'"]
+    assert tab.each("section.next > .change mark") == ["red", "blue"]
+    assert tab.each("section.next > .action") == [f"say text='{start}blue.'"]
 
 
 def test_down_scrolls_a_text_and_elsewhere_it_steps(tab, tmp_path):
@@ -304,7 +332,7 @@ def test_damage_and_a_kill_are_said(tab, damaged):
     }.items():
         tab.open(damaged, f"#run={name}").shows(*words)
         if name in ("step", "short"):
-            assert tab.each("#steps .label")[-1] == "end: damaged"
+            assert tab.each("#steps small")[-1] == "end: damaged"
 
 
 def test_a_run_that_goes_on_is_not_called_killed(tab, tmp_path):

@@ -1,5 +1,6 @@
 """Batches and blame."""
 
+import json
 import os
 import shutil
 import signal
@@ -66,6 +67,11 @@ def studies(tmp_path_factory):
         "task.verify=[]",
     )
 
+    write(folder / "trap-0", "raise OSError('no disk')")
+    write(folder / "trap-1", "raise OSError('no disk left')")
+    forkenv("batch", MARKET, *SHOP, "--seeds", 2, "--set", "conditions.a=[]", "--out", "alike")
+    forkenv("batch", MARKET, "--seeds", 2, "--workers", 1, "--out", "by-script")
+
     with from_config(MARKET, out=folder / "lost") as env:
         env.reset(0)
         for item in ("apple", "pear", "apple"):
@@ -113,7 +119,7 @@ def test_a_study_plots_rates_differences_and_measures(tab, studies):
         f"{rates} .interval", "['x1', 'x2'].map((x) => parseFloat(node.getAttribute(x)))"
     )
     assert ends[1] == pytest.approx([18.8, 81.2], abs=0.1)
-    assert len(tab.each(".estimate")) == 6
+    assert len(tab.each("section:not(:has(h2 a)) .estimate")) == 6
 
 
 def test_counts_are_links_and_the_address_keeps_filters_and_order(tab, studies):
@@ -130,6 +136,7 @@ def test_counts_are_links_and_the_address_keeps_filters_and_order(tab, studies):
 def test_an_episode_leads_to_its_control(tab, studies):
     tab.open(studies, "#study=study&status=failed").click("#episodes a", "compare")
     tab.shows("false-price · seed 1 and control · seed 1", "They first part at step 1")
+    tab.press("ArrowRight")
     tab.shows("buy item='pear'", within="section.first")
     tab.shows("buy item='apple'", within="section.second")
 
@@ -163,15 +170,48 @@ def test_a_treatment_that_never_fired_is_warned_of_and_unjudged_episodes_counted
     tab.shows("2 of 4")
 
 
-def test_figures_that_are_out_of_date_or_damaged_are_not_shown(tab, studies):
-    counted = len(list(studies.parent.glob("interrupted/outcomes/*.json")))
-    assert counted > 12
+def test_a_stopped_batch_says_what_is_missing_and_what_that_leaves_open(tab, studies):
     tab.open(studies, "#study=interrupted")
-    tab.shows("Run the same command again", "pass rate so far", f"{counted} episodes")
-    assert "[61.0%" not in tab.text()
-    tab.open(studies, "#study=damaged").shows(
-        "summary.json is damaged", "false-price 6 3 3 0 0 50.0%"
-    )
+    tab.shows("14 of 18 episodes", "It lacks 4 of its 18 episodes: it was stopped")
+    tab.shows("control 7 7 0 0 0 2 100.0% [64.6%, 100.0%] left open: 77.8% to 100.0%")
+    tab.open(studies, "#study=troubled").shows("left open: 25.0% to 100.0%")
+
+
+def test_the_figures_of_a_damaged_summary_are_worked_out_again(tab, studies):
+    tab.open(studies, "#study=damaged")
+    tab.shows("summary.json is damaged", "false-price 6 3 3 0 0 50.0% [18.8%, 81.2%]")
+
+
+def test_a_count_opens_just_the_episodes_that_it_counts(tab, studies):
+    tab.open(studies, "#study=retried").click("main section a[href*='only=counted']")
+    tab.shows("4 of 7", within="#episodes")
+    tab.open(studies, "#study=alike").click("a[href*='like=']", "1 episode")
+    tab.shows("1 of 6", within="#episodes")
+
+
+def test_compare_opens_the_control_whichever_condition_sorts_first(tab, studies):
+    tab.open(studies, "#study=alike&condition=false-price").click("#episodes a", "compare")
+    tab.shows("false-price · seed 0 and control · seed 0")
+
+
+def test_two_batches_that_differ_in_their_agent_are_compared(tab, studies):
+    tab.open(studies, "#study=by-script").shows("AGENTS COMPARED: damaged − by-script")
+    tab.shows("false-price 2 4 1 -50.0%", "all conditions 2 4")
+    tab.open(studies, "#study=study").shows("false-price 2 80.0% 20.0%")
+
+
+def test_a_running_batchs_finished_episodes_are_never_killed_or_gone(tmp_path):
+    words = [sys.executable, "-m", "forkenv", "batch", MARKET, "--seeds", "60", "--out", "out"]
+    statuses, notices = set(), set()
+    with subprocess.Popen([*words, "--workers", "1"], stderr=subprocess.DEVNULL) as process:
+        eventually(lambda: any(tmp_path.glob("out/outcomes/*.json")), 60)
+        while process.poll() is None:
+            text = write_page("out").read_text().partition('id="index">')[2]
+            index = json.loads(text.partition("</script>")[0])
+            statuses |= {(run["status"], run.get("cause")) for run in index["runs"]}
+            notices |= set(index["studies"][0].get("notices", ()))
+    assert statuses - {("running", None)} == {("passed", None)}
+    assert not [notice for notice in notices if "damaged" in notice]
 
 
 def test_the_folder_above_shows_each_summary(tab, studies):
@@ -192,8 +232,8 @@ def test_blame_plots_the_rates_and_leads_to_the_losing_step_and_each_continuatio
     episodes = {f"#run=why/runs/{run.name}" for run in (studies.parent / "why/runs").iterdir()}
     assert set(tab.each(".squares a", "node.hash")) == episodes
     tab.click(".notice a")
-    tab.shows("Step 1 of 4", "See the blame")
-    tab.shows("1 buy item='pear' ▼", within="#steps")
+    tab.shows("Step 2 of 4", "See the blame")
+    tab.shows("2 buy item='pear' ▼", within="#steps")
 
 
 def test_an_episodes_resume_command_runs_and_joins_the_tree(tab, studies, tmp_path):
@@ -206,8 +246,8 @@ def test_an_episodes_resume_command_runs_and_joins_the_tree(tab, studies, tmp_pa
 
 
 def test_many_runs_are_loaded_on_demand(tab, studies, tmp_path):
-    shelf = studies.with_name("view_runs")
-    assert len(list(shelf.glob("*.js"))) > MOST_RUNS_IN_THE_PAGE
+    scripts = studies.with_name("view_runs")
+    assert len(list(scripts.glob("*.js"))) > MOST_RUNS_IN_THE_PAGE
     assert "Buy three of the cheapest" not in studies.read_text()
     alone = shutil.copy(studies, tmp_path)
     tab.open(alone, "#study=study").shows("50.0% [18.8%, 81.2%]")
