@@ -61,6 +61,9 @@ class GymAnythingVerifier(Verifier):
             return "which the verifier asks"
         return None
 
+    def reads_earlier_steps(self) -> bool:
+        return True
+
     def read(self, ending: Ending) -> Verdict:
         try:
             note = self._run_post_task(ending.world.as_agent)

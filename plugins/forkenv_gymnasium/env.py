@@ -11,6 +11,7 @@ import gymnasium
 from gymnasium import spaces
 
 from forkenv import InputError, InvalidAction, Observation, from_config
+from forkenv.kit import Corrections
 from forkenv_gymnasium.spaces import Actions, Source, as_arrays, space_of
 
 
@@ -71,7 +72,10 @@ class GymnasiumEnv(gymnasium.Env[dict[str, Any], Any]):
             if action not in self.action_space:
                 raise InvalidAction(f"{action!r} is not in {self.action_space}")
             action = self._actions[action]
-        observation, reward, done, info = self.forkenv.step(action, settle=self._settle)
+        # Gymnasium has no way to hand an invalid action back, so the first ends the episode.
+        observation, reward, done, info = Corrections(0).step(
+            self.forkenv, action, settle=self._settle
+        )
         truncated = info.get("reason") in ("max_steps", "timeout")
         return self._keep(observation), reward, done and not truncated, truncated, info
 

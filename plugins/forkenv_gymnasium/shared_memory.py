@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import multiprocessing
-import pickle
 from collections.abc import Sequence
 from typing import Any
 
 from gymnasium.vector import utils
 
 from forkenv import InputError
+from forkenv.kit import Codec
 from forkenv_gymnasium.spaces import AnyOf
 
 _SLOT_BYTES = 4 << 20
+_LENGTH_BYTES = 4
+_CODEC = Codec()
 
 
 class _Slots(Sequence[Any]):
@@ -27,8 +30,9 @@ class _Slots(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return tuple(self)[index]
-        # Our own worker wrote it. Unpickling stops at the value's end, before the slot's.
-        return pickle.loads(memoryview(self._slots[index]))
+        slot = memoryview(self._slots[index]).cast("B")
+        length = int.from_bytes(slot[:_LENGTH_BYTES])
+        return _CODEC.decode(json.loads(bytes(slot[_LENGTH_BYTES : _LENGTH_BYTES + length])))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> tuple[Any, ...]:
         return tuple(self)
@@ -52,7 +56,8 @@ def _read(space: AnyOf, shared_memory: Any, n: int = 1) -> Any:
 
 
 def _write(space: AnyOf, index: int, value: Any, shared_memory: Any) -> None:
-    data = pickle.dumps(value)
+    text = json.dumps(_CODEC.encode(value)).encode()
+    data = len(text).to_bytes(_LENGTH_BYTES) + text
     if len(data) > _SLOT_BYTES:
         raise InputError(
             f"an observation of {len(data)} bytes does not fit in its {_SLOT_BYTES} of shared"

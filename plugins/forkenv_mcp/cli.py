@@ -9,7 +9,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 
 from forkenv import RequirementError
-from forkenv.kit import add_episode_arguments, open_episode, positive, result_text
+from forkenv.kit import Corrections, add_episode_arguments, open_episode, positive, result_text
 from forkenv_mcp.server import build_server
 from forkenv_mcp.tools import EpisodeTools
 
@@ -18,6 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_episode_arguments(parser)
     parser.add_argument(
         "--allow-restore", action="store_true", help="offer checkpoint and restore as tools"
+    )
+    parser.add_argument(
+        "--corrections",
+        type=int,
+        default=3,
+        metavar="N",
+        help="hand back this many invalid steps in a row; the next ends the episode. Default: 3",
     )
     parser.add_argument(
         "--most-characters",
@@ -38,7 +45,8 @@ async def _serve(arguments: argparse.Namespace) -> int:
         if arguments.allow_restore and env.inspect_only:
             raise RequirementError(f"--allow-restore cannot work: {env.inspect_only}")
         server = build_server(
-            EpisodeTools(env, seed, arguments.most_characters), arguments.allow_restore
+            EpisodeTools(env, seed, arguments.most_characters, Corrections(arguments.corrections)),
+            arguments.allow_restore,
         )
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -46,6 +54,4 @@ async def _serve(arguments: argparse.Namespace) -> int:
             return 0
         result = env.result or env.finish()
     print(f"{result_text(result)}\nrun: {env.run_dir}", file=sys.stderr)
-    if result.error:
-        return 3
-    return 1 if result.passed is False else 0
+    return {"error": 3, "failed": 1}.get(result.status, 0)

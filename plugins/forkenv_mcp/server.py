@@ -11,7 +11,7 @@ import attrs
 from mcp import types
 from mcp.server.lowlevel import Server
 
-from forkenv import Between, ForkenvError, Frame, InputError
+from forkenv import Between, Forfeit, ForkenvError, Frame, InputError
 from forkenv.actions import Done
 from forkenv.kit import Invalid, structure, suggest, tool_schema
 from forkenv_mcp.tools import EpisodeTools
@@ -66,10 +66,12 @@ def build_server(episode: EpisodeTools, allow_restore: bool) -> Server[Any]:
             if name not in arguments:
                 raise InputError(f'there is no tool "{name}". {suggest(name, arguments)}')
             checked: Any = structure(given, arguments[name])
-            reply = getattr(episode, name)(**attrs.asdict(checked))
+            reply = getattr(episode, name)(**attrs.asdict(checked, recurse=False))
             return types.CallToolResult(content=[_content(part) for part in reply])
         except (InputError, Invalid) as error:
             said = str(error)
+        except Forfeit:
+            said = "something that you left running broke the environment, and the episode is over"
         except ForkenvError as error:  # It may quote the state, so only the operator reads it.
             print(f"forkenv: {error}", file=sys.stderr)
             said = "the environment failed, and the episode is over"

@@ -10,9 +10,13 @@ import attrs
 from PIL.Image import Image
 
 from forkenv import Checkpoint, Env, InputError, Observation
-from forkenv.kit import Pages, ReadMore, jsonable, observation_pictures, suggest
+from forkenv.kit import Corrections, Pages, ReadMore, jsonable, observation_pictures, suggest
 
 Reply = list[str | Image]
+_SCALE = (
+    "The screen is {}x{} pixels, and positions in actions count in those. If you see the picture"
+    " at another size, scale your positions to match."
+)
 
 
 @attrs.define
@@ -22,6 +26,7 @@ class EpisodeTools:
     env: Env
     seed: int
     most_characters: int
+    corrections: Corrections
     _steps: int = 0
     """All that were taken, on every branch: a restore refunds none."""
     _checkpoints: dict[str, Checkpoint] = attrs.field(factory=dict)
@@ -41,7 +46,9 @@ class EpisodeTools:
 
     def act(self, actions: list[dict[str, Any]]) -> Reply:
         self._require_running()
-        observation, _, _, info = self.env.step(actions, settle=True, notes={"agent": "mcp"})
+        observation, _, _, info = self.corrections.step(
+            self.env, actions, settle=True, notes={"agent": "mcp"}
+        )
         self._steps += 1
         if self._steps == self.env.task.max_steps:
             self.env.finish()
@@ -84,10 +91,15 @@ class EpisodeTools:
         limit = self.env.task.max_steps
         facts["done"] = self.env.done
         facts["steps_left"] = None if limit is None else limit - self._steps
+        pictures = observation_pictures(observation)
+        screen = pictures.get("screen") or pictures.get("marked_screen")
+        if screen:
+            facts["screen_size"] = screen.size
         reply: Reply = [json.dumps(jsonable(facts))]
         if text := pages.observation_text():
             reply.append(text)
-        pictures = observation_pictures(observation)
+        if screen:  # Clients shrink a large picture without a word to their model.
+            reply.append(_SCALE.format(*screen.size))
         for name, picture in pictures.items():
             if len(pictures) > 1:
                 reply.append(f"{name}:")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -38,11 +39,23 @@ class Catalogue:
             raise InputError(f"--out must be a folder for many runs, and {out} is not one")
         self._manifest, self._overrides = manifest, overrides
         self.tasks: dict[str, ServedTask] = {}
+        self._task_on: dict[str, str] = {}
+        """For each different machine, a task that runs on it."""
         for task in list_tasks(manifest):
             with from_config(manifest, task, overrides, record=False) as env:
                 self.tasks[task] = ServedTask(
                     list(env.conditions), env.modalities, env.action_types
                 )
+                machine = env.manifest["environment"].get("machine", "local")
+                if machine not in ("local", {"type": "local"}):
+                    self._task_on.setdefault(repr(machine), task)
+
+    def start_each_machine(self) -> None:
+        """The first start may build an image, which takes longer than OpenEnv's client waits."""
+        for task in self._task_on.values():
+            print(f"preparing the machine of {task}", file=sys.stderr, flush=True)
+            with from_config(self._manifest, task, self._overrides, record=False) as env:
+                env.reset(env.task.seed)
 
     def choose_task(self, task: str | None) -> str:
         if task is None and len(self.tasks) == 1:

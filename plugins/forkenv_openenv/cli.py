@@ -33,6 +33,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-sessions", type=positive(int), default=64, metavar="N", help="default: 64")
     add(
+        "--corrections",
+        type=int,
+        default=3,
+        metavar="N",
+        help="hand back this many invalid steps in a row; the next ends the episode. Default: 3",
+    )
+    add(
         "--idle-timeout",
         type=positive(float),
         default=900.0,
@@ -51,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 <= arguments.port <= 65535:
         raise InputError(f"--port must be from 0 to 65535, not {arguments.port}")
     catalogue = Catalogue(arguments.manifest, overrides_from(arguments), arguments.out)
+    catalogue.start_each_machine()
     asyncio.run(_serve(catalogue, arguments, token))
     return 0
 
@@ -60,7 +68,9 @@ async def _serve(catalogue: Catalogue, arguments: argparse.Namespace, token: str
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    connections = Connections(catalogue, arguments.max_sessions, arguments.idle_timeout)
+    connections = Connections(
+        catalogue, arguments.max_sessions, arguments.idle_timeout, arguments.corrections
+    )
     runner = web.AppRunner(build_app(catalogue, connections, token), access_log=None)
     await runner.setup()
     try:

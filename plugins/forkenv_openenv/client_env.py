@@ -11,7 +11,16 @@ from typing import Any
 import attrs
 
 from forkenv import Env, Frame, InputError, InvalidAction, Observation
-from forkenv.kit import Invalid, describe, jsonable, observation_pictures, structure
+from forkenv.kit import (
+    Corrections,
+    Invalid,
+    brief,
+    describe,
+    is_too_deep,
+    jsonable,
+    observation_pictures,
+    structure,
+)
 from forkenv_openenv.catalogue import BadRequest, Catalogue
 
 log = logging.getLogger(__name__)
@@ -41,7 +50,8 @@ def error_message(code: str, words: str, **more: Any) -> dict[str, Any]:
 class ClientEnv:
     """No reply holds the true state, a measure or what a verifier said; only the reward."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
+    def __init__(self, catalogue: Catalogue, corrections: int) -> None:
+        self._corrections = Corrections(corrections)
         self._catalogue = catalogue
         self._env: Env | None = None
         self._made_for: tuple[str, str | None] | None = None
@@ -63,15 +73,22 @@ class ClientEnv:
 
     def handle(self, kind: Any, data: Any) -> dict[str, Any]:
         try:
+            if is_too_deep([kind, data]):
+                raise BadRequest("the message is nested too deeply")
             match kind:
                 case "reset":
-                    return {"type": "observation", "data": self._reset(structure(data, Reset))}
+                    return {
+                        "type": "observation",
+                        "data": self._reset(structure(data, dict[str, Any])),
+                    }
                 case "step":
                     return {"type": "observation", "data": self._step(structure(data, Step))}
                 case "state":
                     return {"type": "state", "data": self._state()}
             known = "reset, step, state and close"
-            return error_message("UNKNOWN_TYPE", f"unknown message type {kind!r}; known: {known}")
+            return error_message(
+                "UNKNOWN_TYPE", f"unknown message type {brief(kind)}; known: {known}"
+            )
         except (Invalid, InvalidAction, BadRequest) as error:
             return error_message("VALIDATION_ERROR", str(error))
         except Exception as error:  # It may quote the state, so only the operator reads it.
@@ -85,12 +102,19 @@ class ClientEnv:
         if env:
             env.close()
 
-    def _reset(self, asked: Reset) -> dict[str, Any]:
+    def _reset(self, data: dict[str, Any]) -> dict[str, Any]:
+        """TRL passes a whole row of its data set, and OpenEnv's own server drops the rest too."""
+        known = attrs.fields_dict(Reset)
+        asked = structure({key: data[key] for key in data if key in known}, Reset)
+        self._corrections = Corrections(self._corrections.allowed)
         env, observation = self._start(asked) if asked.run is None else self._resume(asked)
         assert env.run_dir
         self._run_name = self._catalogue.name_of(env.run_dir)
         self._episode_id = asked.episode_id or self._run_name
-        return self._reply(env, observation, None, {})
+        reply = self._reply(env, observation, None, {})
+        if ignored := [key for key in data if key not in known]:
+            reply["metadata"]["ignored"] = ignored
+        return reply
 
     def _start(self, asked: Reset) -> tuple[Env, Observation]:
         if asked.step is not None:
@@ -132,7 +156,7 @@ class ClientEnv:
             raise BadRequest("there is no episode; call reset")
         if env.done:
             raise BadRequest("the episode is over; call reset")
-        observation, reward, _, info = env.step(asked.actions, settle=True)
+        observation, reward, _, info = self._corrections.step(env, asked.actions, settle=True)
         return self._reply(env, observation, reward, info)
 
     def _state(self) -> dict[str, Any]:

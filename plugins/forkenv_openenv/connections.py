@@ -26,7 +26,8 @@ class AtCapacity(Exception):
 
 
 class Connections:
-    def __init__(self, catalogue: Catalogue, limit: int, idle_s: float) -> None:
+    def __init__(self, catalogue: Catalogue, limit: int, idle_s: float, corrections: int) -> None:
+        self._corrections = corrections
         self._catalogue = catalogue
         self._limit = limit
         self._idle_s = idle_s
@@ -42,7 +43,7 @@ class Connections:
             raise AtCapacity(
                 f"the server is at capacity: all {self._limit} sessions are taken"
             ) from None
-        client = ClientEnv(self._catalogue)
+        client = ClientEnv(self._catalogue, self._corrections)
         thread = ThreadPoolExecutor(1, "forkenv-session")
         on_its_thread = functools.partial(asyncio.get_running_loop().run_in_executor, thread)
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import json
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,8 +12,6 @@ from pydantic_ai import BinaryContent
 
 from forkenv import Ending, Observation, load_run
 from forkenv.kit import jsonable, observation_image, observation_text
-
-log = logging.getLogger(__name__)
 
 Part = str | BinaryContent
 _LONGEST_TEXT = 20_000
@@ -39,9 +36,8 @@ def evidence(
 
     All that the agent or the world wrote is inside a JSON string, which it has no way to close.
     """
-    recorded = load_run(ending.run_dir).steps_from_reset() if ending.run_dir else []
-    if not recorded:
-        log.warning("This episode is not recorded, so the judge sees only how it ended.")
+    assert ending.run_dir
+    recorded = load_run(ending.run_dir).steps_from_reset()
     acting = {step.number: _acting(step.executed, step.results) for step in recorded}
     acting.setdefault(ending.steps, _acting(ending.last_actions, ending.last_results))
     earlier = {step.number: step for step in recorded if step.number != ending.steps}

@@ -66,6 +66,9 @@ class Judge(Verifier):
     def only_reads(self) -> bool:
         return True
 
+    def reads_earlier_steps(self) -> bool:
+        return True
+
     def preflight(self, has_hook: Callable[[str], bool]) -> None:
         find_model(self.model, self.base_url)
 

@@ -126,8 +126,8 @@ def test_the_verifier_gets_what_it_expects(folder, capsys):
 
 @slow
 @pytest.mark.parametrize("record", [None, False])
-def test_a_run_that_keeps_no_pictures_still_gives_the_last_screen(folder, record):
-    verifier = "check = lambda traj, *_: {'passed': traj['frames'] == [traj['final_screenshot']]}"
+def test_a_verifier_gets_every_frame_on_the_fast_path_too(folder, record):
+    verifier = "check = lambda traj, *_: {'passed': len(traj['frames']) == 2}"
     with from_config(folder(verifier=verifier), fast_io=True, record=record) as env:
         env.reset()
         env.step([])

@@ -83,3 +83,14 @@ def test_the_async_vector_environment_gives_what_the_sync_one_does(
             found = parallel.step(actions)
             assert data_equivalence(found[:4], in_turn.step(actions)[:4])
             assert found[0] in parallel.observation_space
+
+
+def test_an_invalid_action_ends_the_episode_which_is_judged():
+    with GymnasiumEnv(MARKET) as env:
+        for solved in (False, True):
+            env.reset()
+            if solved:
+                env.step([{"type": "buy", "item": "apple"}] * 3 + [{"type": "pay"}])
+            observation, *ending, info = env.step({"type": "fly"})
+            assert (ending, info["reason"]) == ([solved, True, False], "invalid_action")
+            assert observation in env.observation_space

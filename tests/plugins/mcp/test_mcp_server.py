@@ -51,6 +51,8 @@ def test_a_restore_refunds_no_step():
 def test_a_screen_is_an_image_and_leaving_ends_the_episode():
     tools, (reply,) = talk(EXAMPLES / "memory/notes.toml", [("observe", {})])
     assert reply.content[-1].mime_type == "image/png"
+    assert json.loads(reply.content[0].text)["screen_size"] == [640, 400]
+    assert "640x400 pixels" in reply.content[-2].text
     assert "click" in json.dumps(tools["act"].input_schema)
     assert load_run("run").result.passed is False
 
@@ -75,3 +77,14 @@ def test_a_huge_observation_is_bounded_and_the_rest_can_be_reached(tmp_path):
     assert "row 39998\nrow 39999" in found.content[0].text
     assert (end.content[0].text, wrong.is_error) == ("row 39999", True)
     assert "maxLength" not in json.dumps([tool.input_schema for tool in tools.values()])
+
+
+def test_invalid_actions_are_handed_back_three_times_and_then_forfeit():
+    fly, nested = ("act", {"actions": [{"type": "fly"}]}), {"type": "buy"}
+    for _ in range(160):
+        nested = {"item": nested}
+    calls = [fly, fly, ("act", BUY), ("act", {"actions": [nested]}), fly, fly, fly, fly]
+    _, replies = talk(MARKET, calls)
+    assert [n for n, reply in enumerate(replies) if not reply.is_error] == [2, 6]
+    result = load_run("run").result
+    assert (result.reason, result.status, result.steps) == ("invalid_action", "failed", 1)

@@ -3,6 +3,7 @@
 import pytest
 
 from forkenv import ManifestError, VerifierError, from_config, load_run
+from forkenv_gymnasium import GymnasiumEnv
 from support import EXAMPLES
 from support.model_server import marks, model_server, shown
 
@@ -19,7 +20,7 @@ def model():
 def judged(model, record=None, **keys):
     judge = {"type": "judge", "model": "openai:m", "base_url": model.url, **keys}
     overrides = {"task": {"verify": [judge], "instruction": "Write a note.", "max_steps": 99}}
-    env = from_config(EXAMPLES / "memory/notes.toml", None, overrides, record=record)
+    env = from_config(EXAMPLES / "memory/notes.toml", None, overrides, record=record, fast_io=True)
     env.reset()
     return env
 
@@ -86,13 +87,35 @@ def test_with_the_actions_it_sees_what_was_refused_and_what_the_user_replied(mod
     assert refused == [(1, ["the note is empty"]), (3, ["the note is empty"])] * show_actions
 
 
-def test_without_a_record_it_sees_the_end_and_says_so(model, caplog):
-    model.replies.append({"score": 1})
-    with judged(model, record=False, rubric="Well done?") as env:
+@pytest.mark.parametrize("record", [False, None])
+def test_it_sees_every_step_where_no_pictures_were_asked_for(model, record):
+    model.replies += [{"score": 1}] * 2
+    with judged(model, record=record, rubric="Well done?") as env:
         env.step(CLICK)
-        assert env.finish().passed
-    assert shown(model.requests[0])[1] == 1
-    assert "sees only how it ended" in caplog.text
+        checkpoint = env.checkpoint()
+        env.reset()
+        env.restore(checkpoint)
+        assert env.evaluate().passed
+        env.step(CLICK | {"x": 2}, mark_done=True)
+    assert [shown(request)[1] for request in model.requests] == [2, 3]
+    assert (env.run_dir is None) == (record is False)
+
+
+def test_under_gymnasium_it_sees_the_whole_episode_and_no_run_is_left(model, tmp_path):
+    model.replies.append({"score": 1})
+    judge = {"type": "judge", "model": "openai:m", "base_url": model.url, "rubric": "Well done?"}
+    with GymnasiumEnv(
+        EXAMPLES / "memory/notes.toml", overrides={"task": {"verify": [judge]}}
+    ) as env:
+        env.reset()
+        for action in (CLICK, CLICK | {"x": 2}, {"type": "done"}):
+            reward = env.step(action)[1]
+        (folder,) = [scratch.path for scratch in env.forkenv._temporary_runs]
+        env.reset()
+        assert not folder.exists()
+    lines, pictures = shown(model.requests[0])
+    assert (reward, [line["step"] for line in lines], pictures) == (1, [0, 1, 2, 3], 4)
+    assert not (tmp_path / "runs").exists()
 
 
 def test_the_agents_text_is_never_an_instruction_or_the_reply(model):

@@ -90,7 +90,7 @@ def test_no_reply_holds_the_true_state_and_bad_messages_end_no_session(tmp_path)
         ):
             socket.send(junk)
             assert json.loads(socket.recv())["data"]["code"] == code
-        for wrong in ({"seed": "1"}, {"sead": 1}, {"task": "x"}, {"condition": "x"}, {"step": 1}):
+        for wrong in ({"seed": "1"}, {"task": "x"}, {"condition": "x"}, {"step": 1}):
             assert send(socket, "reset", **wrong)["code"] == "VALIDATION_ERROR"
         replies = [send(socket, "reset"), send(socket, "step", actions=[BUY, {"type": "done"}])]
         replies += [send(socket, "state"), send(socket, "step", actions=[BUY])]
@@ -185,3 +185,22 @@ def test_the_http_routes_and_who_may_call_them():
         assert http.get("/schema", headers={"Host": "page.example"}).status_code == 403
         with pytest.raises(InvalidStatus, match="403"):
             session(server, origin="https://page.example")
+
+
+def test_a_row_of_a_data_set_resets_and_invalid_actions_forfeit():
+    with serving(MARKET, "--corrections", 1) as server, session(server) as socket:
+        reply = send(socket, "reset", seed=2, prompt=[{"role": "user"}], answer="6")
+        assert reply["metadata"]["ignored"] == ["prompt", "answer"]
+        assert send(socket, "step", actions=[{"type": "fly"}])["code"] == "VALIDATION_ERROR"
+        reply = send(socket, "step", actions=[{"type": "fly"}])
+        ending = reply["done"], reply["reward"], reply["metadata"]["reason"]
+        assert ending == (True, 0, "invalid_action")
+        for depth in (200, 900, 200_000):
+            for kind, key in (("reset", "task"), ("reset", "seed"), ("step", "actions")):
+                send(socket, "reset")
+                nested = "[" * depth + "]" * depth
+                socket.send(f'{{"type": "{kind}", "data": {{"{key}": {nested}}}}}')
+                assert json.loads(socket.recv())["data"]["code"] in (
+                    "VALIDATION_ERROR",
+                    "INVALID_JSON",
+                )
