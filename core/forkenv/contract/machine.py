@@ -7,6 +7,7 @@ only has to start that program, connect two sockets to it, and save and restore 
 from __future__ import annotations
 
 import abc
+import datetime
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -33,6 +34,10 @@ class Contents:
     """Folders of which nothing may be seen, but for the `code` and `files` in them."""
     is_hidden: Callable[[Path], bool]
     """Whether a file or folder must stay outside even so, as a manifest or a verifier must."""
+    task_files: tuple[Path, ...] = ()
+    """The task's own files and folders that `is_hidden` is true of, wherever they lie."""
+    start_time: datetime.datetime | None = None
+    """The date on which the driver's own clock starts, if it has one. Its server should agree."""
 
 
 @attrs.frozen
@@ -67,6 +72,12 @@ class Sandbox(abc.ABC):
     @abc.abstractmethod
     def restore(self, directory: Path) -> Lanes:
         """Become what was saved. Raise `NotResumable`, and change nothing, if it does not fit."""
+
+    def check_restored(self, guest_time: float | None) -> None:  # noqa: B027
+        """Called when the guest first answers after a restore, with what its clock says.
+
+        That is None if the guest is of an earlier release.
+        """
 
     @abc.abstractmethod
     def stop(self) -> str:

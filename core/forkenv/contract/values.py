@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -147,6 +148,8 @@ class Traits:
     """What its world can hold that neither the state nor an observation shows. Proofs list it."""
     any_thread: bool = False
     """Whether any thread may call an instance's hooks. `env.fork` then restores side by side."""
+    start_time: datetime.datetime | None = None
+    """The date on which a clock of its own starts. A machine starts its clock there too."""
 
 
 @attrs.frozen

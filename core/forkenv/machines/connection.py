@@ -60,7 +60,8 @@ class GuestConnection:
         self._wait_for_saves()
         self._connect(self.sandbox.restore(folder.path))
         self._restored_from = folder  # The sandbox may go on reading it.
-        self.call("restore", "release", self.edit_response is not None, True)
+        now = self.call("restore", "release", self.edit_response is not None, True)
+        self.sandbox.check_restored(now if isinstance(now, float) else None)
 
     def call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
         """Call the guest. `doing` is the hook that a message will name."""

@@ -40,13 +40,16 @@ def contents_of(plan: Plan, driver: Driver) -> Contents:
     named = [path for path in files_named_by(driver.instance) if path.exists()]
     own = [unit_of(Path(place["file"])) for place in places if "file" in place]
     options = plan.document.with_options_for(driver.name)
+    hidden = _Hidden(plan, needed=[*own, *imported, core])
     return Contents(
         main=GUEST,
         code=tuple(dict.fromkeys(code)),
         files=tuple(dict.fromkeys([*own, *beside, *named])),
         variables=options.secrets("environment", "options"),
         private_folders=(plan.document.folder, Path.cwd(), cache_dir("starts").parent),
-        is_hidden=_Hidden(plan, needed=[*own, *imported, core]),
+        is_hidden=hidden,
+        task_files=tuple(sorted(hidden.paths)),
+        start_time=plan.profile.traits.start_time,
     )
 
 
@@ -105,12 +108,12 @@ class _Hidden:
             paths += [folder / "env.toml", folder / "tasks"]
         # A file that holds both the driver and a verifier has to go in.
         self._code = {path.resolve() for path in needed}
-        self._paths = {path.resolve() for path in paths} - self._code
+        self.paths = {path.resolve() for path in paths} - self._code
         self._code.add(folder.resolve())
 
     def __call__(self, path: Path) -> bool:
-        if path in self._paths or (path.name in _NEVER_IN_CODE and path.parent in self._code):
+        if path in self.paths or (path.name in _NEVER_IN_CODE and path.parent in self._code):
             return True
         if path.suffix == ".pyc":
-            return path.parent.with_name(f"{path.name.partition('.')[0]}.py") in self._paths
+            return path.parent.with_name(f"{path.name.partition('.')[0]}.py") in self.paths
         return is_run_folder(path) and (path / "steps.jsonl").is_file()

@@ -9,6 +9,7 @@ import os
 import string
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -84,13 +85,15 @@ class Guest:
         """Before a save: a call of ours that was on its way would get no answer after a restore."""
         self._calling_back.acquire()
 
-    def release(self, is_editing: bool, is_restored: bool) -> None:
+    def release(self, is_editing: bool, is_restored: bool) -> float:
+        """Returns the time, by which a machine can tell whether its clock has jumped."""
         self._is_editing = is_editing
         if is_restored:
             self._screens.clear()  # Whoever is outside now has seen no screen.
             if self._after_restore:
                 self._after_restore()
         self._calling_back.release()
+        return time.time()
 
     def _as_given(self, hook: str, plain: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the hook would have had them outside."""
