@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Annotated, Literal
 
 import attrs
@@ -11,6 +12,7 @@ from forkenv_gvisor.filesystem.layout import Mount
 from forkenv_gvisor.images import store
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.runtime.runsc import find_runsc
+from forkenv_gvisor.runtime.usage import Limits
 from forkenv_gvisor.sandbox import GvisorSandbox
 
 
@@ -21,6 +23,8 @@ class Gvisor(Machine):
     image: str | Recipe | None = None
     mounts: tuple[Mount, ...] = ()
     memory_mb: Annotated[int, Between(64)] = 4096
+    max_processes: Annotated[int, Between(16)] = 1024
+    start_time: Annotated[str, datetime.datetime.fromisoformat] | None = None
     user: Literal["user", "root"] = "user"
     runsc: str = "runsc"
 
@@ -29,6 +33,8 @@ class Gvisor(Machine):
             raise ValueError(
                 'user = "root" needs an image: root could read all of this computer\'s /etc'
             )
+        if self.start_time and not 1970 < _moment(self.start_time).year < 2200:
+            raise ValueError("start_time must lie in the years 1971 to 2199")
         targets = [mount.target for mount in self.mounts]
         if len(set(targets)) < len(targets):
             raise ValueError("two mounts have the same target")
@@ -49,6 +55,13 @@ class Gvisor(Machine):
             image = store.built_from(self.image)
         elif self.image:
             image = store.find(self.image)
+        limits = Limits(self.memory_mb, self.max_processes)
+        start_time = _moment(self.start_time) if self.start_time else contents.start_time
         return GvisorSandbox(
-            find_runsc(self.runsc), contents, image, self.mounts, self.user, self.memory_mb
+            find_runsc(self.runsc), contents, image, self.mounts, self.user, limits, start_time
         )
+
+
+def _moment(text: str) -> datetime.datetime:
+    time = datetime.datetime.fromisoformat(text)
+    return time.replace(tzinfo=time.tzinfo or datetime.UTC)

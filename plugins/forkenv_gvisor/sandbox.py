@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import errno
+import datetime
 import functools
 import json
+import logging
 import os
 import site
 import time
@@ -13,9 +14,11 @@ from pathlib import Path
 
 import zstandard
 
-from forkenv import Contents, DriverError, Lanes, NotResumable, Sandbox
+from forkenv import Contents, DriverError, Lanes, NotResumable, RequirementError, Sandbox
 from forkenv.kit import Invalid, Scratch, structure, unstructure
 from forkenv_gvisor.checkpoints.compatibility import Requirements
+from forkenv_gvisor.checkpoints.epoll import without_deleted_registrations
+from forkenv_gvisor.checkpoints.kernel_state import saved_at
 from forkenv_gvisor.checkpoints.pages import PageStore
 from forkenv_gvisor.checkpoints.raw import (
     KERNEL,
@@ -25,21 +28,24 @@ from forkenv_gvisor.checkpoints.raw import (
     RecentCheckpoints,
 )
 from forkenv_gvisor.filesystem import interpreter
-from forkenv_gvisor.filesystem.layout import Layout, Mount, system_binds
+from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
+from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
 from forkenv_gvisor.guest import boot
 from forkenv_gvisor.images.store import Image
-from forkenv_gvisor.runtime.bundle import boot_source, write_bundle
+from forkenv_gvisor.runtime.bundle import boot_source, first_command, write_bundle
+from forkenv_gvisor.runtime.clock import CannotSetClock, shift_clock, shift_new_clock
 from forkenv_gvisor.runtime.process import SandboxProcess
 from forkenv_gvisor.runtime.runsc import OLDEST, Runsc
+from forkenv_gvisor.runtime.usage import Limits
 
-_NEEDS, _NAME = "needs.json.zst", "name"
+_NEEDS, _NAME, _SAVED = "needs.json.zst", "name", "saved"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _START_TIMEOUT_S = 120
-# Settings that anyone may read, and in which people keep tokens and passwords.
-_KEYS_IN_ETC = (
-    *("apt", "boto.cfg", "conda", "docker", "environment", "gitconfig", "kubernetes", "netrc"),
-    *("npmrc", "pip.conf", "profile.d", "ssh", "uv", "wgetrc", "xdg/pip", "xdg/uv"),
-)
+# Only processes can be counted from outside. This bounds their threads, by making a new one fail.
+_THREADS_FOR_EACH_PROCESS = 8
+# The guest's answer takes this long at the most to reach us, on a busy computer.
+_CLOCK_TOLERANCE_S = 5
+_log = logging.getLogger(__name__)
 
 
 class GvisorSandbox(Sandbox):
@@ -50,18 +56,24 @@ class GvisorSandbox(Sandbox):
         image: Image | None,
         mounts: Sequence[Mount],
         user: str,
-        memory_mb: int,
+        limits: Limits,
+        start_time: datetime.datetime | None,
     ) -> None:
         self._runsc, self._contents, self._image = runsc, contents, image
-        self._user, self._memory_mb = user, memory_mb
+        self._user, self._limits, self._start_time = user, limits, start_time
         base = interpreter.binds() if image else system_binds()
         self._layout = Layout.of(base, contents, mounts)
-        self._mounted = self._layout
-        """That of the running sandbox, which may have been started on another computer."""
+        if image is None and (file := environment_file()):
+            self._layout.copies.append(Copy(file, str(file), (file,)))
+        self._mounted, self._command = self._layout, first_command(image is not None)
+        """Those of the running sandbox, which may have been started on another computer."""
         self._scratch = Scratch()
         self._recent: RecentCheckpoints | None = RecentCheckpoints.join()
         self._pages = PageStore(self._scratch.path / "packs")
         self._running: SandboxProcess | None = None
+        self._broken: str | None = None
+        self._clock_offset_ns: int | None = None
+        """From our clock to the sandbox's, if a restore has set that."""
         self._bundle: Scratch | None = None
         self._restored_from: RawCheckpoint | None = None
 
@@ -78,7 +90,18 @@ class GvisorSandbox(Sandbox):
     def start(self) -> Lanes:
         archive = self._layout.archive()
         orders = json.dumps(self._orders(len(archive))).encode()
-        running = self._launch(self._layout, ["run"])
+        launched_ns = time.time_ns()
+        running = self._launch(self._layout, first_command(self._image is not None), ["run"])
+        kernel = self._kernel_of(running, "did not start")
+        if self._start_time:
+            try:
+                shift_new_clock(kernel, _offset_to(self._start_time), launched_ns)
+            except CannotSetClock as error:
+                if self._start_time is not self._contents.start_time:
+                    self._abandon(running)
+                    raise RequirementError(f"start_time cannot be set, since {error}") from None
+                _log.warning("the sandbox's date is not that of the driver, since %s", error)
+        running.go_on()
         running.lanes.calls.settimeout(_START_TIMEOUT_S)
         try:
             running.lanes.calls.sendall(b"%16d%s%s" % (len(orders), orders, archive))
@@ -92,28 +115,54 @@ class GvisorSandbox(Sandbox):
         self._running.checkpoint(raw.path)
         self._restored_from = None
         # Just after a save, the kernel has let go of all that it only kept in case.
-        open_files = self._running.open_files()
+        open_files = self._running.usage.open_files()
         return functools.partial(self._store, raw, open_files, directory)
 
     def restore(self, directory: Path) -> Lanes:
         assert self._recent
         empty = self._scratch.path / "empty"
         empty.mkdir(exist_ok=True)
-        layout = _read_needs(directory).layout_here(self._runsc, self._image, self._layout, empty)
+        needs = _read_requirements(directory)
+        layout = needs.layout_here(self._runsc, self._image, self._layout, empty)
+        command = needs.command or first_command(self._image is not None)
+        raw = self._recent.find((directory / _NAME).read_text())
+        # runsc builds an empty sandbox while we unpack, and opens these files only afterwards.
+        running = self._launch(layout, command, ["restore", f"--image-path={_SAVED}"])
         try:
-            raw = self._recent.find((directory / _NAME).read_text(), directory)
-            running = self._launch_from(raw, layout, directory)
+            raw.unpack(directory, needs.digest)
+            moment = self._offer(raw)
             self._pages.adopt(directory)
-        except (zstandard.ZstdError, OSError) as error:
-            self.stop()
+        except (OSError, DriverError) as error:
+            self._abandon(running)
             raise DriverError(f"the sandbox could not be unpacked: {error}") from error
+        kernel = self._kernel_of(running, "could not be restored")
+        try:
+            shift_clock(kernel, offset_ns := _offset_to(moment))
+            self._clock_offset_ns = offset_ns
+        except CannotSetClock as error:
+            _log.warning("the sandbox's clocks jump to the present time, since %s", error)
+        running.usage.pause()
+        running.go_on()
         self._restored_from = raw  # runsc is still reading it.
         return running.lanes
+
+    def check_restored(self, guest_time: float | None) -> None:
+        assert self._running
+        self._running.usage.resume()
+        if guest_time is not None and self._clock_offset_ns is not None:
+            wrong_s = guest_time - (time.time_ns() + self._clock_offset_ns) / 1e9
+            if abs(wrong_s) > _CLOCK_TOLERANCE_S:
+                _log.warning("the sandbox's clocks have jumped by %.0f s in the restore", wrong_s)
+
+    def broken_from_inside(self) -> str | None:
+        return self._broken
 
     def stop(self) -> str:
         running, self._running = self._running, None
         bundle, self._bundle = self._bundle, None
-        last_words = running.stop() if running else ""
+        last_words = ""
+        if running:
+            last_words, self._broken = running.stop(), running.broken_from_inside()
         if bundle:
             bundle.remove()
         return last_words
@@ -127,60 +176,53 @@ class GvisorSandbox(Sandbox):
 
     def _store(self, raw: RawCheckpoint, open_files: list[str], directory: Path) -> None:
         assert self._recent
-        raw.pack(self._pages, directory)
-        needs = Requirements.of(self._runsc, self._image, self._mounted, open_files)
+        digest = raw.pack(self._pages, directory)
+        needs = Requirements.of(
+            self._runsc, self._image, self._mounted, self._command, open_files, digest
+        )
         (directory / _NEEDS).write_bytes(
             zstandard.compress(json.dumps(unstructure(needs)).encode())
         )
         (directory / _NAME).write_text(name := os.urandom(16).hex())
         self._recent.keep(name, raw)
 
-    def _launch_from(self, raw: RawCheckpoint, layout: Layout, checkpoint: Path) -> SandboxProcess:
-        if str(OLDEST) not in self._runsc.version:
-            raw.fill(checkpoint)
-            return self._launch(layout, ["restore", f"--image-path={raw.path}"])
-        # This runsc builds an empty sandbox, then opens the files, and reads them only once it has
-        # opened the last. With a pipe as that one, it builds while we unpack.
-        gated = Scratch(inside=self._scratch)
-        for name in (KERNEL, PAGES):
-            (gated.path / name).symlink_to(raw.path / name)
-        os.mkfifo(gated.path / PAGES_META)
-        running = self._launch(layout, ["restore", f"--image-path={gated.path}"])
-        raw.fill(checkpoint)
+    def _offer(self, raw: RawCheckpoint) -> datetime.datetime:
+        """Put the files where runsc will look for them. Returns the sandbox's time at the save."""
+        assert self._bundle
+        (folder := self._bundle.path / _SAVED).mkdir()
+        for name in (PAGES, PAGES_META):
+            (folder / name).symlink_to(raw.path / name)
+        state = (raw.path / KERNEL).read_bytes()
+        if self._runsc.release == OLDEST and (mended := without_deleted_registrations(state)):
+            (folder / KERNEL).write_bytes(mended)
+        else:
+            (folder / KERNEL).symlink_to(raw.path / KERNEL)
+        return saved_at(state)
+
+    def _launch(self, layout: Layout, command: tuple[str, ...], verb: list[str]) -> SandboxProcess:
+        bundle = Scratch(inside=self._scratch)
+        write_bundle(bundle.path, layout, self._image.file if self._image else None, command)
+        running = SandboxProcess(self._runsc, bundle.path, verb, self._limits)
         try:
-            with open(self._opened_by(running, gated.path / PAGES_META), "wb") as pipe:
-                pipe.write((raw.path / PAGES_META).read_bytes())
-        except BrokenPipeError:
-            raise self._failure("could not be restored", running) from None
+            self.stop()  # While the new one is still empty, and starts up.
+        finally:
+            self._running, self._bundle = running, bundle
+        self._mounted, self._command = layout, command
+        self._broken = self._clock_offset_ns = None
         return running
 
-    def _opened_by(self, running: SandboxProcess, pipe: Path) -> int:
-        """The writing end of a named pipe, once runsc reads it. A plain open could hang."""
-        deadline = time.monotonic() + _START_TIMEOUT_S
-        while not running.has_ended and time.monotonic() < deadline:
-            try:
-                descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-            except OSError as error:
-                if error.errno != errno.ENXIO:
-                    raise
-                time.sleep(0.002)
-            else:
-                os.set_blocking(descriptor, True)
-                return descriptor
-        raise self._failure("could not be restored", running)
+    def _kernel_of(self, running: SandboxProcess, otherwise: str) -> int:
+        if (pid := running.wait_until_created()) is None:
+            raise self._failure(otherwise, running)
+        return pid
 
-    def _launch(self, layout: Layout, verb: list[str]) -> SandboxProcess:
-        self.stop()
-        self._mounted = layout
-        self._bundle = Scratch(inside=self._scratch)
-        write_bundle(self._bundle.path, layout.binds, layout.emptied, self._image)
-        self._running = SandboxProcess(self._runsc, self._bundle.path, verb, self._memory_mb)
-        return self._running
-
-    def _failure(self, what: str, running: SandboxProcess) -> DriverError:
+    def _abandon(self, running: SandboxProcess) -> str:
         running.lanes.calls.close()
         running.lanes.callbacks.close()
-        return DriverError(f"the sandbox {what}. {self.stop()}".strip())
+        return self.stop()
+
+    def _failure(self, what: str, running: SandboxProcess) -> DriverError:
+        return DriverError(f"the sandbox {what}. {self._abandon(running)}".strip())
 
     def _orders(self, archive_bytes: int) -> dict[str, object]:
         """What `boot.py` reads."""
@@ -193,12 +235,14 @@ class GvisorSandbox(Sandbox):
             "HOME": "/root" if self._user == "root" else boot.HOME,
             "USER": self._user,
             "FORKENV_MACHINE": "gvisor",
+            **({"FORKENV_START_TIME": self._start_time.isoformat()} if self._start_time else {}),
             **self._contents.variables,
         }
         return {
             "archive_bytes": archive_bytes,
-            "has_image": self._image is not None,
-            "remove": [] if self._image else [f"/etc/{name}" for name in _KEYS_IN_ETC],
+            "users": [] if self._image else system_accounts("passwd"),
+            "groups": [] if self._image else system_accounts("group"),
+            "most_threads": _THREADS_FOR_EACH_PROCESS * self._limits.max_processes,
             "shown": self._layout.targets,
             "user": self._user,
             "variables": variables,
@@ -207,7 +251,11 @@ class GvisorSandbox(Sandbox):
         }
 
 
-def _read_needs(checkpoint: Path) -> Requirements:
+def _offset_to(moment: datetime.datetime) -> int:
+    return round(moment.timestamp() * 1e9) - time.time_ns()
+
+
+def _read_requirements(checkpoint: Path) -> Requirements:
     stored = json.loads(zstandard.decompress((checkpoint / _NEEDS).read_bytes()))
     try:
         return structure(stored, Requirements)

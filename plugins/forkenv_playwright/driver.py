@@ -97,6 +97,7 @@ class Playwright(Options):
             settle_timeout_s=bound,
             not_covered=NOT_COVERED + old_runs.NOT_COVERED,
             any_thread=True,
+            start_time=self.clock_start if self.is_controlled else None,
         )
 
     # A subclass that overrides `preflight` or `reset` leaves these two, which fire just before.

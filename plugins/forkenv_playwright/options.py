@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +20,7 @@ from forkenv_playwright.observing.observer import WITH_IDS
 from forkenv_playwright.settings import LONG_WAIT_FACTOR, Settings
 
 Seconds = Annotated[float, Between(0.01, 3600)]
+_USUAL_START = "2026-01-05T09:00:00Z"
 
 
 @attrs.frozen
@@ -46,7 +48,7 @@ class Options:
     locale: str = "en-US"
     timezone: str = "UTC"
     clock: Literal["controlled", "real"] | None = None
-    start_time: Annotated[str, datetime.datetime.fromisoformat] = "2026-01-05T09:00:00Z"
+    start_time: Annotated[str, datetime.datetime.fromisoformat] = _USUAL_START
     seconds_per_action: Annotated[float, Between(0, 3600)] = 1.0
     patience_s: Seconds = 3.0
     action_timeout_s: Seconds = 30.0
@@ -161,12 +163,18 @@ class Options:
             }
         return options
 
+    @property
+    def clock_start(self) -> datetime.datetime:
+        """A machine's `start_time` takes the place of the usual one, so that the server agrees."""
+        given = os.environ.get("FORKENV_START_TIME") if self.start_time == _USUAL_START else None
+        time = datetime.datetime.fromisoformat(given or self.start_time)
+        return time.replace(tzinfo=time.tzinfo or datetime.UTC)
+
     def page_config(self, seed: int) -> dict[str, Any]:
-        time = datetime.datetime.fromisoformat(self.start_time)
         return {
             "seed": str(seed),
             "controlled": self.is_controlled,
-            "epoch": round(time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() * 1000),
+            "epoch": round(self.clock_start.timestamp() * 1000),
             "patience": self.patience_s * 1000,
             "longPatience": self.patience_s * LONG_WAIT_FACTOR * 1000,
             "seedsCrypto": self.seed_crypto,

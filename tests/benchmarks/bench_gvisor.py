@@ -123,12 +123,15 @@ def restore_times(run, step):
         assert env.proof.level == "verified"
         sandbox = env.world.host._guest.sandbox
         saved = point._point.source.saved.folder.path
-        raw = RawCheckpoint.unpacked(Scratch(), saved)
-        raw.fill(saved)
+        raw = RawCheckpoint(Scratch())
+        raw.unpack(saved, None)
         sandbox.stop()
 
         started = time.perf_counter()
-        lanes = sandbox._launch(sandbox._mounted, ["restore", f"--image-path={raw.path}"]).lanes
+        verb = ["restore", f"--image-path={raw.path}"]
+        running = sandbox._launch(sandbox._mounted, sandbox._command, verb)
+        running.go_on()
+        lanes = running.lanes
         guest = Peer(Channel(lanes.calls.fileno()))
         guest.call("release", False, True)
         answered = time.perf_counter()

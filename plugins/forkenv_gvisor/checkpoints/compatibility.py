@@ -13,7 +13,9 @@ import attrs
 
 from forkenv import NotResumable
 from forkenv.kit import file_digest
-from forkenv_gvisor.filesystem.layout import SYSTEM, Bind, Layout
+from forkenv_gvisor.filesystem import system
+from forkenv_gvisor.filesystem.layout import Layout
+from forkenv_gvisor.filesystem.system import Bind
 from forkenv_gvisor.images.store import Image
 from forkenv_gvisor.runtime.runsc import Runsc
 
@@ -48,10 +50,22 @@ class Requirements:
     """The target of each bind, by its role."""
     emptied: tuple[str, ...]
     files: tuple[OpenFile, ...]
+    # Release 0.2 recorded none of what follows.
+    overlaid: tuple[str, ...] = ("/etc",)
+    command: tuple[str, ...] = ()
+    """What the sandbox was started with. A restore does not run it, but must name it."""
+    digest: str | None = None
+    """Of runsc's own files."""
 
     @classmethod
     def of(
-        cls, runsc: Runsc, image: Image | None, layout: Layout, open_files: Iterable[str]
+        cls,
+        runsc: Runsc,
+        image: Image | None,
+        layout: Layout,
+        command: tuple[str, ...],
+        open_files: Iterable[str],
+        digest: str,
     ) -> Requirements:
         return cls(
             runsc=runsc.version,
@@ -62,6 +76,9 @@ class Requirements:
             binds={bind.role: bind.target for bind in layout.binds},
             emptied=tuple(layout.emptied),
             files=tuple(_open_files(layout, open_files)),
+            overlaid=tuple(layout.overlaid),
+            command=command,
+            digest=digest,
         )
 
     def layout_here(self, runsc: Runsc, image: Image | None, here: Layout, empty: Path) -> Layout:
@@ -70,14 +87,16 @@ class Requirements:
             raise _misfit(f"was saved by runsc {self.runsc}, and this is runsc {runsc.version}")
         self._check_processor()
         self._check_image(image)
-        sources = {bind.role: bind.source for bind in here.binds}
-        for role in self.binds:
-            if role not in sources and role not in SYSTEM:
-                raise _misfit(f"needs {role} at {self.binds[role]}, which is not to be had now")
-        binds = [Bind(role, sources.get(role, empty), at) for role, at in self.binds.items()]
+        sources = {}
+        for role, target in self.binds.items():
+            source = here.sources.get(role) or system.source_of(role)
+            if source is None and not system.is_optional(role):
+                raise _misfit(f"needs {role} at {target}, which is not to be had now")
+            sources[role] = source if source and source.exists() else empty
         for file in self.files:
-            _check_file(file, sources.get(file.role, empty) / file.path)
-        return Layout(binds, list(self.emptied))
+            _check_file(file, sources[file.role] / file.path)
+        binds = [Bind(role, sources[role], target) for role, target in self.binds.items()]
+        return Layout(binds, list(self.emptied), list(self.overlaid))
 
     def _check_processor(self) -> None:
         if self.processor != platform.machine():

@@ -33,6 +33,8 @@ class Pack:
             file.seek(-4, os.SEEK_END)
             (self.count,) = struct.unpack("<I", file.read())
             frames = -(-self.count // FRAME_PAGES)
+            if self.count * _DIGEST_BYTES + 4 * frames > file.tell():
+                raise ValueError(f"{path.name} is too short for its pages")
             file.seek(-4 - 4 * frames, os.SEEK_END)
             lengths = struct.unpack(f"<{frames}I", file.read(4 * frames))
         self._starts = [0, *itertools.accumulate(lengths)]

@@ -4,51 +4,79 @@ from __future__ import annotations
 
 import collections
 import os
+import struct
 import threading
 from pathlib import Path
 
+import xxhash
 import zstandard
 
+from forkenv import DriverError
 from forkenv.kit import Scratch
 from forkenv_gvisor.checkpoints import pages
 
 KERNEL, PAGES, PAGES_META = "checkpoint.img", "pages.img", "pages_meta.img"
 _KEPT = 2
+_READ_BYTES = 1 << 20
+_DAMAGED = "the sandbox's checkpoint is damaged"
 _LEVEL = 6  # It halves the kernel's state, against zstd's default, in the same time.
 _by_process: dict[int, RecentCheckpoints] = {}
 _joining = threading.Lock()
 
 
 class RawCheckpoint:
-    """runsc's three files. `PAGES` may be filled while runsc is already starting."""
+    """runsc's three files, in a temporary folder."""
 
     def __init__(self, parent: Scratch) -> None:
         self.folder = Scratch(inside=parent)
         self.path = self.folder.path
-        self._filling = threading.Lock()
-        self._has_pages = True
+        self._unpacking = threading.Lock()
+        self._digest: str | None = None
 
-    @classmethod
-    def unpacked(cls, parent: Scratch, checkpoint: Path) -> RawCheckpoint:
-        raw = cls(parent)
-        for name in (KERNEL, PAGES_META):
-            packed = (checkpoint / f"{name}.zst").read_bytes()
-            (raw.path / name).write_bytes(zstandard.decompress(packed))
-        (raw.path / PAGES).touch()
-        raw._has_pages = False
-        return raw
-
-    def fill(self, checkpoint: Path) -> None:
-        with self._filling:
-            if not self._has_pages:
-                pages.write_raw(checkpoint, self.path / PAGES)
-                self._has_pages = True
-
-    def pack(self, store: pages.PageStore, checkpoint: Path) -> None:
+    def pack(self, store: pages.PageStore, checkpoint: Path) -> str:
+        """Store what runsc has written. Returns its digest."""
+        self._digest = self._digest_now()
         store.store(self.path / PAGES, checkpoint)
         for name in (KERNEL, PAGES_META):
             packed = zstandard.compress((self.path / name).read_bytes(), _LEVEL)
             (checkpoint / f"{name}.zst").write_bytes(packed)
+        return self._digest
+
+    def unpack(self, checkpoint: Path, digest: str | None) -> None:
+        """Do so unless the files are here and sound. What is restored is thus always checked.
+
+        Forks and later steps share packs, so damage to one would otherwise spread.
+        """
+        with self._unpacking:
+            if self._digest and self._digest == self._digest_now():
+                return
+            try:
+                for name in (KERNEL, PAGES_META):
+                    packed = (checkpoint / f"{name}.zst").read_bytes()
+                    (self.path / name).write_bytes(zstandard.decompress(packed))
+                (self.path / PAGES).touch()
+                pages.write_raw(checkpoint, self.path / PAGES)
+            except (
+                zstandard.ZstdError,
+                struct.error,
+                ValueError,
+                IndexError,
+                MemoryError,
+            ) as error:
+                raise DriverError(f"{_DAMAGED}: {error}") from None
+            found = self._digest_now()
+            if digest not in (None, found):
+                raise DriverError(f"{_DAMAGED}: it does not unpack to what was saved")
+            self._digest = found
+
+    def _digest_now(self) -> str:
+        digest = xxhash.xxh3_128()
+        buffer = memoryview(bytearray(_READ_BYTES))
+        for name in (KERNEL, PAGES_META, PAGES):
+            with (self.path / name).open("rb", buffering=0) as file:
+                while count := file.readinto(buffer):
+                    digest.update(buffer[:count])
+        return digest.hexdigest()
 
 
 class RecentCheckpoints:
@@ -88,10 +116,10 @@ class RecentCheckpoints:
         with self._lock:
             self._keep(name, raw)
 
-    def find(self, name: str, checkpoint: Path) -> RawCheckpoint:
-        """It may still have to be filled."""
+    def find(self, name: str) -> RawCheckpoint:
+        """It may still have to be unpacked."""
         with self._lock:
-            raw = self._by_name.get(name) or RawCheckpoint.unpacked(self._parent, checkpoint)
+            raw = self._by_name.get(name) or self.new()
             self._keep(name, raw)
             return raw
 

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from forkenv import RequirementError
-from forkenv_gvisor.filesystem.layout import Bind
+from forkenv_gvisor.filesystem.system import Bind, prefix_binds
 
 _PYTHON, _LIBRARIES, _PACKAGES = "/.forkenv/python", "/.forkenv/libraries", "/.forkenv/packages"
 VENV = "/.forkenv/venv"
@@ -21,8 +21,9 @@ EXECUTABLE = f"{VENV}/bin/python"
 
 
 def binds() -> list[Bind]:
+    python = prefix_binds("Python", sys.base_prefix, _PYTHON)
     found = [
-        Bind("Python", Path(sys.base_prefix).resolve(), _PYTHON),
+        *(one for one in python if one.role in ("Python/bin", "Python/lib", "Python/lib64")),
         Bind("the C library", _mapped(r"libc\.so.*|libc-.*\.so|ld-musl.*").parent, _LIBRARIES),
     ]
     for index, folder in enumerate(_package_folders()):

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import io
 import os
-import site
 import stat
-import sys
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -18,21 +16,10 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from forkenv import Contents, RequirementError
+from forkenv_gvisor.filesystem.system import Bind
 
-# Programs, their settings and their caches. Nobody's home is here.
-SYSTEM = (
-    "/usr",
-    "/etc",
-    "/opt",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/var/cache/fontconfig",
-    "/var/lib/dpkg",
-    "/var/lib/libreoffice",
-)
 MOST_BYTES_TO_COPY = 32 << 20
+_MUST_STAY_OUTSIDE = "a manifest, a run, or code that sets up or judges the task"
 
 
 @attrs.frozen
@@ -45,18 +32,13 @@ class Mount:
     def __attrs_post_init__(self) -> None:
         if not self.source.exists():
             raise ValueError(f"{self.source} does not exist")
+        if not (self.source.is_file() or self.source.is_dir()):
+            raise ValueError(f"{self.source} is neither a file nor a folder")
         target = PurePosixPath(self.target)
         if not target.is_absolute() or ".." in target.parts or len(target.parts) < 2:
             raise ValueError(f'target must be an absolute path below /, not "{self.target}"')
-
-
-@attrs.frozen
-class Bind:
-    """`role` finds the same folder again on another computer, where its path may differ."""
-
-    role: str
-    source: Path
-    target: str
+        if target.parts[1] in ("proc", "sys"):
+            raise ValueError(f'target cannot be "{self.target}", which is the kernel\'s own')
 
 
 @attrs.frozen
@@ -72,20 +54,28 @@ class Layout:
     binds: list[Bind] = attrs.field(factory=list)
     emptied: list[str] = attrs.field(factory=list)
     """Folders below a bind that are covered by an empty one."""
+    overlaid: list[str] = attrs.field(factory=list)
+    """The binds that have a layer of the sandbox's memory over them, to take copies."""
     copies: list[Copy] = attrs.field(factory=list)
+    sources: dict[str, Path] = attrs.field(factory=dict)
+    """By role, all that was asked for. A checkpoint may have bound what is now copied."""
 
     @classmethod
     def of(cls, base: Sequence[Bind], contents: Contents, mounts: Sequence[Mount]) -> Layout:
         """`base` has the programs and this Python."""
-        layout = cls(list(base))
+        layout = cls(list(base), sources={bind.role: bind.source for bind in base})
+        layout._make_room_for("/etc/passwd")
         for folder in contents.private_folders:
             layout._cover(folder.resolve())
+        for path in contents.task_files:
+            layout._keep_out(path)
         for path in contents.code:
             layout._add(f"the code of {path.stem}", path, str(path), contents.is_hidden)
         for index, path in enumerate(contents.files):
             layout._add(f"named file {index + 1}", path, str(path), contents.is_hidden)
         for mount in mounts:
-            layout._add(f"the mount {mount.target}", mount.source, mount.target, contents.is_hidden)
+            role, target = f"the mount {mount.target}", str(PurePosixPath(mount.target))
+            layout._add(role, mount.source, target, contents.is_hidden, is_whole=True)
         return layout
 
     @property
@@ -118,35 +108,73 @@ class Layout:
         return None
 
     def _cover(self, folder: Path) -> None:
-        is_of_the_system = folder.parent == Path("/usr")
+        """Hide a project that lies among the programs, as in /usr/local/share."""
         for bind in self.binds:
-            if bind.source in folder.parents and not is_of_the_system:
+            if bind.source in folder.parents:
                 self.emptied.append(os.path.join(bind.target, folder.relative_to(bind.source)))
 
-    def _add(self, role: str, path: Path, target: str, is_hidden: Callable[[Path], bool]) -> None:
-        source = path.resolve()
+    def _keep_out(self, path: Path) -> None:
+        for bind in self.binds:
+            if not path.is_relative_to(bind.source):
+                continue
+            inside = os.path.join(bind.target, path.relative_to(bind.source))
+            if path.exists() and self._bind_at(inside) == bind:
+                raise RequirementError(
+                    f"{path} is {_MUST_STAY_OUTSIDE}, but it lies in {bind.source}, which the"
+                    " sandbox needs. Move it, or put it below the manifest's folder."
+                )
+
+    def _add(
+        self,
+        role: str,
+        path: Path,
+        target: str,
+        is_hidden: Callable[[Path], bool],
+        is_whole: bool = False,
+    ) -> None:
+        """Unless it must be whole, a folder goes in without the task's own files."""
+        self.sources[role] = source = path.resolve()
         if is_hidden(source):
             raise RequirementError(
-                f"{path} would have to be inside the sandbox, but it is a manifest, a run, or code"
-                " that sets up or judges the task"
+                f"{path} would have to be inside the sandbox, but it is {_MUST_STAY_OUTSIDE}"
             )
         hidden: list[Path] = []
         members = tuple(_walk(source, is_hidden, hidden))
         is_small = sum(member.lstat().st_size for member in members) <= MOST_BYTES_TO_COPY
-        is_below_a_bind = self._bind_at(target) is not None
-        if is_small and (source.is_dir() or not is_below_a_bind):
-            if is_below_a_bind:
+        if exposed := [one for one in hidden if is_whole or not (is_small or one.is_dir())]:
+            raise RequirementError(
+                f"{path} cannot be shown in the sandbox, since it holds {exposed[0]}, which is"
+                f" {_MUST_STAY_OUTSIDE}. Keep the two in separate folders."
+            )
+        covered = self._source_at(target)
+        if covered and covered.exists() and covered.is_dir() != source.is_dir():
+            raise RequirementError(
+                f"{path} cannot be shown at {target}: one is a file, and the other a folder"
+            )
+        if source.is_file() and covered and covered.resolve() == source and _is_public(source):
+            return  # It is one of the programs, and shows already.
+        if is_small:
+            if source.is_dir() and covered and covered.is_dir():
                 self.emptied.append(target)
+            self._make_room_for(target)
             self.copies.append(Copy(source, target, members))
             return
-        if files := [one for one in hidden if not one.is_dir()]:
+        if covered and not covered.exists():  # runsc would make it, in this computer's folder.
             raise RequirementError(
-                f"{path} is too large to copy into the sandbox, and holds {files[0]}, which must"
-                " stay outside. Keep that in another folder."
+                f"{path} is too large to copy into the sandbox, and cannot be mounted at {target},"
+                " among this computer's programs. Choose a target such as /srv/NAME."
             )
         _check_readable(members)
         self.binds.append(Bind(role, source, target))
         self.emptied += [os.path.join(target, folder.relative_to(source)) for folder in hidden]
+
+    def _make_room_for(self, copy: str) -> None:
+        if (bind := self._bind_at(copy)) and bind.target not in self.overlaid:
+            self.overlaid.append(bind.target)
+
+    def _source_at(self, inside: str) -> Path | None:
+        bind = self._bind_at(inside)
+        return bind.source / os.path.relpath(inside, bind.target) if bind else None
 
     def _bind_at(self, inside: str) -> Bind | None:
         """The bind whose files show at a path, unless an empty folder covers them."""
@@ -154,32 +182,9 @@ class Layout:
         above = [bind for bind in self.binds if path.is_relative_to(bind.target)]
         nearest = max(above, key=lambda bind: len(bind.target), default=None)
         for folder in self.emptied:
-            if nearest and path.is_relative_to(folder) and len(folder) > len(nearest.target):
+            if nearest and path.is_relative_to(folder) and len(folder) >= len(nearest.target):
                 return None
         return nearest
-
-
-def system_binds() -> list[Bind]:
-    """This computer's programs, and this Python at its usual path."""
-    binds = [Bind(name, Path(name), name) for name in SYSTEM if _is_real_folder(name)]
-    folders = {"Python": sys.base_prefix, "the virtual environment": sys.prefix}
-    if site.ENABLE_USER_SITE and os.path.isdir(site.getusersitepackages()):
-        folders["the user's Python packages"] = site.getusersitepackages()
-    # A virtual environment may name its Python through a link.
-    folders["Python, behind its links"] = os.path.realpath(sys.base_prefix)
-    for role, folder in folders.items():
-        if folder not in [bind.target for bind in binds]:
-            binds.append(Bind(role, Path(folder).resolve(), folder))
-    return binds
-
-
-def system_links() -> dict[str, str]:
-    """Such as /bin, where it leads into /usr."""
-    return {name: os.readlink(name) for name in SYSTEM if os.path.islink(name)}
-
-
-def _is_real_folder(name: str) -> bool:
-    return os.path.isdir(name) and not os.path.islink(name)
 
 
 def _walk(path: Path, is_hidden: Callable[[Path], bool], hidden: list[Path]) -> Iterator[Path]:
@@ -192,9 +197,13 @@ def _walk(path: Path, is_hidden: Callable[[Path], bool], hidden: list[Path]) -> 
                 yield from _walk(child, is_hidden, hidden)
 
 
+def _is_public(path: Path) -> bool:
+    return bool(path.lstat().st_mode & stat.S_IROTH)
+
+
 def _check_readable(members: Sequence[Path]) -> None:
     for path in members:
-        if not path.lstat().st_mode & stat.S_IROTH:
+        if not _is_public(path):
             raise RequirementError(
                 f"the sandbox's user could not read {path}. Run: chmod -R o+rX {members[0]}"
             )

@@ -1,20 +1,22 @@
 """The first process of a sandbox. It puts the files in place, and runs the guest as its user.
 
-It is passed to Python as text, before any code of ours is inside. On descriptor 0 it reads a line
-of JSON, and then a tar archive of the length that the line gives.
+It is passed to Python as text, before any code of ours is inside. On descriptor 0 it reads its
+settings as JSON, and then a tar archive of the length that they give.
 """
 
 from __future__ import annotations
 
 import ctypes
+import errno
 import functools
-import glob
 import io
 import json
 import os
+import resource
 import runpy
-import shutil
+import signal
 import stat
+import struct
 import sys
 import tarfile
 from collections.abc import Callable
@@ -24,7 +26,10 @@ from typing import Any
 UID = 1000
 HOME = "/home/user"
 _CAP_SETPCAP, _CAP_SYS_ADMIN = 8, 21
-_PR_CAPBSET_DROP = 24
+_PR_SET_NAME, _PR_SET_SECCOMP, _PR_CAPBSET_DROP = 15, 22, 24
+_KILL_SYSCALL = {"x86_64": 62, "aarch64": 129}
+# What people send to end a program, or to stop it.
+_SIGNALS_REFUSED = ("HUP", "INT", "QUIT", "ABRT", "KILL", "TERM", "STOP", "TSTP")
 _CAPABILITY_VERSION_3 = 0x20080522
 _RECEIVE_BUFFER_BYTES = 64 << 20
 
@@ -46,28 +51,24 @@ def _exactly(socket: io.FileIO, count: int) -> bytes:
     return b"".join(parts)
 
 
-def _remove(pattern: str) -> None:
-    for path in glob.glob(pattern):
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path)
-        else:
-            os.unlink(path)
+def _make_way(path: str) -> None:
+    """It may be a link into a folder that cannot be written."""
+    if os.path.islink(path) and not os.path.isdir(path):
+        os.unlink(path)
 
 
 def _write(path: str, text: str) -> None:
-    _remove(path)  # It may be a link into a folder that cannot be written.
+    _make_way(path)
     with open(path, "w") as file:
         file.write(text)
 
 
-def _add_account(path: str, line: str, keep_people: bool) -> None:
-    """Of this computer's accounts, only those of its system are kept."""
-    kept = []
+def _add_account(path: str, system: list[str], line: str) -> None:
+    """An image has accounts of its own, and may have one for our user's id."""
+    kept = system
     if os.path.exists(path):
         with open(path) as file:
             kept = [one for one in file.read().splitlines() if one.count(":") >= 3]
-    if not keep_people:
-        kept = [one for one in kept if not UID <= int(one.split(":")[2] or 0) < 65534]
     if not any(one.split(":")[2] == str(UID) for one in kept):
         kept.append(line)
     _write(path, "\n".join(kept) + "\n")
@@ -75,23 +76,33 @@ def _add_account(path: str, line: str, keep_people: bool) -> None:
 
 def _furnish(orders: dict[str, Any], archive: bytes) -> None:
     os.umask(0o022)
-    for pattern in orders["remove"]:
-        _remove(pattern)
     for folder in ("/etc", "/run", "/var/tmp", "/root", HOME):
         os.makedirs(folder, exist_ok=True)
     for folder in ("/", "/var/tmp", "/run"):  # At the top, tasks make their /app and /tests.
         os.chmod(folder, 0o1777)
-    _add_account("/etc/passwd", f"user:x:{UID}:{UID}::{HOME}:/bin/bash", orders["has_image"])
-    _add_account("/etc/group", f"user:x:{UID}:", orders["has_image"])
+    _add_account("/etc/passwd", orders["users"], f"user:x:{UID}:{UID}::{HOME}:/bin/bash")
+    _add_account("/etc/group", orders["groups"], f"user:x:{UID}:")
     _write("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
     _write("/etc/resolv.conf", "")
     _write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
     os.chown(HOME, UID, UID)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extraction_filter = lambda member, _: member  # We made it, a moment ago.
-        files.extractall("/")
+        for member in files:
+            _extract(files, member)
     for path in orders["shown"]:
         _open_the_way_to(path)
+
+
+def _extract(files: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+    path = f"/{member.name}"
+    try:
+        _make_way(path)
+        if member.isdir() and os.path.isfile(path):
+            raise NotADirectoryError(errno.ENOTDIR, "a file is there, and this is a folder")
+        files.extract(member, "/")
+    except OSError as error:
+        sys.exit(f"nothing can be shown at {path}: {error.strerror}")
 
 
 def _open_the_way_to(path: str) -> None:
@@ -135,6 +146,32 @@ def _give_up_mounting() -> None:
     _call_libc("capset", header, sets)
 
 
+def _refuse_signals_to(guest: int) -> None:
+    """Make `kill` fail for the guest, for the first process, for their group and for -1.
+
+    Agents clean up with `pkill python`. This seccomp filter is inherited by all that the guest
+    starts, and not even root can lift it.
+    """
+    load, equals, give = 0x20, 0x15, 0x06
+    allow, refuse = 0x7FFF0000, 0x00050000 | errno.EPERM
+    # Offsets in a `seccomp_data`: the call's number, and its first two arguments.
+    conditions: dict[int, list[int]] = {
+        0: [_KILL_SYSCALL[os.uname().machine]],
+        16: [pid & 0xFFFFFFFF for pid in (1, -1, guest, -guest)],
+        24: [signal.Signals[f"SIG{name}"] for name in _SIGNALS_REFUSED],
+    }
+    program = []
+    for offset, values in conditions.items():
+        program.append((load, 0, 0, offset))
+        # A match skips the other values and the line that allows, on to the next condition.
+        program += [(equals, len(values) - at, 0, value) for at, value in enumerate(values)]
+        program.append((give, 0, 0, allow))
+    program.append((give, 0, 0, refuse))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
+    described = struct.pack("HP", len(program), ctypes.addressof(code))
+    _call_libc("prctl", _PR_SET_SECCOMP, 2, described, 0, 0)
+
+
 def _call_libc(function: str, *arguments: object) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
@@ -142,6 +179,10 @@ def _call_libc(function: str, *arguments: object) -> None:
 
 def _reap_until_it_ends(guest: int) -> None:
     """Orphans become ours. When we end, so does the sandbox."""
+    _call_libc("prctl", _PR_SET_NAME, b"forkenv-init", 0, 0, 0)
+    # Linux spares a first process these, and gVisor does not.
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}:
+        signal.signal(number, signal.SIG_IGN)
     os.close(0)
     os.close(1)
     while (ended := os.wait())[0] != guest:
@@ -160,6 +201,9 @@ def main() -> None:
     _give_up_mounting()
     if guest := os.fork():
         _reap_until_it_ends(guest)
+    _call_libc("prctl", _PR_SET_NAME, b"forkenv-driver", 0, 0, 0)
+    _refuse_signals_to(os.getpid())
+    resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
     if orders["user"] != "root":
         os.setgroups([])
         os.setgid(UID)

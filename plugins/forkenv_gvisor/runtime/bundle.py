@@ -1,18 +1,25 @@
-"""The OCI bundle that tells runsc what to mount and what to start."""
+"""The OCI bundle that tells runsc what to mount and what to start.
+
+From release 20241104 on, a restore compares this with the bundle of the save. So apart from the
+sources of mounts, it holds nothing that depends on where or by which forkenv it is written.
+"""
 
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from forkenv_gvisor.filesystem import interpreter
-from forkenv_gvisor.filesystem.layout import Bind, system_links
+from forkenv_gvisor.filesystem.layout import Layout
+from forkenv_gvisor.filesystem.system import Bind, environment_file, system_links
 from forkenv_gvisor.guest import boot
-from forkenv_gvisor.images.store import Image
 
+CREATED, GO_ON = "created", "go-on"
+"""Named pipes. runsc writes to the first once its kernel runs, and then waits on the second."""
 # For the first process, and for the guest if it is root. They count only inside the sandbox.
 _CAPABILITIES = [
     f"CAP_{name}"
@@ -23,6 +30,8 @@ _CAPABILITIES = [
     )
 ]
 _OPEN_FILES = 65536
+_IMAGE = "root.erofs"
+_STRANGER = 2_000_000_000
 
 
 def boot_source() -> str:
@@ -30,58 +39,101 @@ def boot_source() -> str:
     return Path(boot.__file__).read_text(encoding="utf-8")
 
 
+def first_command(has_image: bool) -> tuple[str, ...]:
+    python = interpreter.command() if has_image else [sys.executable]
+    return (*python, "-P", "-c", "import os; exec(os.environ['FORKENV_BOOT'])")
+
+
 def write_bundle(
-    folder: Path, binds: Sequence[Bind], emptied: Sequence[str], image: Image | None
+    folder: Path, layout: Layout, image: Path | None, command: tuple[str, ...]
 ) -> None:
-    (folder / "root").mkdir()
-    (folder / "root").chmod(0o755)
-    annotations = {}
-    python = [sys.executable]
+    """runsc must run in `folder`."""
+    _write_root(folder / "root", is_used=image is None)
+    binds, annotations = layout.binds, {}
     if image:
         interpreter.write_environment(folder / "venv")
         binds = [*binds, Bind("", folder / "venv", interpreter.VENV)]
-        python = interpreter.command()
-        settings = {"source": str(image.file), "type": "erofs", "overlay": "memory"}
+        (folder / _IMAGE).symlink_to(image)
+        settings = {"source": f"/proc/self/cwd/{_IMAGE}", "type": "erofs", "overlay": "memory"}
         annotations = {f"dev.gvisor.spec.rootfs.{key}": value for key, value in settings.items()}
-    else:
-        for name, target in system_links().items():
-            (folder / "root" / name.lstrip("/")).symlink_to(target)
+    for pipe in (CREATED, GO_ON):
+        os.mkfifo(folder / pipe)
+    wait = f'cat > "$0/{CREATED}" && read -r _ < "$0/{GO_ON}"'
     mounts = [
         {"destination": "/proc", "type": "proc"},
         *(_empty(path, "1777") for path in ("/tmp", "/dev/shm")),
-        *(_empty(path, "755") for path in emptied),
-        *map(_bound, binds),
+        *(_bound(bind, bind.target in layout.overlaid) for bind in binds),
+        *(_empty(path, "755") for path in layout.emptied),
     ]
     specification = {
         "ociVersion": "1.0.2",
         "root": {"path": "root"},
         "hostname": "sandbox",
         "annotations": annotations,
+        "hooks": {"createRuntime": [{"path": "/bin/sh", "args": ["sh", "-c", wait, str(folder)]}]},
         "process": {
             "user": {"uid": 0, "gid": 0},
-            "args": [*python, "-P", "-c", boot_source()],
+            "args": command,
             "cwd": "/",
-            "env": ["HOME=/root", "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1"],
+            "env": [
+                *("HOME=/root", "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1"),
+                f"FORKENV_BOOT={boot_source()}",
+            ],
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),
             "rlimits": [{"type": "RLIMIT_NOFILE", "soft": _OPEN_FILES, "hard": _OPEN_FILES}],
         },
         "mounts": sorted(mounts, key=lambda mount: len(mount["destination"])),
-        "linux": {"namespaces": [{"type": t} for t in ("pid", "network", "ipc", "uts", "mount")]},
+        "linux": _namespaces(),
     }
     (folder / "config.json").write_text(json.dumps(specification))
+
+
+def _write_root(root: Path, is_used: bool) -> None:
+    root.mkdir()
+    if is_used:
+        for name, target in system_links().items():
+            (root / name.lstrip("/")).symlink_to(target)
+        if file := environment_file():
+            (root / file.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, root / file.relative_to("/"))
+    for folder, _, _ in os.walk(root):
+        os.chmod(folder, 0o755)
+
+
+def _namespaces() -> dict[str, Any]:
+    kinds = ["pid", "network", "ipc", "uts", "mount"]
+    if os.geteuid() != 0:  # In our user namespace, files are root's or nobody's.
+        return {"namespaces": [{"type": kind} for kind in kinds]}
+    return {
+        "namespaces": [{"type": kind} for kind in (*kinds, "user")],
+        "uidMappings": _ids_without_the_users("uid_map"),
+        "gidMappings": _ids_without_the_users("gid_map"),
+    }
+
+
+def _ids_without_the_users(table: str) -> list[dict[str, int]]:
+    """Every id is itself, but for the one that the sandbox's user shares with a person here."""
+    mappings = []
+    for line in Path("/proc/self", table).read_text().splitlines():
+        start, _, count = map(int, line.split())
+        end = start + count
+        if start <= boot.UID < end:
+            mappings.append((_STRANGER, boot.UID, 1))
+        for low, high in ((0, boot.UID), (boot.UID + 1, _STRANGER), (_STRANGER + 1, end)):
+            if (first := max(start, low)) < (last := min(end, high)):
+                mappings.append((first, first, last - first))
+    return [dict(zip(("containerID", "hostID", "size"), one, strict=True)) for one in mappings]
 
 
 def _empty(path: str, mode: str) -> dict[str, Any]:
     return {"destination": path, "type": "tmpfs", "options": [f"mode={mode}"]}
 
 
-def _bound(bind: Bind) -> dict[str, Any]:
+def _bound(bind: Bind, is_overlaid: bool) -> dict[str, Any]:
     # runsc lays its memory over a mount that is not read-only, and never writes to the source.
-    # So the first process can take keys out of /etc, and give it accounts of its own.
-    access = "rw" if bind.target == "/etc" else "ro"
     return {
         "destination": bind.target,
         "source": str(bind.source),
         "type": "bind",
-        "options": ["rbind", access],
+        "options": ["rbind", "rw" if is_overlaid else "ro"],
     }

@@ -4,41 +4,56 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import json
 import logging
 import os
+import re
 import select
 import signal
 import socket
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 from forkenv import DriverError, Lanes, spawn
+from forkenv_gvisor.runtime.bundle import CREATED, GO_ON
 from forkenv_gvisor.runtime.runsc import Runsc
+from forkenv_gvisor.runtime.usage import Limits, Usage
 
+_CREATE_TIMEOUT_S = 120
 _SAVE_TIMEOUT_S = 600
 _LOOK_EVERY_S = 0.1
 _LAST_WORDS_S = 3
 _KEPT_OUTPUT_BYTES = 3000
+_KILLED = re.compile(r"the driver's process ended with status -(\d+)$", re.MULTILINE)
+# With these, a program falls over by itself.
+_CRASHES = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 _log = logging.getLogger(__name__)
 
 
 class SandboxProcess:
     """`runsc run` or `runsc restore`, in the foreground: when it is killed, so is its sandbox.
 
-    `folder` holds the bundle. A thread keeps the end of the output, and enforces `memory_mb`.
+    `folder` holds the bundle. A thread keeps the end of the output, and enforces the limits.
     """
 
-    def __init__(self, runsc: Runsc, folder: Path, verb: list[str], memory_mb: int) -> None:
-        self._runsc, self._folder, self._memory_mb = runsc, folder, memory_mb
+    def __init__(self, runsc: Runsc, folder: Path, verb: list[str], limits: Limits) -> None:
+        self._runsc, self._folder, self._limits = runsc, folder, limits
+        self._pid: int | None = None
+        self._usage: Usage | None = None
+        # Open at both ends, so that neither runsc's hook nor we can hang in opening them.
+        self._created, self._go_on = (
+            open(folder / name, "r+b", buffering=0)  # noqa: SIM115
+            for name in (CREATED, GO_ON)
+        )
         # runsc matches ids by prefix, so they all have one length.
         self._id = f"forkenv-{os.urandom(8).hex()}"
         self._output: collections.deque[int] = collections.deque(maxlen=_KEPT_OUTPUT_BYTES)
-        self._killed_because = ""
-        self._memory_file: Path | None = None
+        self._limit_passed: str | None = None
         (calls, their_calls), (callbacks, their_callbacks) = (socket.socketpair() for _ in range(2))
         self.lanes = Lanes(calls, callbacks)
-        place = [f"--bundle={folder}", f"--pid-file={folder / 'pid'}", self._id]
+        place = [f"--bundle={folder}", self._id]
         with their_calls, their_callbacks:
             self._process = spawn(
                 [*runsc.command(folder / "state"), *verb, *place],
@@ -46,26 +61,37 @@ class SandboxProcess:
                 stdout=their_callbacks,
                 stderr=subprocess.PIPE,
                 env={"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(folder)},
+                cwd=folder,
                 mark=False,
             )
         self._watcher = threading.Thread(target=self._watch, name="forkenv-runsc", daemon=True)
         self._watcher.start()
 
     @property
-    def has_ended(self) -> bool:
-        return not self._watcher.is_alive()
+    def usage(self) -> Usage:
+        assert self._usage
+        return self._usage
 
-    @property
-    def pid(self) -> int | None:
-        """Of the sandbox's kernel, once that has started."""
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return int((self._folder / "pid").read_text())
-        return None
+    def wait_until_created(self) -> int | None:
+        """The kernel's process id, or None if runsc has failed. It now waits for `go_on`."""
+        created = select.poll()
+        created.register(self._created, select.POLLIN)
+        deadline = time.monotonic() + _CREATE_TIMEOUT_S
+        while self._watcher.is_alive() and time.monotonic() < deadline:
+            if created.poll(_LOOK_EVERY_S * 1000):
+                self._pid = int(json.loads(self._created.read(1 << 16))["pid"])
+                self._usage = Usage(self._pid, self._limits)
+                break
+        return self._pid
+
+    def go_on(self) -> None:
+        self._go_on.write(b"\n")
 
     def checkpoint(self, target: Path) -> None:
         flags = ["--leave-running", "--compression=none", "--exclude-committed-zero-pages"]
         client = self._runsc.client_command(self._folder / "state")
         command = [*client, "checkpoint", *flags, f"--image-path={target}", self._id]
+        self.usage.pause()
         saving = spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, mark=False)
         try:
             said = saving.communicate(timeout=_SAVE_TIMEOUT_S)[0].decode(errors="replace")
@@ -73,36 +99,40 @@ class SandboxProcess:
             raise DriverError(f"runsc took more than {_SAVE_TIMEOUT_S} s") from None
         finally:
             saving.stop(grace=0)
+            self.usage.resume()
         if saving.returncode:
             raise DriverError(said.strip()[:1000] or f"runsc ended with {saving.returncode}")
-
-    def open_files(self) -> list[str]:
-        """What the sandbox's kernel has open of this computer's, by the paths that it sees."""
-        return sorted({target for _, target in self._descriptors() if target.startswith("/")})
-
-    def memory_bytes(self) -> int:
-        """Its programs' memory and all the files that they have written."""
-        try:
-            if self._memory_file is None or "runsc-memory" not in os.readlink(self._memory_file):
-                found = (link for link, target in self._descriptors() if "runsc-memory" in target)
-                self._memory_file = next(found, None)
-            return self._memory_file.stat().st_blocks * 512 if self._memory_file else 0
-        except FileNotFoundError:  # A restore replaces the file, and an ending removes it.
-            self._memory_file = None
-            return 0
 
     def stop(self) -> str:
         """Kill it. Returns why we had done so already, or else the end of its output."""
         if self._has_hung_up():  # It is ending by itself, and may be about to say why.
             self._watcher.join(_LAST_WORDS_S)
         self._kill_kernel()
+        self.go_on()  # If it still waits, it now finds its kernel gone.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(2 if self.pid else 0)  # It reaps its own processes, if it can.
+            self._process.wait(2 if self._pid else 0)  # It reaps its own processes, if it can.
         self._process.kill()
         self._watcher.join()
         self._process.stop(grace=0)
-        output = bytes(self._output).decode(errors="replace").strip()
-        return self._killed_because or (output and f"Its output ends:\n{output}")
+        self._created.close()
+        self._go_on.close()
+        if self._limit_passed:
+            return f"It was stopped, since it {self._limit_passed}"
+        return self._last_output and f"Its output ends:\n{self._last_output}"
+
+    def broken_from_inside(self) -> str | None:
+        """How one of its programs ended it, if one did. Ask after `stop`."""
+        if self._limit_passed:
+            return f"the sandbox {self._limit_passed}"
+        if killed := _KILLED.search(self._last_output):
+            name = {int(one): one.name for one in signal.Signals}.get(int(killed[1]), "a signal")
+            if name not in _CRASHES:
+                return f"a program in the sandbox ended the driver with {name}"
+        return None
+
+    @property
+    def _last_output(self) -> str:
+        return bytes(self._output).decode(errors="replace").strip()
 
     def _has_hung_up(self) -> bool:
         if self.lanes.calls.fileno() < 0:  # We have closed it.
@@ -112,17 +142,9 @@ class SandboxProcess:
         return bool(hang_up.poll(0))
 
     def _kill_kernel(self) -> None:
-        if (pid := self.pid) and self._process.poll() is None:
+        if self._pid and self._process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-
-    def _descriptors(self) -> list[tuple[Path, str]]:
-        found = []
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            for link in Path(f"/proc/{self.pid}/fd").iterdir():
-                with contextlib.suppress(FileNotFoundError):
-                    found.append((link, os.readlink(link)))
-        return found
+                os.kill(self._pid, signal.SIGKILL)
 
     def _watch(self) -> None:
         assert self._process.stderr
@@ -134,13 +156,6 @@ class SandboxProcess:
                     return
                 self._output.extend(said[-_KEPT_OUTPUT_BYTES:])
                 _log.debug("sandbox: %r", said[:_KEPT_OUTPUT_BYTES])
-            try:
-                is_too_large = self.memory_bytes() > self._memory_mb << 20
-            except PermissionError:  # For a moment, while it changes its user or ends.
-                continue
-            if is_too_large:
-                self._killed_because = (
-                    f"It was stopped for using more than memory_mb = {self._memory_mb}, which"
-                    " counts its programs and the files that they write"
-                )
+            if self._usage and (passed := self._usage.limit_passed()):
+                self._limit_passed = passed
                 self._kill_kernel()

@@ -16,6 +16,7 @@ from forkenv import RequirementError
 
 # Older ones cannot leave a sandbox running after a save, and write no separate file of pages.
 OLDEST = 20240729
+_CAN_SKIP_ITS_CHECK = 20250127
 HOW_TO_GET_IT = (
     f"It needs runsc {OLDEST} or later. Debian 12 has that in bookworm-backports"
     " (apt-get install -t bookworm-backports runsc), and later releases have it as runsc. In a"
@@ -27,12 +28,17 @@ HOW_TO_GET_IT = (
 class Runsc:
     path: str
     version: str
+    release: int
+    """Its date, such as 20240729."""
 
     def command(self, state: Path) -> list[str]:
         """`state` is a folder for its sockets and notes."""
         # Its own --rootless cannot restore. As root of a user namespace, it can.
         as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
-        return [*as_root, *self.client_command(state)]
+        # It would refuse another user's checkpoint, whose ids are mapped differently. We check
+        # for ourselves what a checkpoint needs.
+        lenient = ["--restore-spec-validation=ignore"] * (self.release >= _CAN_SKIP_ITS_CHECK)
+        return [*as_root, *self.client_command(state), *lenient]
 
     def client_command(self, state: Path) -> list[str]:
         """For what only talks to a sandbox that is running."""
@@ -72,4 +78,4 @@ def _checked(path: str, changed: int) -> Runsc:
                 f" ({ran.stderr.strip()}). See the sysctls user.max_user_namespaces and, on Ubuntu,"
                 " kernel.apparmor_restrict_unprivileged_userns."
             )
-    return Runsc(path, found[1])
+    return Runsc(os.path.abspath(path), found[1], int(found[2]))

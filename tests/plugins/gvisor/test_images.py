@@ -93,6 +93,8 @@ def test_a_manifest_carries_its_recipe_and_only_the_build_has_our_network(tmp_pa
         env.reset(0)
         assert env.world.execute("cat /made; id -u").stdout == "given0\n"
         assert "Connection refused" in env.world.execute(reach).stderr
+        refused = env.world.execute("kill -9 1; kill -9 $PPID; kill -9 -1; kill -USR1 1").stderr
+        assert refused.count("Operation not permitted") == 3
         masks = re.findall(r"Cap\w+:\s(\w+)", env.world.execute("cat /proc/*/status").stdout)
         assert {int(mask, 16) & CAP_SYS_ADMIN for mask in masks} == {0}
     assert 'building the image "own-' in caplog.text

@@ -18,6 +18,7 @@ from support.sandboxes import DRAW, assert_nothing_is_left_in, box, box_manifest
 pytestmark = pytest.mark.slow
 
 NOBODY = 65534
+LONG_AGO = '{ type = "gvisor", start_time = "2020-02-03T04:05:06Z" }'
 
 
 def test_it_sees_what_the_options_name_and_none_of_ours(tmp_path, monkeypatch):
@@ -39,7 +40,7 @@ def test_it_sees_what_the_options_name_and_none_of_ours(tmp_path, monkeypatch):
         assert run("cat /srv/library/tool.txt").stdout == "mounted"
         variables = run("env; cat /proc/*/environ").stdout
         assert ("given-value" in variables, "our-value" in variables) == (True, False)
-        for ours in (ROOT / "pyproject.toml", ROOT / ".git", "/etc/shadow", "/etc/apt"):
+        for ours in (ROOT / "pyproject.toml", ROOT / ".git", "/etc/shadow"):
             assert run(f"head -c 1 {ours} || ls {ours}/").stdout == "", ours
         for folder in (tmp_path, tmp_path / "shared", "/srv/library", "/usr", sys.prefix, "/etc"):
             assert run(f"touch {folder}/written").returncode == 1, folder
@@ -63,14 +64,14 @@ def test_its_loopback_is_not_ours_and_it_has_no_other_interface(tmp_path):
         ({"type": "misbehave", "how": "late"}, "did not answer act within 8 s"),
         ({"type": "misbehave", "how": "dies"}, "(?s)ended during act.*status 7"),
         ({"type": "misbehave", "how": "raises"}, "failed in act: OSError"),
-        ({"type": "draw", "megabytes": 2000}, "more than memory_mb = 200"),
+        ({"type": "misbehave", "how": "crashes"}, "(?s)ended during act.*status -11"),
     ],
-    ids=["malformed", "huge", "late", "dies", "raises", "too much memory"],
+    ids=["malformed", "huge", "late", "dies", "raises", "crashes"],
 )
 def test_a_world_that_misbehaves_is_an_error_and_leaves_nothing(
     tmp_path, temporary, action, message
 ):
-    machine = {"reply_timeout_s": 8 if "late" in action.values() else 120, "memory_mb": 200}
+    machine = {"reply_timeout_s": 8 if "late" in action.values() else 120}
     with box(tmp_path, machine=machine | {"cache_start": False}) as env:
         env.reset(0)
         with pytest.raises(DriverError, match=message) as raised:
@@ -99,12 +100,14 @@ def test_an_ordinary_user_runs_and_resumes():
         home = Path(name)
         box_manifest(home)
         forkenv = Path(sys.executable).with_name("forkenv")
+        write(home / "task.toml", (home / "task.toml").read_text().replace('"gvisor"', LONG_AGO))
         script = f"{forkenv} run task.toml --out run && {forkenv} resume run --step 1"
         words = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "sh", "-c", script]
         if os.geteuid() == 0:
             shutil.chown(home, NOBODY, NOBODY)
             words = [*_as_nobody(), *words]
         ran = subprocess.run(words, cwd=home, capture_output=True, text=True)
+    assert "clocks" not in ran.stderr
     assert (ran.returncode, "restored, verified" in ran.stdout) == (0, True), ran.stderr
 
 

@@ -1,5 +1,6 @@
 """A stranger's driver with no checkpoint hook, whose world no replay could make again."""
 
+import ctypes
 import itertools
 import os
 import secrets
@@ -27,6 +28,11 @@ class Draw:
 
 
 @attrs.frozen
+class Run:
+    command: str
+
+
+@attrs.frozen
 class Misbehave:
     how: str
 
@@ -47,7 +53,7 @@ class Box:
 
     @hookimpl
     def actions(self):
-        return {"draw": Draw, "misbehave": Misbehave}
+        return {"draw": Draw, "run": Run, "misbehave": Misbehave}
 
     @hookimpl
     def reset(self):
@@ -78,6 +84,8 @@ class Box:
                 print(secrets.token_hex(4), file=self.helper.stdin)
                 self.words.append(self.helper.stdout.readline().strip())
                 self.ballast += [os.urandom(1 << 20) for _ in range(megabytes)]
+            case Run(command):
+                subprocess.run(["bash", "-c", command], start_new_session=True)
             case Misbehave("malformed"):
                 os.write(calls_socket(), struct.pack(">I", 5) + b"hello")
             case Misbehave("huge"):
@@ -86,5 +94,7 @@ class Box:
                 time.sleep(600)
             case Misbehave("dies"):
                 os._exit(7)
+            case Misbehave("crashes"):
+                ctypes.string_at(0)
             case Misbehave("raises"):
                 raise OSError("\x1b[2J" + "no " * 100_000)
