@@ -79,6 +79,10 @@ class Sandbox(abc.ABC):
         That is None if the guest is of an earlier release.
         """
 
+    def crashed_since_restore(self) -> list[str]:
+        """Each process that ran at the save and has crashed since, in words. It fails a proof."""
+        return []
+
     @abc.abstractmethod
     def stop(self) -> str:
         """End the world, if one runs. Returns what is known of why it may have failed."""

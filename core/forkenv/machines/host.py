@@ -71,6 +71,10 @@ class Host(abc.ABC):
     @abc.abstractmethod
     def restore(self, saved: SavedWorld, arguments: StartArguments) -> None: ...
 
+    def crashed_since_restore(self) -> list[str]:
+        """The saved world's processes that have crashed, where that can be known."""
+        return []
+
     @abc.abstractmethod
     def close(self) -> None: ...
 

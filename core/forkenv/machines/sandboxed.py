@@ -25,6 +25,7 @@ from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, Requirem
 from forkenv.plumbing.files import sha256
 from forkenv.plumbing.process import light_scratch
 from forkenv.plumbing.structuring import unstructure
+from forkenv.plumbing.text import printable
 
 # Starting a world may take this many times longer than any other call.
 _START_FACTOR = 5
@@ -89,6 +90,9 @@ class SandboxHost(Host):
         with self.plan.watch("restore"):
             self._open(arguments)
             self._guest.restore(saved.folder)
+
+    def crashed_since_restore(self) -> list[str]:
+        return list(map(printable, self._guest.sandbox.crashed_since_restore()))
 
     def close(self) -> None:
         guest, self._opened = self._opened, None

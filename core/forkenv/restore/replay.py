@@ -39,6 +39,9 @@ def restore_world(
         found, comparison = await_match(world, record.snapshot, settling)
     else:
         found, comparison = world.snapshot(world.without_waiting), Comparison()
+    # An action that was played again may rightly have ended one.
+    if verify and source.saved and not source.replay:
+        _check_processes(world, record.number)
     if comparison.differs and not (allow_changed_pixels and only_pixels_differ(comparison)):
         raise diverged(record, first or Divergence(record.number, comparison), comparison, keep)
     checkpoint_step = source.saved.step if source.saved else None
@@ -74,6 +77,12 @@ def await_match(
             return found, comparison
         else:
             time.sleep(_LOOK_AGAIN_S)
+
+
+def _check_processes(world: LiveWorld, step: int) -> None:
+    if crashed := world.host.crashed_since_restore():
+        message = f"the restored world diverged at step {step}: {', '.join(crashed)} crashed in it"
+        raise RestoreDiverged(message, step, ["processes"])
 
 
 def _play_again(world: LiveWorld, one: ReplayStep) -> Settling:
