@@ -11,7 +11,8 @@ from forkenv import Between, Contents, Machine, Sandbox
 from forkenv_gvisor.filesystem.layout import Mount
 from forkenv_gvisor.images import store
 from forkenv_gvisor.images.recipe import Recipe
-from forkenv_gvisor.runtime.runsc import find_runsc
+from forkenv_gvisor.runtime import download
+from forkenv_gvisor.runtime.runsc import find_runsc, get_runsc
 from forkenv_gvisor.runtime.usage import Limits
 from forkenv_gvisor.sandbox import GvisorSandbox
 
@@ -47,7 +48,7 @@ class Gvisor(Machine):
         runsc = find_runsc(self.runsc)
         if isinstance(self.image, str):
             store.find(self.image)
-        return f"runsc {runsc.version}"
+        return f"runsc {runsc.version}" if runsc else f"will fetch gVisor {download.RELEASE}"
 
     def open(self, contents: Contents) -> Sandbox:
         image = None
@@ -58,7 +59,7 @@ class Gvisor(Machine):
         limits = Limits(self.memory_mb, self.max_processes)
         start_time = _moment(self.start_time) if self.start_time else contents.start_time
         return GvisorSandbox(
-            find_runsc(self.runsc), contents, image, self.mounts, self.user, limits, start_time
+            get_runsc(self.runsc), contents, image, self.mounts, self.user, limits, start_time
         )
 
 

@@ -74,6 +74,7 @@ class GvisorSandbox(Sandbox):
         self._broken: str | None = None
         self._clock_offset_ns: int | None = None
         """From our clock to the sandbox's, if a restore has set that."""
+        self._restored_to_ns = 0
         self._bundle: Scratch | None = None
         self._restored_from: RawCheckpoint | None = None
 
@@ -141,6 +142,7 @@ class GvisorSandbox(Sandbox):
             self._clock_offset_ns = offset_ns
         except CannotSetClock as error:
             _log.warning("the sandbox's clocks jump to the present time, since %s", error)
+        self._restored_to_ns = round(moment.timestamp() * 1e9)
         running.usage.pause()
         running.go_on()
         self._restored_from = raw  # runsc is still reading it.
@@ -153,6 +155,9 @@ class GvisorSandbox(Sandbox):
             wrong_s = guest_time - (time.time_ns() + self._clock_offset_ns) / 1e9
             if abs(wrong_s) > _CLOCK_TOLERANCE_S:
                 _log.warning("the sandbox's clocks have jumped by %.0f s in the restore", wrong_s)
+
+    def crashed_since_restore(self) -> list[str]:
+        return self._running.exits.crashed(self._restored_to_ns) if self._running else []
 
     def broken_from_inside(self) -> str | None:
         return self._broken

@@ -130,6 +130,7 @@ def restore_times(run, step):
         started = time.perf_counter()
         verb = ["restore", f"--image-path={raw.path}"]
         running = sandbox._launch(sandbox._mounted, sandbox._command, verb)
+        running.wait_until_created()
         running.go_on()
         lanes = running.lanes
         guest = Peer(Channel(lanes.calls.fileno()))

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from forkenv import DriverError, Lanes, spawn
+from forkenv_gvisor.runtime import exits
 from forkenv_gvisor.runtime.bundle import CREATED, GO_ON
 from forkenv_gvisor.runtime.runsc import Runsc
 from forkenv_gvisor.runtime.usage import Limits, Usage
@@ -27,8 +28,6 @@ _LOOK_EVERY_S = 0.1
 _LAST_WORDS_S = 3
 _KEPT_OUTPUT_BYTES = 3000
 _KILLED = re.compile(r"the driver's process ended with status -(\d+)$", re.MULTILINE)
-# With these, a program falls over by itself.
-_CRASHES = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 _log = logging.getLogger(__name__)
 
 
@@ -47,6 +46,7 @@ class SandboxProcess:
             open(folder / name, "r+b", buffering=0)  # noqa: SIM115
             for name in (CREATED, GO_ON)
         )
+        self.exits = exits.Exits(folder)
         # runsc matches ids by prefix, so they all have one length.
         self._id = f"forkenv-{os.urandom(8).hex()}"
         self._output: collections.deque[int] = collections.deque(maxlen=_KEPT_OUTPUT_BYTES)
@@ -56,7 +56,7 @@ class SandboxProcess:
         place = [f"--bundle={folder}", self._id]
         with their_calls, their_callbacks:
             self._process = spawn(
-                [*runsc.command(folder / "state"), *verb, *place],
+                [*runsc.command(folder / "state"), exits.FLAG, *verb, *place],
                 stdin=their_calls,
                 stdout=their_callbacks,
                 stderr=subprocess.PIPE,
@@ -76,12 +76,16 @@ class SandboxProcess:
         """The kernel's process id, or None if runsc has failed. It now waits for `go_on`."""
         created = select.poll()
         created.register(self._created, select.POLLIN)
+        created.register(listener := self.exits.socket.fileno(), select.POLLIN)
         deadline = time.monotonic() + _CREATE_TIMEOUT_S
-        while self._watcher.is_alive() and time.monotonic() < deadline:
-            if created.poll(_LOOK_EVERY_S * 1000):
-                self._pid = int(json.loads(self._created.read(1 << 16))["pid"])
-                self._usage = Usage(self._pid, self._limits)
-                break
+        while not self._pid and self._watcher.is_alive() and time.monotonic() < deadline:
+            for ready, _ in created.poll(_LOOK_EVERY_S * 1000):
+                if ready == listener:
+                    created.unregister(listener)
+                    self.exits.accept()
+                else:
+                    self._pid = int(json.loads(self._created.read(1 << 16))["pid"])
+                    self._usage = Usage(self._pid, self._limits)
         return self._pid
 
     def go_on(self) -> None:
@@ -116,6 +120,7 @@ class SandboxProcess:
         self._process.stop(grace=0)
         self._created.close()
         self._go_on.close()
+        self.exits.socket.close()
         if self._limit_passed:
             return f"It was stopped, since it {self._limit_passed}"
         return self._last_output and f"Its output ends:\n{self._last_output}"
@@ -124,10 +129,10 @@ class SandboxProcess:
         """How one of its programs ended it, if one did. Ask after `stop`."""
         if self._limit_passed:
             return f"the sandbox {self._limit_passed}"
-        if killed := _KILLED.search(self._last_output):
+        killed = _KILLED.search(self._last_output)
+        if killed and int(killed[1]) not in exits.CRASHES:
             name = {int(one): one.name for one in signal.Signals}.get(int(killed[1]), "a signal")
-            if name not in _CRASHES:
-                return f"a program in the sandbox ended the driver with {name}"
+            return f"a program in the sandbox ended the driver with {name}"
         return None
 
     @property

@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 
 from forkenv import RequirementError
+from forkenv_gvisor.runtime import download
 
 # Older ones cannot leave a sandbox running after a save, and write no separate file of pages.
 OLDEST = 20240729
@@ -53,13 +54,30 @@ class Runsc:
         ]
 
 
-def find_runsc(name: str) -> Runsc:
+def find_runsc(name: str) -> Runsc | None:
+    """None if there is none yet, and `get_runsc` would fetch one."""
     if sys.platform != "linux":
         raise RequirementError('machine "gvisor" needs Linux')
-    path = shutil.which(name)
-    if path is None:
+    _check_namespaces()
+    try:
+        if path := shutil.which(name):
+            return _checked(path, os.stat(path).st_mtime_ns)
         raise RequirementError(f'machine "gvisor" finds no program "{name}". {HOW_TO_GET_IT}')
-    return _checked(path, os.stat(path).st_mtime_ns)
+    except RequirementError:
+        if name != "runsc" or not download.can_fetch():
+            raise
+    ours = download.fetched()
+    return _checked(str(ours), ours.stat().st_mtime_ns) if ours else None
+
+
+def get_runsc(name: str) -> Runsc:
+    if found := find_runsc(name):
+        return found
+    try:
+        path = download.fetch()
+    except RequirementError as error:
+        raise RequirementError(f'machine "gvisor" has no runsc: {error}. {HOW_TO_GET_IT}') from None
+    return _checked(str(path), path.stat().st_mtime_ns)
 
 
 @functools.cache
@@ -69,6 +87,11 @@ def _checked(path: str, changed: int) -> Runsc:
     if not found or int(found[2]) < OLDEST:
         version = found[1] if found else "of an unknown version"
         raise RequirementError(f'machine "gvisor" cannot use {path}, {version}. {HOW_TO_GET_IT}')
+    return Runsc(os.path.abspath(path), found[1], int(found[2]))
+
+
+@functools.cache
+def _check_namespaces() -> None:
     if os.geteuid() != 0:
         trial = ["unshare", "--map-root-user", "--mount", "true"]
         ran = subprocess.run(trial, capture_output=True, text=True)
@@ -78,4 +101,3 @@ def _checked(path: str, changed: int) -> Runsc:
                 f" ({ran.stderr.strip()}). See the sysctls user.max_user_namespaces and, on Ubuntu,"
                 " kernel.apparmor_restrict_unprivileged_userns."
             )
-    return Runsc(os.path.abspath(path), found[1], int(found[2]))

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from forkenv import from_config, load_run
+from forkenv import RestoreDiverged, from_config, load_run
 from forkenv_gvisor import sandbox
 from forkenv_gvisor.runtime.clock import CannotSetClock
 from support import write
@@ -99,3 +99,20 @@ def test_a_closed_socket_sends_no_event_and_an_open_one_still_does(tmp_path):
         env.restore(env.checkpoint())
         seen = env.world.execute("echo > go; until [ -s seen ]; do sleep 0.1; done; cat seen")
         assert seen.stdout == "0 [True]\n"
+
+
+def test_a_process_that_crashes_in_a_restore_is_named_and_no_other(tmp_path, monkeypatch):
+    """The restore's fault here is a jump of the clock, which wakes three sleepers."""
+    until_all_woke = "while [ $(date +%Y) != 2020 ] && pgrep -f '[n]ap' > /dev/null; do :; done"
+    more = f'[environment.state_commands]\nwait = "{until_all_woke}"'
+    with box(tmp_path, more, machine={"start_time": "2020-02-03"}, record=False) as env:
+        env.reset(0)
+        for afterwards in ("true", "kill -SEGV $$", "sh -c 'kill -SEGV $$'; true"):
+            env.world.write_file("nap", f"sleep 9999; {afterwards}".encode())
+            env.world.execute("cp nap nap$$; bash nap$$ &> /dev/null & sleep 0.3")
+        point = env.checkpoint()
+        monkeypatch.setattr(sandbox, "shift_clock", lambda *_: None)
+        with pytest.raises(
+            RestoreDiverged, match=r"0: bash \(process \d+, SIGSEGV\) crashed in it$"
+        ):
+            env.restore(point)
