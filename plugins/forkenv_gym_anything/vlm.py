@@ -22,12 +22,12 @@ def parse_vlm_json(response_text: str) -> Any:
     text = response_text or ""
     fence = re.search(r"```json(.*?)```", text, re.S) or re.search(r"```(.*?)```", text, re.S)
     for candidate in (text, fence[1] if fence else ""):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, RecursionError):
             return json.loads(candidate)
     for start in re.finditer(r"\{", text):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, RecursionError):
             return json.JSONDecoder().raw_decode(text, start.start())[0]
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, RecursionError):
         return {"items": json.loads(text[text.index("[") : text.rindex("]") + 1])}
     return _from_words(text.lower())
 

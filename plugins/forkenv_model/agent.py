@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import attrs
 from pydantic_ai import ModelMessage, ModelResponse, ToolDefinition
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.native_tools import ComputerTool
 
-from forkenv import Agent, AgentError, Between, Briefing, Decision, Observation
+from forkenv import Agent, AgentError, Between, Briefing, Decision, Forfeit, Observation
 from forkenv.actions import Click
 from forkenv.kit import Pages, ReadMore, structure, tool_schema
 from forkenv_model import computer, replies, text_actions
 from forkenv_model.conversation import READ_MORE, Conversation, Exchange, without_thinking
-from forkenv_model.display import Display, Limits
+from forkenv_model.dialects.contract import Dialect, find_dialect
+from forkenv_model.display import Display, Limits, from_the_pointer
 from forkenv_model.provider import Connection, ContextFull, ToolsUnsupported, find_model
+from forkenv_model.reasoning import words_of
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +52,11 @@ class ModelAgent(Agent):
     screenshots_kept: Annotated[int, Between(1)] = 3
     most_pixels: Annotated[int, Between(4096)] | None = None
     most_characters: Annotated[int, Between(500)] = 20_000
+    dialect: str = "auto"
+    grid: Annotated[int, Between(0)] | None = None
+    _dialect: Dialect | None = attrs.field(init=False)
+    """The model's own, which it speaks wherever it sees a screen and has a pointer."""
+    _grid: int = attrs.field(init=False)
     _model: Model = attrs.field(init=False)
     _connection: Connection | None = attrs.field(init=False, default=None)
     _briefing: Briefing = attrs.field(init=False)
@@ -60,18 +68,24 @@ class ModelAgent(Agent):
 
     def __attrs_post_init__(self) -> None:
         self._model = find_model(self.model, self.base_url)
+        is_told_how = self.dialect == "auto" and self.actions_as != "auto"
+        self._dialect = find_dialect("none" if is_told_how else self.dialect, self.model)
+        family = find_dialect(self.dialect if self._dialect else "auto", self.model)
+        usual = family.grid_of(self.model) if family else None
+        self._grid = (usual or 0) if self.grid is None else self.grid
 
     def start(self, briefing: Briefing) -> None:
         self._briefing = briefing
         self._types = dict(sorted(briefing.action_types.items()))
         self._connection = Connection(self._model, self.settings, self.retries)
         self._conversation = Conversation(
-            prompt=self.prompt,
+            prompt=self._prompt(),
             instruction=briefing.instruction,
             limits=self._limits(),
             most_characters=self.most_characters,
             sends_pictures=self.pictures,
             has_pointer=self._types.get("click") is Click,
+            grid=self._grid,
             binds_thinking=bool(self._model.profile.get("anthropic_binds_thinking_blocks")),
         )
         for exchange in [Exchange.of(turn) for turn in briefing.history] or [Exchange([], [])]:
@@ -88,7 +102,12 @@ class ModelAgent(Agent):
             return None
         conversation = self._conversation
         pages = conversation.see(observation, info.get("action_results"))
-        if pages.cut_parts() and READ_MORE not in self._types:
+        display = conversation.display(observation)
+        if display and self._dialect:
+            if self._actions_as != "text":
+                self._use_text()
+            conversation.prompt = f"{self.prompt}\n\n{self._dialect.guide(display.shown_size)}"
+        elif pages.cut_parts() and READ_MORE not in self._types:
             self._offer_reading()
         if conversation.whole_observations > self.screenshots:
             conversation.forget(keep=min(self.screenshots_kept, self.screenshots))
@@ -96,9 +115,12 @@ class ModelAgent(Agent):
         try:
             actions = self._turn(said, observation, pages)
         except AgentError as error:
-            raise AgentError(str(error), notes=replies.notes_of(self.model, said)) from None
+            error.notes = replies.notes_of(self.model, said)
+            raise
         conversation.add(Exchange(said, actions))
-        return Decision(actions, replies.notes_of(self.model, said))
+        # The providers' computer tools promise the model that nothing runs after a failure.
+        uses_computer = any(map(computer.is_call, cast(ModelResponse, said[-1]).tool_calls))
+        return Decision(actions, replies.notes_of(self.model, said), stop_on_failure=uses_computer)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -126,7 +148,7 @@ class ModelAgent(Agent):
                 mistakes += 1
                 if mistakes > self.corrections:
                     problem = f"the model gave no usable action in {mistakes} tries: {mistake}"
-                    raise AgentError(problem.partition("\n")[0]) from None
+                    raise Forfeit(problem.partition("\n")[0], reason="invalid_action") from None
                 said.append(replies.correction(response, str(mistake)))
 
     def _ask(self, said: list[ModelMessage], observation: Observation) -> ModelResponse:
@@ -155,6 +177,7 @@ class ModelAgent(Agent):
         display = self._conversation.display(observation)
         native = (
             self.computer_tool
+            and not self._grid
             and ComputerTool in self._model.profile.get("supported_native_tools", ())
             and "screen" in observation
             and computer.COVERED.issubset(self._types)
@@ -171,17 +194,35 @@ class ModelAgent(Agent):
     def _actions(self, response: ModelResponse, display: Display | None) -> list[dict[str, Any]]:
         """Raises `ValueError`, with words for the model, if they cannot be played."""
         replies.check_is_whole(response)
+        text = words_of(response).said
+        if display and self._dialect:
+            return self._in_dialect(self._dialect, response, display)
         if response.tool_calls:
             if self._actions_as == "auto":
                 self._actions_as = "tools"
             self._check_approval(response)
             return replies.called_actions(response.tool_calls, display, self._conversation.pointer)
         if self._actions_as == "tools":
-            return [{"type": "done", "answer": response.text}]
-        written = text_actions.find_actions(response.text or "")
+            is_a_lost_call = response.finish_reason == "tool_call"
+            if is_a_lost_call or text_actions.tries_to_act(text, self._types):
+                raise ValueError("that arrived as text. Send it again as a tool call, or call done")
+            return [{"type": "done", "answer": text}]
+        written = text_actions.find_actions(text)
         if not written:
             raise ValueError(f"the reply holds no action.\n{text_actions.guide(self._types)}")
         return [display.to_screen(action) if display else action for action in written]
+
+    def _in_dialect(
+        self, dialect: Dialect, response: ModelResponse, display: Display
+    ) -> list[dict[str, Any]]:
+        """A server may have taken the calls out of the text, so they are written back."""
+        calls = [
+            {"name": call.tool_name, "arguments": call.args_as_dict(raise_if_invalid=True)}
+            for call in response.tool_calls
+        ]
+        text = "".join(f"<tool_call>{json.dumps(call)}</tool_call>" for call in calls)
+        written = dialect.parse(text or words_of(response).said, display.shown_size)
+        return from_the_pointer(map(display.to_screen, written), self._conversation.pointer)
 
     def _check_approval(self, response: ModelResponse) -> None:
         for call in response.tool_calls:
@@ -208,17 +249,25 @@ class ModelAgent(Agent):
 
     def _use_text(self) -> None:
         self._actions_as = "text"
-        self._conversation.prompt = f"{self.prompt}\n\n{text_actions.guide(self._types)}"
+        self._conversation.prompt = f"{self._prompt()}\n\n{text_actions.guide(self._types)}"
         self._conversation.drop_tool_calls()
+
+    def _prompt(self) -> str:
+        if not (self._grid and self.pictures and self._types.get("click") is Click):
+            return self.prompt
+        return f"{self.prompt} Positions on the screen run from 0 to {self._grid} on both axes."
 
     def _took_over_from_itself(self) -> bool:
         return any(turn.notes.get("model") == self.model for turn in self._briefing.history)
 
     def _limits(self) -> Limits:
         if self.most_pixels:
-            return Limits(long_side=self.longest_side, area=self.most_pixels)
-        limits = Limits.of_model(self._model.system, self._model.model_name)
-        return attrs.evolve(limits, long_side=min(limits.long_side, self.longest_side))
+            limits = Limits(area=self.most_pixels)
+        else:
+            limits = Limits.of_model(self._model.system, self._model.model_name)
+        multiple = self._dialect.picture_multiple if self._dialect and not self._grid else 1
+        long_side = min(limits.long_side, self.longest_side)
+        return attrs.evolve(limits, long_side=long_side, multiple=multiple)
 
 
 def _tool(name: str, cls: type) -> ToolDefinition:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
 from pydantic import TypeAdapter
 from pydantic_ai import ToolCallPart, ToolDefinition, computer_use as use
 
+from forkenv.actions import parse_keys
 from forkenv.kit import Size
 from forkenv_model.display import POINTER_ACTIONS, Display
 
@@ -22,6 +23,45 @@ DEFINITION = ToolDefinition(
 COVERED = POINTER_ACTIONS | {"type", "key", "key_down", "key_up", "wait"}
 _DIRECTIONS = {"up": ("dy", -1), "down": ("dy", 1), "left": ("dx", -1), "right": ("dx", 1)}
 _MOST_REPEATS = 1000
+LOOKS = (use.Screenshot, use.Zoom)
+
+
+def is_call(call: ToolCallPart) -> bool:
+    return call.tool_kind == DEFINITION.tool_kind
+
+
+def asked_by(call: ToolCallPart) -> list[use.ComputerToolAction]:
+    """Its actions, with every spelling of a key that the core knows. Raises `ValueError`."""
+    arguments = call.args_as_dict(raise_if_invalid=True)
+    if isinstance(arguments.get("actions"), list):
+        arguments = {"actions": [_respelled(action) for action in arguments["actions"]]}
+    return ARGUMENTS.validate_python(arguments)["actions"]
+
+
+def _respelled(action: Any) -> Any:
+    for field in ("keys", "modifiers") if isinstance(action, dict) else ():
+        keys = action.get(field)
+        if keys and isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys):
+            spelled = ["super" if key == "meta" else key for key in parse_keys(keys)]
+            action = action | {field: spelled}
+    return action
+
+
+def step_length(action: use.ComputerToolAction) -> int:
+    """How many of the core's actions it became."""
+    if isinstance(action, LOOKS):
+        return 0
+    return sum(1 for _ in translate(action, Display((1, 1), (1, 1)), (0, 0)))
+
+
+def outcome(call: ToolCallPart, results: Sequence[Mapping[str, Any]]) -> use.ComputerResult:
+    """How far a call got, given the results of the core's actions that it became."""
+    asked, start = asked_by(call), 0
+    for performed, action in enumerate(asked):
+        own = results[start : (start := start + step_length(action))]
+        if errors := [result["error"] for result in own if not result["ok"]]:
+            return {"performed": performed, "error": str(errors[0])}
+    return {"performed": len(asked)}
 
 
 def approval_needed(call: ToolCallPart) -> str | None:

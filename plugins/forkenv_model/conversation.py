@@ -7,6 +7,7 @@ A request repeats the one before it and adds to the end, because providers cache
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,7 +28,7 @@ from pydantic_ai import (
     UserContent,
     UserPromptPart,
 )
-from pydantic_ai.computer_use import ComputerCallPart, ComputerReturnPart
+from pydantic_ai.computer_use import ComputerReturnPart, Screenshot
 
 from forkenv import Frame, Observation, Turn
 from forkenv.kit import Pages, Size, jsonable, observation_pictures
@@ -40,6 +41,7 @@ ANSWERS_A_READ = {"forkenv": READ_MORE}
 # An old observation's text stays if it is this short. A page's HTML would crowd out the rest.
 _SHORT = 2000
 _FORGOTTEN = "[This is no longer shown.]"
+_AFTER_ALL = "This was taken after all the actions of this turn."
 _MARKS = "The screen, with each element's id marked on it:"
 
 
@@ -51,6 +53,8 @@ class Exchange:
     actions: list[dict[str, Any]]
     results: Sequence[Mapping[str, Any]] = ()
     observe: Callable[[], Observation] = dict
+    screen_before: Image.Image | None = None
+    """What a look saw that came before the step's first action."""
     pointer: Size | None = None
     """Where the step left the pointer."""
     forgotten: bool = False
@@ -72,6 +76,8 @@ class Conversation:
     sends_pictures: bool
     has_pointer: bool
     """Whether `click`, `move` and their kin are the core's, which count in screen pixels."""
+    grid: int
+    """The model gives positions from 0 to this, or in its picture's pixels if this is 0."""
     binds_thinking: bool
     """Whether the provider rejects a thinking block once anything before it has changed."""
     _exchanges: list[Exchange] = attrs.field(init=False, factory=list)
@@ -87,6 +93,9 @@ class Conversation:
     def add(self, exchange: Exchange) -> None:
         if self.has_pointer:
             exchange.pointer = pointer_after(exchange.actions, self.pointer)
+        if self._exchanges and _looks_first(exchange):
+            before = self._exchanges[-1].observe()
+            exchange.screen_before = observation_pictures(before).get("screen")
         self._exchanges.append(exchange)
 
     def see(self, observation: Observation, results: Sequence[Mapping[str, Any]] | None) -> Pages:
@@ -102,7 +111,8 @@ class Conversation:
         if not (screen and self.sends_pictures and self.has_pointer):
             return None
         width, height = screen["resolution"]
-        return Display((width, height), self.limits.fit((width, height)))
+        counted_in = (self.grid, self.grid) if self.grid else self.limits.fit((width, height))
+        return Display((width, height), counted_in)
 
     def forget(self, keep: int) -> None:
         """Leave pictures and long texts out of all but the latest `keep` observations."""
@@ -112,7 +122,7 @@ class Conversation:
                 # What the model read of an observation is in its next turn.
                 following.messages = [_without_reads(message) for message in following.messages]
                 exchange.told = self._outcome(exchange)
-                exchange.observe = dict  # Frees its pictures.
+                exchange.observe, exchange.screen_before = dict, None  # Frees its pictures.
         self.drop_bound_thinking()
 
     def drop_bound_thinking(self) -> None:
@@ -160,21 +170,26 @@ class Conversation:
 
         parts: list[ModelRequestPart] = []
         calls = _calls(exchange.messages[-1]) if exchange.messages else []
-        computer_calls = [call for call in calls if isinstance(call, ComputerCallPart)]
-        for call in calls:
+        computer_calls = list(filter(computer.is_call, calls))
+        shares = _results_by_call(calls, exchange.results)
+        screen = pictures.pop("screen", None) if display and computer_calls else None
+        for number, (call, share) in enumerate(zip(calls, shares, strict=True)):
             said = results if call is calls[0] or len(results) <= _SHORT else "See above."
-            if not isinstance(call, ComputerCallPart):
+            if not computer.is_call(call):
                 parts.append(ToolReturnPart(call.tool_name, said, call.tool_call_id))
                 continue
             content: list[str | BinaryImage] = [said]
-            if display and "screen" in pictures:
-                content += self._answers(call, pictures["screen"], display, exchange.pointer)
-                if call is computer_calls[-1]:
-                    content.append(self._binary(pictures.pop("screen")))
-            outcome: Any = {
-                "performed": len(call.actions or []),
-                "actions_changed": not all(result["ok"] for result in exchange.results),
-            }
+            if display and screen:
+                seen, acts_later = screen, any(shares[number + 1 :])
+                if exchange.screen_before and not any(shares[: number + 1]):
+                    seen, acts_later = exchange.screen_before, False
+                content += self._answers(call, seen, display, exchange.pointer)
+                asked = computer.asked_by(call)
+                if call is computer_calls[-1] or any(isinstance(one, Screenshot) for one in asked):
+                    content.append(self._binary(screen if call is computer_calls[-1] else seen))
+                if acts_later and len(content) > 1:
+                    content.insert(1, _AFTER_ALL)
+            outcome = computer.outcome(call, share)
             parts.append(
                 ComputerReturnPart(call.tool_name, content, call.tool_call_id, metadata=outcome)
             )
@@ -197,9 +212,9 @@ class Conversation:
         return parts
 
     def _answers(
-        self, call: ComputerCallPart, screen: Image.Image, display: Display, pointer: Size | None
+        self, call: ToolCallPart, screen: Image.Image, display: Display, pointer: Size | None
     ) -> list[str | BinaryImage]:
-        found = (computer.answer(one, screen, display, pointer) for one in call.actions or [])
+        found = (computer.answer(one, screen, display, pointer) for one in computer.asked_by(call))
         return [item if isinstance(item, str) else self._binary(item) for item in found if item]
 
     def _binary(self, picture: Image.Image) -> BinaryImage:
@@ -221,6 +236,25 @@ def without_thinking(message: ModelMessage) -> ModelMessage:
 
 def _calls(message: ModelMessage) -> list[ToolCallPart]:
     return [part for part in message.parts if isinstance(part, ToolCallPart)]
+
+
+def _looks_first(exchange: Exchange) -> bool:
+    calls = _calls(exchange.messages[-1]) if exchange.messages else []
+    return len(calls) > 1 and bool(exchange.actions) and _length(calls[0]) == 0
+
+
+def _length(call: ToolCallPart) -> int:
+    return sum(map(computer.step_length, computer.asked_by(call))) if computer.is_call(call) else 1
+
+
+def _results_by_call(
+    calls: Sequence[ToolCallPart], results: Sequence[Mapping[str, Any]]
+) -> list[Sequence[Mapping[str, Any]]]:
+    """An intervention may have changed how many actions ran. Each call then gets every result."""
+    ends = list(itertools.accumulate(map(_length, calls), initial=0))
+    if ends[-1] != len(results):
+        return [results] * len(calls)
+    return [results[start:end] for start, end in itertools.pairwise(ends)]
 
 
 def _without_reads(message: ModelMessage) -> ModelMessage:

@@ -26,6 +26,8 @@ class Limits:
     long_side: float = math.inf
     short_side: float = math.inf
     area: float = math.inf
+    multiple: int = 1
+    """What the model needs each side to be a multiple of."""
 
     @classmethod
     def of_model(cls, provider: str, name: str) -> Limits:
@@ -47,7 +49,8 @@ class Limits:
             math.sqrt(self.area / (width * height)),
         )
         # Rounded down to stay inside the limit, but 767.9999999 is 768.
-        return max(1, int(width * factor + 1e-6)), max(1, int(height * factor + 1e-6))
+        across, down = (max(1, int(side * factor + 1e-6) // self.multiple) for side in size)
+        return across * self.multiple, down * self.multiple
 
     def shrink(self, picture: Image.Image) -> Image.Image:
         return picture.resize(self.fit(picture.size), Image.Resampling.LANCZOS)
@@ -55,7 +58,7 @@ class Limits:
 
 @attrs.frozen
 class Display:
-    """One screen's true size, and the size at which the model is shown it."""
+    """A screen's true size, and that in which the model counts: its picture's, or a grid's."""
 
     screen_size: Size
     shown_size: Size
@@ -84,6 +87,27 @@ def pointer_after(actions: Iterable[Mapping[str, Any]], before: Size | None) -> 
     return pointer
 
 
+def from_the_pointer(
+    actions: Iterable[dict[str, Any]], pointer: Size | None
+) -> list[dict[str, Any]]:
+    """Complete each click that has no position, and each drag that has only its end."""
+    completed = []
+    for action in actions:
+        is_click = action["type"] == "click" and "x" not in action
+        if action["type"] == "drag" and not all(len(point) == 2 for point in action["path"]):
+            raise ValueError("a drag needs a position to end at")
+        if is_click or (action["type"] == "drag" and len(action["path"]) == 1):
+            if pointer is None:
+                raise ValueError("the pointer has not been moved yet, so say where to start")
+            x, y = pointer
+            action = action | (
+                {"x": x, "y": y} if is_click else {"path": [[x, y], *action["path"]]}
+            )
+        pointer = pointer_after([action], pointer)
+        completed.append(action)
+    return completed
+
+
 def _scaled(action: Mapping[str, Any], source: Size, target: Size) -> dict[str, Any]:
     """What is malformed is left as it is, for the environment to explain."""
     scaled = dict(action)
@@ -103,4 +127,6 @@ def _scaled_point(point: Any, source: Size, target: Size) -> Any:
 
 
 def _rescaled(point: Sequence[int], source: Size, target: Size) -> list[int]:
-    return [n * new // old for n, old, new in zip(point, source, target, strict=True)]
+    """The far edge, which a grid from 0 to 1000 includes, is the last pixel."""
+    sides = zip(point, source, target, strict=True)
+    return [new - 1 if n == old != new else n * new // old for n, old, new in sides]

@@ -22,6 +22,7 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers import infer_provider, infer_provider_class
 
 from forkenv import AgentError, RequirementError
@@ -29,11 +30,11 @@ from forkenv.kit import LoopThread
 
 log = logging.getLogger(__name__)
 
-_PASSING = {408, 409, 429, 500, 502, 503, 504, 529}
+_PASSING = {408, 409, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529}
 _LONGEST_WAIT_S = 60
 # Local servers have no codes for these, and llama.cpp gives them the status of an outage.
 _NO_PICTURES = re.compile("image input is not supported|not a multimodal model")
-_TOO_LONG = re.compile("exceed_context_size_error")
+_TOO_LONG = re.compile("exceed_context_size_error|maximum (model|context) length")
 _NO_TOOLS = re.compile("does not support tools|tools param requires|--enable-auto-tool-choice")
 
 
@@ -50,9 +51,14 @@ def find_model(name: str, base_url: str | None) -> Model:
         return cls(base_url=base_url) if base_url else infer_provider(kind)
 
     try:
-        return infer_model(name, provider)
+        model = infer_model(name, provider)
     except (UserError, ImportError, ValueError, TypeError) as error:
         raise RequirementError(f'model "{name}": {error}') from error
+    if isinstance(model, OpenAIChatModel):
+        # pydantic-ai would drop a <think> that is never closed, and give the draft as the reply.
+        # Under other tags it leaves the text whole, for `reasoning` to divide.
+        model.profile = {**model.profile, "thinking_tags": ("<reasoned>", "</reasoned>")}
+    return model
 
 
 class RequestFailed(AgentError):
@@ -116,7 +122,7 @@ def _may_pass(error: BaseException) -> bool:
         return False
     if isinstance(error, ModelQuotaExceededError | ModelRequestRejectedError):
         return False
-    if _NO_PICTURES.search(str(error)) or _NO_TOOLS.search(str(error)):
+    if any(lasting.search(str(error)) for lasting in (_NO_PICTURES, _NO_TOOLS, _TOO_LONG)):
         return False
     return not isinstance(error, ModelHTTPError) or error.status_code in _PASSING
 

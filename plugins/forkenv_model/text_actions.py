@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from forkenv.kit import tool_schema
 
 _OPENS_AN_ACTION = re.compile(r'\{\s*"(type|name)"\s*:')
+_OPENS_AN_OBJECT = re.compile(r'\{\s*"')
+_MOST_FALSE_STARTS = 200
+# How the chat templates of open models wrap a tool call.
+_CALL_MARKUP = re.compile(
+    r"</?tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<\|python_tag\|>|to=functions\."
+    r"|<[|｜]tool[_▁]calls?[_▁]|```tool_code"
+)
 
 
 def guide(types: Mapping[str, type]) -> str:
@@ -32,12 +39,15 @@ def find_actions(text: str) -> list[dict[str, Any]]:
     """Every action in the text, in order. Raises `ValueError` if one is not valid JSON."""
     decoder = json.JSONDecoder()
     actions: list[dict[str, Any]] = []
-    position = 0
-    while (start := text.find("{", position)) >= 0:
+    position = false_starts = 0
+    while opening := _OPENS_AN_OBJECT.search(text, position):
+        start = opening.start()
         try:
             found, position = decoder.raw_decode(text, start)
-        except (json.JSONDecodeError, RecursionError) as error:
-            if _OPENS_AN_ACTION.match(text, start):  # To skip it would play half of a batch.
+        except (ValueError, RecursionError) as error:
+            false_starts += 1
+            # To skip an action would play half of a batch.
+            if _OPENS_AN_ACTION.match(text, start) or false_starts > _MOST_FALSE_STARTS:
                 raise ValueError(f"an action is not valid JSON: {error}") from None
             position = start + 1
         else:
@@ -45,14 +55,22 @@ def find_actions(text: str) -> list[dict[str, Any]]:
     return actions
 
 
+def tries_to_act(text: str, names: Collection[str]) -> bool:
+    """Whether the text holds an attempt at one of these actions, and so is no final answer."""
+    name = f"(?:{'|'.join(map(re.escape, names))})"
+    attempt = rf'"(?:type|name)"\s*:\s*"{name}"|(?m:^)\[?{name}\('
+    return bool(_CALL_MARKUP.search(text) or re.search(attempt, text))
+
+
 def _actions_in(found: dict[str, Any]) -> list[dict[str, Any]]:
     if "type" in found:
         return [found]
     if isinstance(found.get("actions"), list):
         return [item for item in found["actions"] if isinstance(item, dict)]
-    if "name" in found and isinstance(found.get("arguments"), dict):
+    arguments = found.get("arguments", found.get("parameters"))
+    if "name" in found and isinstance(arguments, dict):
         # A tool call that the server did not recognise as one.
-        return [found["arguments"] | {"type": found["name"]}]
+        return [arguments | {"type": found["name"]}]
     return []
 
 

@@ -18,6 +18,7 @@ from pydantic_ai.models import ModelRequestParameters
 
 from forkenv import Asking, Between, User
 from forkenv_model.provider import Connection, find_model
+from forkenv_model.reasoning import words_of
 
 _ROLE = (
     "You are a person who has given a task to an assistant, and each message is a question from"
@@ -50,7 +51,7 @@ class ModelUser(User):
         model = find_model(self.model, self.base_url)
         with contextlib.closing(Connection(model, self.settings, self.retries)) as connection:
             response = connection.ask(messages, ModelRequestParameters())
-        said = (response.text or "").strip()
+        said = words_of(response).said
         if not said or response.finish_reason in ("length", "content_filter"):
             raise ValueError(
                 f"the model gave no whole reply (it ended by {response.finish_reason})"

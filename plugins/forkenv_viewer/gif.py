@@ -52,14 +52,15 @@ def _mark(picture: Image.Image, step: Step) -> None:
 
 
 def _frame(step: Step, following: Step | None, size: tuple[int, int], ending: str) -> Image.Image:
-    picture, words = _picture(step), ending
+    picture, number, words = _picture(step), step.number, ending
     if following:
         _mark(picture, following)
+        number = following.number
         words = "; ".join(map(action_words, following.asked)) or "no action"
     frame = Image.new("RGB", (size[0], size[1] + _CAPTION), "#1a2130")
     frame.paste(ImageOps.pad(picture, size, Image.Resampling.LANCZOS))
     at, font = (10, size[1] + _CAPTION / 2), ImageFont.load_default(15)
-    ImageDraw.Draw(frame).text(at, f"{step.number}   {words}"[:200], "white", font, anchor="lm")
+    ImageDraw.Draw(frame).text(at, f"{number}   {words}"[:200], "white", font, anchor="lm")
     return frame
 
 

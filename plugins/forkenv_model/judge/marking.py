@@ -123,7 +123,7 @@ def _json_object(reply: str) -> dict[str, Any]:
     fenced = _FENCE_AT_THE_END.search(reply)
     try:
         answer = json.loads(fenced[1] if fenced else reply)
-    except ValueError:
+    except (ValueError, RecursionError):
         answer = None
     if not isinstance(answer, dict):
         raise Unusable("the reply must be one JSON object and nothing else")

@@ -22,6 +22,7 @@ from forkenv.kit import brief
 from forkenv_model.judge.evidence import evenly, evidence
 from forkenv_model.judge.marking import Checklist, Item, Rubric, Unusable, by_id
 from forkenv_model.provider import Connection, find_model
+from forkenv_model.reasoning import words_of
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +102,7 @@ class Judge(Verifier):
         for _ in range(self.corrections + 1):
             reply = connection.ask(messages, ModelRequestParameters())
             try:
-                return marking.verdict(reply.text or "")
+                return marking.verdict(words_of(reply).said)
             except Unusable as error:
                 fault = f"{error}. It said {brief(reply.text, 300)}"
                 log.warning("The judge's reply cannot be used: %s", fault)

@@ -59,8 +59,9 @@ def test_a_malformed_action_goes_back_to_the_model_and_costs_no_step(server):
         400,
     )
     server.replies += [chat(("sell", {}))] * 2
-    with pytest.raises(AgentError, match="no usable action in 2 tries"):
-        played(server, MARKET, corrections=1)
+    result = played(server, MARKET, corrections=1).result
+    assert (result.reason, result.status) == ("invalid_action", "failed")
+    assert "no usable action in 2 tries" in result.detail
 
 
 def test_rate_limits_are_retried(server):

@@ -25,13 +25,90 @@ def the_run(tmp_path):
         (CLAUDE, claude(*BUY) | {"stop_reason": "refusal"}),
     ],
 )
-def test_a_refusal_is_an_error_and_nothing_in_it_is_played(server, tmp_path, model, reply):
+def test_a_refusal_is_a_forfeit_and_nothing_in_it_is_played(server, model, reply):
     server.replies += [reply]
-    with pytest.raises(AgentError, match="the provider refused"):
-        played(server, MARKET, model)
-    result = the_run(tmp_path).result
-    assert (result.reason, result.steps, result.success) == ("error", 0, None)
+    result = played(server, MARKET, model).result
+    assert (result.reason, result.steps, result.status) == ("refusal", 0, "failed")
     assert result.notes["requests"] == 1
+
+
+PEAR = '{"type": "buy", "item": "pear"}'
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [chat(text=f"<think>Or {PEAR}?</think>{APPLE}")],
+        [chat(text=f"Or {PEAR}?\n</think>\n\n{APPLE}")],
+        [chat(text=f"[THINK]{PEAR}[/THINK]{APPLE}")],
+        [chat(text=f"<think>Perhaps {PEAR}"), chat(text=APPLE)],
+        [chat(("buy", {"item": "pear"}), text="<think>Perhaps"), chat(BUY)],
+        [chat(text=f"{PEAR}</think>"), chat(text=APPLE)],
+    ],
+)
+def test_what_a_model_only_considers_is_not_played(server, replies):
+    server.replies += replies
+    step = played(server, MARKET, max_steps=1).steps[1]
+    assert step.state["basket"] == ["apple"]
+    assert "pear" not in step.notes["text"] and step.notes["thinking"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>\n{"name": "pay", "arguments": {}}\n</tool_call>',
+        "<function=pay></function>",
+        '{"name": "pay", "parameters": {',
+        "[pay()]",
+    ],
+)
+def test_a_call_that_arrives_as_text_is_handed_back_and_is_no_answer(server, text):
+    answer = 'I paid (6 coins): {"type": "receipt"}'
+    server.replies += [
+        chat(BUY),
+        chat(text=text),
+        chat(("pay", {})),
+        chat(text=f"Hm.</think>{answer}"),
+    ]
+    run = played(server, MARKET)
+    assert (run.steps[2].asked, run.result.answer) == ([{"type": "pay"}], answer)
+
+
+@pytest.mark.parametrize("text", ['{"a":' * 100_000, '{"' * 400_000, "x" * 2_000_000], ids=len)
+def test_a_huge_reply_is_handed_back(server, text):
+    server.replies += [chat(text=text), chat(BUY)]
+    assert played(server, MARKET, max_steps=1).steps[1].state["basket"] == ["apple"]
+
+
+def test_a_failed_computer_action_stops_the_turn_and_each_look_gets_a_picture(server):
+    def turn(*calls):
+        replies = [claude("computer", call) for call in calls]
+        return replies[0] | {"content": [reply["content"][0] for reply in replies]}
+
+    look, write = {"action": "screenshot"}, {"action": "type", "text": "a"}
+    focus, add_an_empty_note = ({"action": "left_click", "coordinate": [x, 96]} for x in (200, 510))
+    server.replies += [turn(focus, add_an_empty_note, write), turn(look, focus, look, write, look)]
+    server.replies += [
+        turn({"action": "key", "text": keys}) for keys in ("ARROWDOWN", "cmd+a", "esc")
+    ]
+    run = played(server, NOTES, CLAUDE, max_steps=5)
+    assert (len(run.steps[1].executed), run.steps[1].state["draft"]) == (2, "")
+    assert "not played" in json.dumps(server.requests[1]["messages"][-1]["content"][2])
+    looks = [one["content"] for one in server.requests[2]["messages"][-1]["content"][:5:2]]
+    first, middle, last = (look[-1]["source"]["data"] for look in looks)
+    assert first != middle == last and "after all the actions" in json.dumps(looks[1])
+    assert [step.asked[0]["keys"] for step in run.steps[3:]] == [
+        ["down"],
+        ["super", "a"],
+        ["escape"],
+    ]
+    assert len(server.requests) == 5
+
+
+def test_vllms_full_context_drops_older_observations(server):
+    words = "The decoder prompt (length 9000) is longer than the maximum model length of 8192."
+    server.replies += [chat(BUY), (400, {"error": {"message": words}}), chat(BUY)]
+    assert played(server, MARKET, max_steps=2).result.steps == 2
 
 
 def test_a_call_in_a_reply_that_was_cut_off_is_not_played(server):
@@ -70,6 +147,8 @@ def test_a_turn_that_fails_keeps_its_replies_and_token_use(server, tmp_path):
     ("model", "status", "error", "requests"),
     [
         ("openai:local", 429, {"message": "slow down"}, 4),
+        ("openai:local", 520, {"message": "unknown"}, 4),
+        ("openai:local", 524, {"message": "timed out"}, 4),
         (CLAUDE, 529, {"type": "overloaded_error", "message": "busy"}, 4),
         ("openai:local", 429, {"code": "insufficient_quota", "message": "pay"}, 1),
         ("openai:local", 500, {"message": "image input is not supported"}, 1),
