@@ -171,6 +171,19 @@ class Env:
             raise InputError("the task has no verifier, so there is nothing to evaluate")
         return self._guarded(evaluate, episode)
 
+    def add_secret(self, name: str) -> None:
+        """Keep this environment variable's value out of the record from now on.
+
+        The manifest refers to it in `task.metadata`, so a resume needs the variable.
+        """
+        writer, document = self._running().writer, self._plan.document
+        reference = f"${{env:{name}}}"
+        if document.with_secrets(reference, ("task",)) == reference:
+            raise InputError(f"{name!r} is not the name of an environment variable")
+        document.data.setdefault("task", {}).setdefault("metadata", {})[f"${name}"] = reference
+        if writer:
+            writer.mask_new_secrets()
+
     def checkpoint(self) -> Checkpoint:
         """Save the world and the episode as they are now."""
         if self._plan.inspect_only:

@@ -63,7 +63,11 @@ class Codec:
     """Encodes and decodes. The values of `secrets` are stored as their names, and read back."""
 
     def __init__(self, secrets: Mapping[str, str] | None = None) -> None:
-        self._secrets = Secrets(secrets or {})
+        self.use(secrets or {})
+
+    def use(self, secrets: Mapping[str, str]) -> None:
+        """Mask these from now on."""
+        self._secrets = Secrets(secrets)
         self._has_secrets = bool(self._secrets)
 
     def encode(self, value: Any) -> Any:

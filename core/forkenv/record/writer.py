@@ -88,6 +88,16 @@ class RunWriter:
             self._log = io.FileIO(self.run_dir / STEPS, "x", opener=open_private)
             write_whole(self.run_dir / HEADER, text.encode())
 
+    def mask_new_secrets(self) -> None:
+        """The manifest has gained a secret, which a resume must ask for too."""
+        document = self._plan.document
+        self._codec.use(document.secrets())
+        if self._header:
+            self._header = attrs.evolve(self._header, manifest=PLAIN.encode(document.data))
+            text = json.dumps(attrs.asdict(self._header), indent=2)
+            with self._writing():
+                write_whole(self.run_dir / HEADER, text.encode())
+
     def keep(
         self,
         step: int,
