@@ -58,7 +58,7 @@ class Recording:
 
     def __init__(self, env: Env, manifest_dir: str | None = None) -> None:
         self._env, self._manifest_dir = env, manifest_dir
-        self._secrets = Secrets(env.manifest)
+        self._secrets = Secrets(env)
         self._screen = Screen(env)
         self.run_dir, self.actions_toml = Path(), ""
         self._turns: list[Turn] = []
@@ -85,7 +85,7 @@ class Recording:
     def _carry_out(self, request: Look) -> dict[str, str] | None:
         match request:
             case Act(actions=actions, notes=notes):
-                self._step([self._secrets.expanded(action) for action in actions], notes)
+                self._act([self._secrets.expanded(action) for action in actions], notes)
             case GoBack(step=step):
                 self._go_back(step)
             case Check():
@@ -100,6 +100,14 @@ class Recording:
             case Look():
                 self._screen.look_again()
         return None
+
+    def _act(self, actions: list[dict[str, Any]], notes: dict[str, str]) -> None:
+        for action in actions:
+            is_password = notes.get("field") == "password" or self._screen.goes_to_password(action)
+            text = action.get("text")
+            if is_password and isinstance(text, str) and "\0" not in text:
+                self._secrets.add_password(text.rstrip("\n"))
+        self._step(actions, notes)
 
     def _step(self, actions: list[dict[str, Any]], notes: dict[str, str]) -> None:
         self._env.step(actions, settle=True, notes=notes | {"agent": "person"})

@@ -31,6 +31,16 @@ class Screen:
         if image != self._image:
             self._replace(image)
 
+    def goes_to_password(self, action: dict[str, Any]) -> bool:
+        """Whether the action's text would go into a password field of a browser."""
+        return any(
+            control.get("focused")
+            if action.get("type") == "type"
+            else control.get("selector") == action.get("selector")
+            for control in self._content.get("controls", ())
+            if control.get("type") == "password"
+        )
+
     def for_page(self, number_it_has: int | None) -> dict[str, Any]:
         return {} if number_it_has == self._number else {"screen": self._content}
 

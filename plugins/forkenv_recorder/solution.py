@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import tomlkit
 
 from forkenv import Run, Turn
 from forkenv.kit import jsonable
@@ -75,9 +76,9 @@ class Solution:
             yield "only its position names it"
         if "id" in table:
             yield "an id, which may differ on another seed"
-        is_password = is_ours and notes.get("field") == "password" and action["type"] == "fill"
-        if is_password and not self._secrets.are_in(table["text"]):
-            yield "a password that is no secret of the manifest"
+        for name in self._secrets.typed_names:
+            if f"${{env:{name}}}" in str(table):
+                yield f"set ${name} to the password that was typed here"
         if self._secrets.are_escaped_in(str(table)):
             yield "a secret stood here escaped, which a manifest cannot say"
 
@@ -92,16 +93,11 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(f'{_key(key)} = {_toml(item)}' for key, item in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    # JSON's escapes are all TOML's too, but TOML also wants this one.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key)
+def _toml(action: Mapping[str, Any]) -> str:
+    table = tomlkit.inline_table()
+    for key, value in action.items():
+        # A selector reads better without backslashes.
+        is_quoting = isinstance(value, str) and '"' in value and "'" not in value
+        is_literal = is_quoting and value.isprintable()
+        table[key] = tomlkit.string(value, literal=True) if is_literal else value
+    return f"{{ {table.as_string()[1:-1]} }}"

@@ -15,8 +15,9 @@ async def controls(context: EpisodeContext, viewports: list[Viewport]) -> list[d
     """Each control's `kind`, `name`, `boxes` on the screen, `selector` and `action`.
 
     `selector` matches it alone, or is None. `action` is the element action that uses it, or None
-    where the very point of a press matters, as on a slider. A field also has its `type` and
-    `value`, a list its `options` and `value`, and a file input the `files` that are offered.
+    where the very point of a press matters, as on a slider. A field also has its `type`, its
+    `value` and whether it is `focused`, a list its `options` and `value`, and a file input the
+    `files` that are offered.
     """
     frames = loaded_frames(viewports[0].frame)
     found = []

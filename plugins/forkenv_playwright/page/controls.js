@@ -129,7 +129,7 @@ function contentsOf(control, action) {
   }
   if (action !== "fill") return {};
   const type = control.localName === "textarea" ? "textarea" : control.type;
-  return { type, value: type === "password" ? "" : control.value };
+  return { type, value: type === "password" ? "" : control.value, focused: control === focusedElement() };
 }
 
 /** The driver's `controls` says what these fields mean. */

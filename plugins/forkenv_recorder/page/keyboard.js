@@ -1,7 +1,7 @@
 // What the person types. Text gathers in a box, and becomes one action when they do something else.
 
 import { byId, hint, place } from "./dom.js";
-import { act } from "./world.js";
+import { act, world } from "./world.js";
 
 const NOT_KEYS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock", "Dead", "Process", "Compose", "Unidentified"];
 const FORMS = {
@@ -48,8 +48,10 @@ export function dropText() {
 /** With `needsFocus`, a field that was not changed is clicked, so that a key can reach it. */
 export function sendText(needsFocus = false) {
   const text = box.value;
-  if (!field && text) act({ type: "type", text });
-  else if (field && text !== field.value) act({ type: "fill", selector: field.selector, text }, field);
+  const isPassword = byId("password").checked;
+  if (text) byId("password").checked = false;
+  if (!field && text) act({ type: "type", text }, null, isPassword);
+  else if (field && text !== field.value) act({ type: "fill", selector: field.selector, text }, field, isPassword);
   else if (field && needsFocus) act({ type: "click_element", selector: field.selector }, field);
   dropText();
 }
@@ -88,7 +90,9 @@ export function listenToKeys(beforehand) {
   };
   box.oninput = () => {
     if (field) return;
-    box.className = box.value ? "" : "idle";
+    const focused = world.screen.controls?.find((control) => control.focused);
+    const isPassword = byId("password").checked || focused?.type === "password";
+    box.className = !box.value ? "idle" : isPassword ? "password" : "";
     const { naturalWidth: width, naturalHeight: height } = byId("screen");
     place(box, [Math.min(pointer[0], 0.6 * width), Math.min(pointer[1] + 16, 0.9 * height), 0.4 * width]);
     hint(box.value && "Your next click or key sends this first. Ctrl+Enter sends only this.");

@@ -97,6 +97,7 @@ byId("chord").onsubmit = inOrder(() => act({ type: "key", keys: byId("keys").val
 byId("asking").onsubmit = inOrder(() => act({ type: "ask_user", question: byId("question").value }));
 byId("wait").onclick = inOrder(() => act({ type: "wait", seconds: 1 }));
 byId("check").onclick = inOrder(() => ask("check"));
+byId("password").onchange = takeFocus;
 byId("finish").onclick = finish(true);
 byId("decline").onclick = finish(false);
 listenToPointer();

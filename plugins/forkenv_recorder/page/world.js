@@ -31,9 +31,10 @@ export function ask(name, request = {}) {
 }
 
 /** One step. `control` is what it acts on, if the driver named that. */
-export function act(actions, control) {
+export function act(actions, control, isPassword = false) {
   const name = control?.name ? ` ${JSON.stringify(control.name)}` : "";
   const notes = control ? { on: control.kind + name, field: control.type } : {};
+  if (isPassword) notes.field = "password";
   ask("act", { actions: [actions].flat(), notes });
 }
 

@@ -1,13 +1,15 @@
 """The command, asked as its page would ask."""
 
+import re
 import signal
 import urllib.error
 from pathlib import Path
 
 import pytest
 
-from forkenv import from_config, load_run, play
+from forkenv import InputError, from_config, load_run, play
 from support import EXAMPLES, command, counter, write
+from support.browser import need_chromium
 from support.person import recording
 
 NOTES = EXAMPLES / "memory/notes.toml"
@@ -55,6 +57,39 @@ def test_secrets_are_references_in_all_that_is_written_or_sent(tmp_path, monkeyp
     ]
     assert "a secret stood here escaped" in session.toml.splitlines()[-2]
     assert "sesame" not in f"{view} {session.toml} {Path('run/steps.jsonl').read_text()}"
+
+
+@pytest.mark.slow
+def test_a_typed_password_becomes_a_secret_unless_the_task_gives_it(tmp_path, monkeypatch):
+    need_chromium()
+    monkeypatch.setenv("PASSWORD", "something else")
+    fields = "".join(f"<input type=password name={name}>" for name in ("old", "new", "given"))
+    write(tmp_path / "site/index.html", fields)
+    manifest = """
+        environment = { driver = "playwright", options.serve = "site" }
+        task.instruction = "The third is 'public'."
+    """
+    with recording(write(tmp_path / "task.toml", manifest), "--out", "run") as session:
+        session.act("fill", selector="input[name=old]", text="hunter2")
+        session.act("key", keys="tab")
+        session.act("type", text="tr0ub4dor")
+        session.act("type", text="slip")
+        session.ask("back", step=3)
+        view = session.act("fill", selector="input[name=given]", text="public")
+        session.ask("finish")
+        session.wait()
+    texts = [action.get("text") for action in session.actions]
+    assert texts == ["${env:PASSWORD_2}", None, "${env:PASSWORD_3}", "public"]
+    assert "set $PASSWORD_2 to the password" in session.toml
+    written = b"".join(file.read_bytes() for file in Path("run").rglob("*.*") if file.is_file())
+    assert not re.search("hunter2|tr0ub4dor", f"{view} {session.said} {written}")
+    with pytest.raises(InputError, match="PASSWORD_2 is not set"):
+        load_run(session.run_dir).resume()
+    for number, password in enumerate(["hunter2", "tr0ub4dor", "slip"], 2):
+        monkeypatch.setenv(f"PASSWORD_{number}", password)
+    env, _ = load_run(session.run_dir).resume()
+    with env:
+        assert (env.proof.level, env.world.state()["forms"]["new"]) == ("verified", "tr0ub4dor")
 
 
 def test_going_back_passes_the_step_at_which_a_run_was_taken_over():

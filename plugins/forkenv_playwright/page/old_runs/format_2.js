@@ -1,3 +1,9 @@
 // The pages as runs of formats 1 and 2 knew them.
 
 seedsCrypto = true;
+
+{
+  const later = { controls: api.controls };
+
+  api.controls = () => later.controls().map(({ focused, ...control }) => control);
+}
