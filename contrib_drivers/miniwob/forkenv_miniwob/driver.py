@@ -30,6 +30,12 @@ _INSTRUCTION = "() => { const said = core.getUtterance(); return said.utterance 
 _OUTCOME = """() => !window.isTheTask ? null : {
     done: WOB_DONE_GLOBAL, reward: WOB_RAW_REWARD_GLOBAL, reason: WOB_REWARD_REASON ?? null,
 }"""
+# These reward how close the work comes, so the best of it may earn less than 1.
+_GRADED_PAGES = (
+    *("bisect-angle", "button-delay", "chase-circle", "circle-center", "draw-circle", "draw-line"),
+    *("find-midpoint", "moving-items", "right-angle", "use-colorwheel", "use-colorwheel-2"),
+)
+_FULL_REWARD = 0.999  # Some pages add up fractions.
 
 
 def _check_page(name: str) -> None:
@@ -44,6 +50,7 @@ class MiniWoB(Playwright):
     page: Annotated[str, _check_page] = "click-test"
     viewport: Size = (160, 210)
     seconds_per_action: Annotated[float, Between(0, 3600)] = 0.5
+    partial_reward_passes: bool = False
     url: str | None = attrs.field(init=False, default=None)
     serve: Path | None = attrs.field(init=False, factory=html_folder)
     server: None = attrs.field(init=False, default=None)
@@ -76,4 +83,6 @@ class MiniWoB(Playwright):
             return Verdict(False, detail="the page has not ended its episode")
         reward = outcome["reward"]
         detail = f"the page's reward is {reward:g}. {outcome['reason'] or ''}".strip()
-        return Verdict(reward > 0, min(max(reward, 0), 1), detail)
+        is_lenient = self.partial_reward_passes or self.page in _GRADED_PAGES
+        passed = reward > 0 if is_lenient else reward >= _FULL_REWARD
+        return Verdict(passed, min(max(reward, 0), 1), detail)

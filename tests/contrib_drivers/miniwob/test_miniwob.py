@@ -142,6 +142,19 @@ def test_a_policy_that_reads_the_observation_solves_the_page(policy):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("lenient", [False, True])
+def test_a_wrong_answer_that_earns_a_little_passes_only_on_request(lenient):
+    options = {"page": "find-greatest", "partial_reward_passes": lenient}
+    with from_config(EXAMPLE, overrides={"environment": {"options": options}}, record=False) as env:
+        env.reset(1)
+        cards = "[...document.querySelectorAll('.card')]"
+        values = env.world.driver.read(f"{cards}.map(card => Number(card.textContent))")
+        lowest = f".card:nth-child({values.index(min(values)) + 1})"
+        env.step([{"type": "click_element", "selector": one} for one in (lowest, "#submit")])
+        assert (env.result.score, env.result.passed) == (0.1, lenient)
+
+
+@pytest.mark.slow
 def test_a_wrong_answer_a_long_wait_and_an_easier_page():
     with open_page("enter-text", record=False) as env:
         player = Player(env, 1)
