@@ -35,6 +35,7 @@ class HttpCredentials:
 @attrs.define(eq=False, kw_only=True)
 class Options:
     url: str | None = None
+    wait_for: str | None = None
     serve: Path | None = None
     server: Server | None = None
     allow_hosts: tuple[HostPattern, ...] | None = None

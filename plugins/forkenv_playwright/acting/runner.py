@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
+import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from playwright.async_api import Error
 
-from forkenv import ActionResult, Input, Settling
+from forkenv import ActionResult, DriverError, Input, Settling
 from forkenv.actions import Back, ClickElement, Goto, Targeted, Wait
 from forkenv_playwright.acting.element_actions import perform
 from forkenv_playwright.acting.elements import Element, find_element
@@ -27,6 +29,7 @@ from forkenv_playwright.context.documents import DocumentGone, first_line, notic
 from forkenv_playwright.context.episode_context import DialogOpened, EpisodeContext
 
 Work = Callable[[], Awaitable[Any]]
+_LOOK_EVERY_S = 0.25
 
 
 class ActionRunner:
@@ -47,6 +50,25 @@ class ActionRunner:
             await self._context.tabs.at(0).devtools.send("Page.resetNavigationHistory")
 
         return await self.take_turn(load)
+
+    async def wait_until_shown(self, selector: str) -> None:
+        """The pages' clock moves in equal steps meanwhile, so that a replay takes as many."""
+        context = self._context
+        timeout_s = context.settings.timeout_s
+        for _ in range(math.ceil(timeout_s / _LOOK_EVERY_S) + 1):
+            try:
+                if await context.attempt(self._is_shown(selector)):
+                    return
+            except DialogOpened:
+                return  # The agent must answer it before the page can go on.
+            pause_s = 0 if context.settings.controlled else _LOOK_EVERY_S
+            await self.take_turn(
+                functools.partial(asyncio.sleep, pause_s), wait_ms=round(_LOOK_EVERY_S * 1000)
+            )
+        raise DriverError(
+            f"options.wait_for: {context.tabs.current.page.url} did not show {selector!r} within"
+            f" {timeout_s:g} s (action_timeout_s raises the limit)"
+        )
 
     async def act(self, action: Any, target: Any, hurried: bool) -> ActionResult:
         """`target` is what a run recorded of the action's element, if this is a replay."""
@@ -106,6 +128,16 @@ class ActionRunner:
         error = self._navigation_failure() or error
         info = {key: value for key, value in news.items() if value}
         return ActionResult(error is None, error, info, target=self._target)
+
+    async def _is_shown(self, selector: str) -> bool:
+        context = self._context
+        with contextlib.suppress(Refused, DocumentGone), noticing_departure():
+            top = context.tabs.current.page.main_frame
+            if not await context.documents.call(top, "isSelector", selector):
+                raise DriverError(f"options.wait_for: {selector!r} is not a CSS selector")
+            element = await find_element(context, ClickElement(selector=selector))
+            return (await ElementIdentity.of(element)).visible
+        return False
 
     def _navigation_failure(self) -> str | None:
         if not self._context.traffic.failed_navigations:

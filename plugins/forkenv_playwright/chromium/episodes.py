@@ -143,6 +143,8 @@ class Episodes:
         runner = ActionRunner(context, parts.devices(settings, context.pacing))
         if error := (await runner.open_first(options.start_url)).error:
             raise DriverError(f"the first page did not load: {error}")
+        if options.wait_for:
+            await runner.wait_until_shown(options.wait_for)
         observer = parts.observer(context)
         return Episode(context, runner, observer, parts.state(context, observer))
 

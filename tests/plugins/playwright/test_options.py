@@ -109,6 +109,19 @@ def test_a_first_page_or_a_script_that_is_broken_is_an_error(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("clock", ["controlled", "real"])
+def test_the_episode_begins_when_the_first_page_shows_the_named_element(web, tmp_path, clock):
+    web.pages["/"] = "<p hidden id=p>Ready</p><script>setTimeout(() => p.hidden = 0, 1600)</script>"
+    with browser_env(tmp_path, url=web.url, wait_for="#p", clock=clock, action_timeout_s=3) as env:
+        assert Visit(env).text == "Ready"
+        env.restore(env.checkpoint())
+        assert env.proof.level == "verified"
+        web.pages["/"] = "<p hidden id=p>Never</p>"
+        with pytest.raises(DriverError, match="did not show '#p' within 3 s"):
+            env.reset(0)
+
+
+@pytest.mark.slow
 def test_the_full_chromium_with_a_locale_and_a_start_time(tmp_path):
     need("chromium")
     write(
