@@ -19,7 +19,7 @@ MARK = "__forkenv"
 _PARTS = (
     *("rest", "questions", "channels", "random", "clock"),
     *("tree", "outline", "pruned", "targets", "places", "fields", "identity", "controls"),
-    *("storage", "state", "styles"),
+    *("hints", "storage", "state", "styles"),
 )
 _GONE = re.compile(
     "context was destroyed|detached|has been closed|navigation|navigated|find context", re.I

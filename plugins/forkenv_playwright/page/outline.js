@@ -169,7 +169,10 @@ function itemsFor(element, parentStyle, focused) {
   if (!style) return [];
   const items = itemsUnder(element, style, focused);
   const role = outlinedRole(element, style, parentStyle);
-  if (!role) return isInline(style) && element.localName !== "br" ? items : ["\n", ...items, "\n"];
+  if (!role) {
+    const inner = hintedItems(element, style, items);
+    return isInline(style) && element.localName !== "br" ? inner : ["\n", ...inner, "\n"];
+  }
   const control = hiddenControlOf(element) ?? element;
   const node = { element, role, name: givenName(control), items: joinText(items) };
   const onlyText = node.items.length === 1 && typeof node.items[0] === "string";
@@ -179,6 +182,7 @@ function itemsFor(element, parentStyle, focused) {
   node.name ||= squeeze(element.getAttribute("title") ?? "");
   if (onlyText && node.items[0] === node.name) node.items = [];
   node.properties = propertiesOf(control, focused);
+  addHints(node, control);
   return [node];
 }
 
@@ -203,9 +207,9 @@ function writeLines(items, prefix, indent, lines) {
       continue;
     }
     const name = item.name ? [JSON.stringify(item.name)] : [];
-    const words = [`[${shownId(item.element, prefix)}]`, item.role, ...name, ...item.properties];
-    lines.push(indent + words.join(" "));
-    if (isFrame(item.element)) lines.push(`${indent}  ${frameMark(item.element)}`);
+    const id = item.element ? [`[${shownId(item.element, prefix)}]`] : [];
+    lines.push(indent + [...id, item.role, ...name, ...item.properties].join(" "));
+    if (item.element && isFrame(item.element)) lines.push(`${indent}  ${frameMark(item.element)}`);
     writeLines(item.items, prefix, `${indent}  `, lines);
   }
   return lines;

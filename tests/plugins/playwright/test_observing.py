@@ -157,3 +157,26 @@ def test_coordinates_match_the_screenshot_at_device_scale_2(web, tmp_path):
         assert page.image.getchannel("G").point(lambda g: 255 - g).getbbox() == (600, 400, 620, 420)
         page.do("click", x=610, y=410)
         assert page.custom == [305, 205, 2]
+
+
+def test_the_outline_has_what_a_page_says_only_to_the_eye(visit):
+    page = visit("""
+        <a href=# class="item checked">bug</a> <a href=# class=unchecked aria-current=page>docs</a>
+        <b role=menuitemcheckbox aria-checked=false class=checked>Bold</b>
+        <table><tr class="row--selected"><td>Ada</table>
+        <div class="star-rating Two"><i class=fa-star></i><i class=fa-star></i></div>
+        <p class=stars><i class=full></i><i class=full></i><i class=empty></i></p>
+        <button><svg aria-hidden=true><title>Close</title></svg></button>
+        <button><i class="fa-solid fa-trash"></i></button> <button data-tooltip=Undo></button>
+        <div><label>Town</label><input></div> <input name=q>
+    """)
+    assert re.sub(r"(?m)^ *(\[\d+\] )?", "", page.outline).splitlines() == [
+        'link "bug" href="#" checked',
+        'link "docs" href="#" current',
+        'menuitemcheckbox "Bold" unchecked',
+        *("table", "row selected", 'cell "Ada"'),
+        'group rating="star-rating Two"',
+        'paragraph rating="stars" stars="2 of full, 1 of empty"',
+        *('button "Close"', 'button icon="trash"', 'button "Undo"'),
+        *('text "Town"', 'textbox "Town" value=""', 'textbox value="" name="q"'),
+    ]
