@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,10 @@ from forkenv.plumbing.errors import InvalidAction, brief, suggest
 from forkenv.plumbing.structuring import Invalid, init_fields, structure, unstructure
 
 _TOO_DEEP = f"an action is nested more than {MAX_DEPTH} deep, or holds itself"
+
+
+def is_for_agents(action: type) -> bool:
+    return bool(getattr(action, "for_agents", True))
 
 
 @attrs.frozen
@@ -32,6 +37,11 @@ class Action:
 @attrs.frozen
 class ActionSpace:
     types: Mapping[str, type]
+
+    @functools.cached_property
+    def of_the_agent(self) -> ActionSpace:
+        """Without the actions that a driver keeps for interventions and set-up."""
+        return ActionSpace({name: cls for name, cls in self.types.items() if is_for_agents(cls)})
 
     def parse(self, batch: Any) -> list[Action]:
         """Parse one action or a list of them, or raise `InvalidAction`."""

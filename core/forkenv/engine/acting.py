@@ -10,7 +10,7 @@ import attrs
 
 from forkenv.actions.common import AskUser, Done
 from forkenv.actions.input import KeyUp
-from forkenv.actions.space import Action
+from forkenv.actions.space import Action, is_for_agents
 from forkenv.contract.intervention import Veto
 from forkenv.contract.observation import editable
 from forkenv.contract.records import Acting, Beginning, Progress
@@ -76,7 +76,8 @@ class Batch:
             else:
                 outcome = world.perform(action, time_left - self.took_s, hurried=hurried)
             self.targets[-1] = outcome.target
-            self.outcomes.append(outcome)
+            if is_for_agents(type(action.value)):  # A result would give the others away.
+                self.outcomes.append(outcome)
             self.done = action.value if isinstance(action.value, Done) else None
             if self.done or outcome.terminated:
                 break

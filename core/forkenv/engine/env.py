@@ -131,7 +131,7 @@ class Env:
         if self.done:
             reason = episode.result.reason if episode.result else episode.limit_reached
             raise NotRunning(f"the episode is over ({reason}); call reset or restore")
-        asked = self._plan.actions.parse(actions)
+        asked = self._plan.actions.of_the_agent.parse(actions)
         with contextlib.suppress(Forfeit):  # The step itself ends the episode for that.
             episode.world.validate(asked)
         check_notes(notes)
@@ -162,7 +162,7 @@ class Env:
 
     def validate(self, actions: Any) -> None:
         """Raise `InvalidAction` if `step` would."""
-        self._running().world.validate(self._plan.actions.parse(actions))
+        self._running().world.validate(self._plan.actions.of_the_agent.parse(actions))
 
     def evaluate(self) -> Verdict:
         """What the verifiers say now. The episode goes on, as if they had not run."""
@@ -280,7 +280,7 @@ class Env:
 
     @property
     def action_types(self) -> Mapping[str, type]:
-        return self._plan.actions.types
+        return self._plan.actions.of_the_agent.types
 
     @property
     def instruction(self) -> str:
