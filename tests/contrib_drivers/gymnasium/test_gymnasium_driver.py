@@ -202,7 +202,7 @@ def test_the_global_generators_are_seeded_and_each_fork_has_its_own(tmp_path):
 
 
 def draw_globally(driver, _):
-    with driver._generators.lent():
+    with driver._generators.installed():
         numpy.random.rand()
 
 
