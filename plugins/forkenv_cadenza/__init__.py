@@ -1,7 +1,17 @@
-"""Unitree's Go1 and G1 in MuJoCo: the `cadenza` driver, and Cadenza's Gym-style API over it."""
+"""Unitree's Go1 and G1 and a six-axis arm in MuJoCo, with the API of Cadenza's SDK."""
 
 from forkenv_cadenza.adapter import CustomEnv, GymAdapter, RobotCheckpoint
+from forkenv_cadenza.manipulator.adapter import Arm, arm
 from forkenv_cadenza.scene import Scene
 from forkenv_cadenza.values import ActionCall, Observation
 
-__all__ = ["ActionCall", "CustomEnv", "GymAdapter", "Observation", "RobotCheckpoint", "Scene"]
+__all__ = [
+    "ActionCall",
+    "Arm",
+    "CustomEnv",
+    "GymAdapter",
+    "Observation",
+    "RobotCheckpoint",
+    "Scene",
+    "arm",
+]

@@ -213,6 +213,7 @@ class GymAdapter:
         if not isinstance(call, ActionCall):
             raise InvalidAction(f"step takes an ActionCall, not {brief(call)}")
         fields, known = call.to_dict(), self._driver.actions()
+        del known["disturb"]  # It is for interventions.
         name = fields.pop("type")
         if name not in known:
             raise InvalidAction(

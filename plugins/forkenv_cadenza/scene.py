@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import attrs
 
@@ -15,6 +15,7 @@ Length = Annotated[float, Between(0.001, 1000)]
 Channel = Annotated[float, Between(0, 1)]
 Vector = tuple[Coordinate, Coordinate, Coordinate]
 Colour = tuple[Channel, Channel, Channel, Channel]
+Posture = Literal["standing", "sitting", "crouching", "lying", "left_hand_up", "right_hand_up"]
 Numbers = Iterable[float]
 T = TypeVar("T")
 
@@ -73,6 +74,21 @@ class Goal:
     """To be passed first, in this order."""
     ends_episode: bool = True
     """If false, the robot may go on acting once it is there."""
+    posture: Posture | None = None
+    """The one that it must have there. By default, any in which it is at rest."""
+    instruction: str = ""
+    """What the agent is told while this is the goal."""
+
+
+@attrs.frozen
+class ObjectGoal:
+    """A ball of space in which the arm must leave a loose object's centre, at rest."""
+
+    position: Vector
+    object: Annotated[int, Between(0)] = 0
+    radius: Length = 0.02
+    ends_episode: bool = True
+    instruction: str = ""
 
 
 @attrs.frozen
@@ -92,6 +108,10 @@ class Scene:
     boxes: tuple[Box, ...] = ()
     slopes: tuple[Slope, ...] = ()
     spheres: tuple[Sphere, ...] = ()
+
+    @property
+    def shapes(self) -> list[Box | Slope | Sphere]:
+        return [*self.boxes, *self.slopes, *self.spheres]
 
     def add_box(
         self, position: Numbers, size: Numbers, *, fixed: bool = True, rgba: Numbers | None = None

@@ -46,7 +46,7 @@ class Observation:
     terrain_ahead: dict[str, Any]
     obstacles_ahead: dict[str, Any]
     posture: str
-    goal: dict[str, float] | None = None
+    goal: dict[str, Any] | None = None
     camera: NDArray[np.uint8] | None = attrs.field(default=None, repr=False)
     depth: NDArray[np.float32] | None = attrs.field(default=None, repr=False)
     chase: NDArray[np.uint8] | None = attrs.field(default=None, repr=False)

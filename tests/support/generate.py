@@ -32,6 +32,7 @@ DRIVERS = {
     "playwright": ("drivers/playwright.md", "Chromium", 'serve = "."'),
     "qemu": ("drivers/qemu.md", "a virtual machine", ""),
     "cadenza": ("drivers/cadenza.md", "Go1 and G1 robots", "render_camera = true"),
+    "cadenza-arm": ("drivers/cadenza.md#the-arm", "a six-axis arm", "render_camera = true"),
     "modal": ("drivers/modal.md", "a cloud desktop", ""),
     "osworld": ("drivers/osworld.md", "an OSWorld guest", 'endpoint = "http://127.0.0.1:5000"'),
 }

@@ -1,8 +1,9 @@
 """Scenes and measurements that the robots' tests and their benchmark share."""
 
 import math
+import random
 
-from forkenv_cadenza import ActionCall, Scene
+from forkenv_cadenza import ActionCall, Scene, arm
 
 ROBOTS = ("go1", "g1")
 TOLERANCE = {"go1": 0.05, "g1": 0.08}
@@ -61,3 +62,23 @@ def ramp(ahead, length=1.5, degrees=12):
     centre = (x, 0, rise / 2 - thickness * math.cos(angle))
     scene = platform(ahead + run, rise).add_slope(centre, (length / 2, 1.5, thickness), degrees)
     return scene, ahead + run, rise
+
+
+def pick_and_place(seed):
+    """Move a box or a ball between two random places on the table. Returns how far off it lies."""
+    dice, scene = random.Random(seed), Scene()
+
+    def somewhere():
+        return dice.uniform(0.3, 0.65), dice.uniform(-0.35, 0.35)
+
+    start, end = somewhere(), somewhere()
+    size = [dice.uniform(0.012, 0.035) for _ in range(3)]
+    z = 0.4 + size[2]
+    if seed % 5:
+        scene.add_slope((*start, z), size, dice.uniform(-180, 180), axis=(0, 0, 1), fixed=False)
+    else:
+        scene.add_sphere((*start, z), size[2], fixed=False)
+    seen = [coordinate + dice.uniform(-0.005, 0.005) for coordinate in (*start, z)]
+    robot = arm(scene=scene)
+    robot.run([robot.pick(seen), robot.place(*end, z), robot.home()], headless=True)
+    return math.dist(robot.observation["objects"][0]["pos"], (*end, z))

@@ -10,8 +10,9 @@ from forkenv_cadenza.actions import Gesture
 from forkenv_cadenza.motion.postures import take
 from forkenv_cadenza.motion.stance import solve, upright
 from forkenv_cadenza.motion.walking import halt
+from forkenv_cadenza.physics.base import Stopped
 from forkenv_cadenza.physics.policy import TICK_S
-from forkenv_cadenza.physics.simulation import Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 _SHORTEST_FLIGHT_TICKS = 4
 

@@ -21,8 +21,9 @@ from forkenv_cadenza.motion.stance import (
 )
 from forkenv_cadenza.motion.stepping import Tread, is_square, off_foot, step_to
 from forkenv_cadenza.motion.walking import halt
+from forkenv_cadenza.physics.base import Array, Stopped
 from forkenv_cadenza.physics.policy import TICK_S
-from forkenv_cadenza.physics.simulation import Array, Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 _FRONT_RIGHT, _REAR_RIGHT = 1, 3
 FASTEST = 2.0

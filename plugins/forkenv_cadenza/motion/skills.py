@@ -17,10 +17,11 @@ from forkenv_cadenza.motion.stance import OffBalance, stay
 from forkenv_cadenza.motion.stepping import BOUND, CRAWL, CREEP, PACE
 from forkenv_cadenza.motion.travel import Course
 from forkenv_cadenza.motion.walking import halt
+from forkenv_cadenza.physics.base import Stopped
 from forkenv_cadenza.physics.policy import TICK_S
 from forkenv_cadenza.physics.pose import Offset
 from forkenv_cadenza.physics.robots import Robot
-from forkenv_cadenza.physics.simulation import Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 Motion = Callable[[Simulation, Any], None]
 
@@ -121,7 +122,7 @@ def check(robot: Robot, action: Gesture) -> None:
 
 def perform(sim: Simulation, action: Gesture | Wait, seconds: float) -> Stopped | None:
     """Do an action within `seconds` of simulated time. Returns what stopped it, if anything did."""
-    sim.deadline = sim.ticks + math.floor(seconds / TICK_S + 1e-9)
+    sim.allow(seconds)
     sim.capped = {}
     try:
         if sim.posture == "fallen":

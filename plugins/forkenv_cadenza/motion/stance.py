@@ -9,9 +9,10 @@ import attrs
 import mujoco
 import numpy as np
 
+from forkenv_cadenza.physics.base import Array
 from forkenv_cadenza.physics.policy import TICK_S
 from forkenv_cadenza.physics.pose import Pose, clamp
-from forkenv_cadenza.physics.simulation import Array, Simulation
+from forkenv_cadenza.physics.simulation import Simulation
 
 _LEGS = 12  # Both robots' first twelve joints.
 _TICKS_PER_SOLUTION = 5

@@ -23,9 +23,10 @@ from forkenv_cadenza.motion.stance import (
     square_up,
     upright,
 )
+from forkenv_cadenza.physics.base import Array, Stopped
 from forkenv_cadenza.physics.policy import TICK_S
 from forkenv_cadenza.physics.pose import Pose
-from forkenv_cadenza.physics.simulation import Array, Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 _TICKS = 2
 _FRAME_S = _TICKS * TICK_S

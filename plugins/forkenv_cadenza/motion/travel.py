@@ -11,10 +11,11 @@ from forkenv_cadenza.motion.postures import rise
 from forkenv_cadenza.motion.stance import upright
 from forkenv_cadenza.motion.stepping import TURN_RADIUS_M, Pattern, Tread, step_to
 from forkenv_cadenza.motion.walking import Gait, walk
+from forkenv_cadenza.physics.base import Stopped
 from forkenv_cadenza.physics.policy import TICK_S
 from forkenv_cadenza.physics.pose import Offset, Pose
 from forkenv_cadenza.physics.robots import Robot
-from forkenv_cadenza.physics.simulation import Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 _POLICY_LIFT_M = 0.05
 _PLANNED_LIFT_M = 0.04

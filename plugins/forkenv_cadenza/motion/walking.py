@@ -10,9 +10,10 @@ import attrs
 from forkenv_cadenza.motion.stance import OffBalance, balance, momentum, square_up, upright
 from forkenv_cadenza.motion.steering import Steering
 from forkenv_cadenza.motion.stepping import Tread, step_to
+from forkenv_cadenza.physics.base import Stopped
 from forkenv_cadenza.physics.policy import TICK_S
 from forkenv_cadenza.physics.pose import Offset, Pose
-from forkenv_cadenza.physics.simulation import Simulation, Stopped
+from forkenv_cadenza.physics.simulation import Simulation
 
 _STILL = Offset()
 _LEASH_M, _LEASH_RAD = 0.25, 0.4

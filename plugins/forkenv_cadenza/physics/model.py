@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ _GREEN, _BLUE = (0.1, 0.8, 0.25, 1.0), (0.2, 0.45, 0.95, 1.0)
 
 
 def build_model(
-    robot: Robot, mjcf: str, xml_path: Path | None, scene: Scene, goal: Goal | None
+    robot: Robot, mjcf: str, xml_path: Path | None, scene: Scene, goals: Sequence[Goal]
 ) -> mujoco.MjModel:
     """The robot's joints come first in `qpos`, then those of loose objects."""
     try:
@@ -35,16 +36,15 @@ def build_model(
         if own is not None and not holds_robot:
             spec.option.gravity = own.option.gravity
             spec.attach(own, prefix="world/", frame=spec.worldbody.add_frame())
-        _add_ground(spec)
-        shapes: list[Box | Slope | Sphere] = [*scene.boxes, *scene.slopes, *scene.spheres]
-        for shape in shapes:
-            _add_shape(spec, shape)
-        if goal:
+        add_ground(spec)
+        for shape in scene.shapes:
+            add_shape(spec, shape, _LOOSE_DENSITY)
+        for goal in goals:
             _add_disc(spec, goal, _GREEN)
             for waypoint in goal.waypoints:
                 _add_disc(spec, waypoint, _BLUE)
         model = spec.compile()
-        _sort_into_groups(model, robot)
+        sort_into_groups(model, robot.base)
     except (ValueError, KeyError) as error:
         raise InputError(
             f"cannot build {robot.name} in {xml_path or 'its scene'}: {error}"
@@ -117,7 +117,7 @@ def _face_backward(base: Any) -> None:
     mujoco.mju_mulQuat(base.iquat, np.array(_HALF_TURN), base.iquat.copy())
 
 
-def _add_ground(spec: Any) -> None:
+def add_ground(spec: Any) -> None:
     for light in spec.worldbody.lights:
         if light.targetbody:
             spec.delete(light)
@@ -149,7 +149,7 @@ def _add_ground(spec: Any) -> None:
     )
 
 
-def _add_shape(spec: Any, shape: Box | Slope | Sphere) -> None:
+def add_shape(spec: Any, shape: Box | Slope | Sphere, density: float) -> None:
     quat = np.array([1.0, 0.0, 0.0, 0.0])
     if isinstance(shape, Slope):
         axis = np.array(shape.axis) / math.hypot(*shape.axis)
@@ -161,7 +161,7 @@ def _add_shape(spec: Any, shape: Box | Slope | Sphere) -> None:
         form = {"type": _Shape.mjGEOM_SPHERE, "size": (shape.radius, 0, 0)}
     else:
         form = {"type": _Shape.mjGEOM_BOX, "size": shape.size}
-    body.add_geom(rgba=shape.rgba, density=_LOOSE_DENSITY, **form)
+    body.add_geom(rgba=shape.rgba, density=density, **form)
 
 
 def _add_disc(spec: Any, disc: Goal | Waypoint, rgba: tuple[float, ...]) -> None:
@@ -173,8 +173,8 @@ def _add_disc(spec: Any, disc: Goal | Waypoint, rgba: tuple[float, ...]) -> None
     )
 
 
-def _sort_into_groups(model: mujoco.MjModel, robot: Robot) -> None:
+def sort_into_groups(model: mujoco.MjModel, base: str) -> None:
     bodies = model.geom_bodyid
-    solid = (model.geom_contype & 1 == 1) & (model.body_rootid[bodies] != model.body(robot.base).id)
+    solid = (model.geom_contype & 1 == 1) & (model.body_rootid[bodies] != model.body(base).id)
     model.geom_group[:] = np.where(model.body_weldid[bodies] == 0, FIXED, LOOSE)
     model.geom_group[~solid] = UNSENSED

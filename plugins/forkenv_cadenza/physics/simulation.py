@@ -1,26 +1,21 @@
-"""The physics, one control tick at a time. After the start, only joint targets and gains change."""
+"""A legged robot's physics, one control tick at a time. Only joint targets and gains are set."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import mujoco
 import numpy as np
-from numpy.typing import NDArray
 
-from forkenv import DriverError, InputError
+from forkenv import InputError
+from forkenv_cadenza.physics.base import Array, BaseSimulation, Stopped
 from forkenv_cadenza.physics.network import Network
-from forkenv_cadenza.physics.policy import TICK_S, Policy
+from forkenv_cadenza.physics.policy import Policy
 from forkenv_cadenza.physics.pose import Pose
 from forkenv_cadenza.physics.robots import Robot
 from forkenv_cadenza.physics.terrain import Terrain
 
-Array = NDArray[np.float64]
-Reason = Literal["fell", "blocked", "timeout"]
-
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _LEGS_AND_WAIST = 15
 _FALLEN_TILT = math.cos(math.radians(75))
 _FALLEN_ROLL = math.sin(math.radians(55))
@@ -28,20 +23,12 @@ _FALLEN_BIPED_HEIGHT = 0.2
 _HIGHEST_START_M = 0.29
 
 
-class Stopped(Exception):
-    """An action ended without having happened."""
-
-    def __init__(self, reason: Reason, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
-
-
-class Simulation:
+class Simulation(BaseSimulation):
     """`posture` is "walking" while the policy drives the joints, and else what a script holds."""
 
     def __init__(self, robot: Robot, model: Any, network: Network) -> None:
-        self.robot, self.model = robot, model
-        self.data = data = mujoco.MjData(model)
+        super().__init__(model, carrier=robot.base)
+        self.robot, data = robot, self.data
         self.sketch = mujoco.MjData(model)
         """For working out postures. It is never simulated."""
         self.policy = Policy(robot, network, data)
@@ -51,23 +38,27 @@ class Simulation:
         self.angles: Array = data.qpos[7 : 7 + model.nu]
         self.pose = Pose(0.0, 0.0, 0.0)
         self.posture = "walking"
-        self.ticks = 0
-        self.deadline = math.inf
-        self.watchers: list[Callable[[], None]] = []
-        """Each is called after every tick."""
         self.capped: dict[str, float] = {}
         """The fields of the running action that asked too much, and the values used for them."""
         self._base_pose = data.qpos[:7]
-        self._substeps = round(TICK_S / model.opt.timestep)
         self._soft_gains, self._stiff_gains = _gains(robot, model)
         self._place()
 
+    @property
+    def focus(self) -> list[float]:
+        return [float(coordinate) for coordinate in self._base_pose[:3]]
+
+    @property
+    def heading(self) -> float:
+        return self.pose.yaw
+
+    @property
+    def viewing_distance(self) -> float:
+        return 4.0 if self.robot.biped else 2.5
+
     def tick(self) -> None:
         """Let 20 ms pass. Raises `Stopped` if the action has run out of time or the robot falls."""
-        if self.ticks >= self.deadline:
-            raise Stopped("timeout", "it ran out of time (max_action_seconds)")
-        mujoco.mj_step(self.model, self.data, self._substeps)
-        self.ticks += 1
+        self._advance()
         x, y, z, qw, qx, qy, qz = self._base_pose.tolist()
         yaw = self.pose[2]
         heading = math.atan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy * qy + qz * qz))
@@ -94,15 +85,6 @@ class Simulation:
             self.data.ctrl[:] = self.angles
         self.posture = posture
 
-    def refresh(self) -> None:
-        """Bring contacts and sensors up to date, which a step leaves one step behind.
-
-        Every action ends with this, so all that the next one reads follows from the saved state.
-        """
-        if self.data.warning.number[mujoco.mjtWarning.mjWARN_BADQACC]:
-            raise DriverError("the simulation became unstable; check the scene's masses and sizes")
-        mujoco.mj_forward(self.model, self.data)
-
     def footing(self) -> list[int | None]:
         """For each foot, the index of a contact in which the world bears it, or None."""
         found: dict[int, int] = {}
@@ -123,23 +105,14 @@ class Simulation:
         return np.array([roll, pitch, math.remainder(self.pose.yaw, math.tau)])
 
     def save(self) -> dict[str, Any]:
-        physics = np.empty(mujoco.mj_stateSize(self.model, _STATE))
-        mujoco.mj_getState(self.model, self.data, physics, _STATE)
-        return {
-            "physics": physics,
-            "policy": self.policy.save(),
-            "posture": self.posture,
-            "pose": tuple(self.pose),
-            "ticks": self.ticks,
-        }
+        own = {"policy": self.policy.save(), "posture": self.posture, "pose": tuple(self.pose)}
+        return super().save() | own
 
     def load(self, saved: dict[str, Any]) -> None:
-        mujoco.mj_setState(self.model, self.data, saved["physics"], _STATE)
         self.policy.load(saved["policy"])
-        self.posture, self.ticks = saved["posture"], saved["ticks"]
-        self.pose = Pose(*saved["pose"])
+        self.posture, self.pose = saved["posture"], Pose(*saved["pose"])
         self._set_gains(self.posture)
-        mujoco.mj_forward(self.model, self.data)
+        super().load(saved)
 
     def _place(self) -> None:
         """Stand the robot at the origin: on the ground, or on a low platform that lies there."""

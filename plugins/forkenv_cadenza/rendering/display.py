@@ -29,9 +29,9 @@ from forkenv.kit import (
     RemoteError,
     python_environment,
 )
+from forkenv_cadenza.physics.base import BaseSimulation
 from forkenv_cadenza.physics.model import CAMERA
 from forkenv_cadenza.physics.policy import TICK_S
-from forkenv_cadenza.physics.simulation import Simulation
 from forkenv_cadenza.scene import Chase
 
 SIZE = 224
@@ -58,15 +58,12 @@ def require_display() -> None:
         raise RequirementError("the viewer needs a display, and DISPLAY is not set; set headless")
 
 
-def usual_distance(sim: Simulation) -> float:
-    """From which the whole robot and its surroundings are in view."""
-    return 4.0 if sim.robot.biped else 2.5
-
-
 class _Renderer:
     """A child that runs `drawing.py`. It is given the model, and is then sent positions."""
 
-    def __init__(self, sim: Simulation, python: str, backend: str, role: str, *how: Any) -> None:
+    def __init__(
+        self, sim: BaseSimulation, python: str, backend: str, role: str, *how: Any
+    ) -> None:
         self._sim, self._role = sim, role
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the child)
         environment = python_environment() | {"MUJOCO_GL": backend}
@@ -102,7 +99,7 @@ class _Renderer:
 class Camera(_Renderer):
     """The robot's own."""
 
-    def __init__(self, sim: Simulation) -> None:
+    def __init__(self, sim: BaseSimulation) -> None:
         super().__init__(sim, sys.executable, offscreen_backend(), "camera", SIZE, SIZE)
 
     def capture(self) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
@@ -118,21 +115,23 @@ class Camera(_Renderer):
 class ChaseCamera(_Renderer):
     """Follows the robot, and looks at it."""
 
-    def __init__(self, sim: Simulation, chase: Chase) -> None:
+    def __init__(self, sim: BaseSimulation, chase: Chase) -> None:
         self._chase = chase
         super().__init__(sim, sys.executable, offscreen_backend(), "chase camera", *chase.size)
 
     def capture(self, heading: float) -> Image.Image:
         """`heading` is the yaw from which the camera's azimuth is counted."""
         chase, qpos = self._chase, self._sim.data.qpos
-        distance = chase.distance or usual_distance(self._sim)
+        distance = chase.distance or self._sim.viewing_distance
         view = distance, chase.elevation, chase.azimuth + math.degrees(heading)
-        pixels = self._call("from_outside", qpos.tobytes(), qpos[:3].tolist(), view)
+        pixels = self._call("from_outside", qpos.tobytes(), self._sim.focus, view)
         return Image.frombytes("RGB", chase.size, pixels)
 
 
 class Viewer(_Renderer):
-    def __init__(self, sim: Simulation, distance: float, elevation: float, azimuth: float) -> None:
+    def __init__(
+        self, sim: BaseSimulation, distance: float, elevation: float, azimuth: float
+    ) -> None:
         require_display()
         # On macOS only MuJoCo's own launcher can open its window.
         launcher = os.path.join(os.path.dirname(sys.executable), "mjpython")

@@ -10,8 +10,8 @@ import imageio_ffmpeg
 
 from forkenv import InputError, RecordError, Run, load_run
 from forkenv.kit import Invalid, Scratch, link_or_copy, structure
+from forkenv_cadenza.physics.base import BaseSimulation
 from forkenv_cadenza.physics.policy import TICK_S
-from forkenv_cadenza.physics.simulation import Simulation
 from forkenv_cadenza.rendering.display import ChaseCamera
 from forkenv_cadenza.scene import Chase
 
@@ -22,7 +22,7 @@ _SWING_PER_FRAME = 0.08
 
 def configure(parser: argparse.ArgumentParser) -> None:
     usual = Chase()
-    parser.add_argument("run", metavar="RUN", help="the folder of a run of the cadenza driver")
+    parser.add_argument("run", metavar="RUN", help="the folder of a robot's run")
     parser.add_argument("--out", type=Path, default="robot.mp4", help="default: robot.mp4")
     parser.add_argument(
         "--size", type=int, nargs=2, default=usual.size, metavar=("WIDTH", "HEIGHT")
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def write_video(saved: Run, file: Path, chase: Chase) -> None:
     """The record has only each step's end, so the steps are simulated again and held against it."""
-    if saved.driver != "cadenza":
+    if saved.driver not in ("cadenza", "cadenza-arm"):
         raise InputError(f'{saved.path} is a run of "{saved.driver}"; see `forkenv export`')
     if file.suffix.lower() != ".mp4":
         raise InputError(f"the video is an MP4, and {file} does not end in .mp4")
@@ -75,8 +75,8 @@ def write_video(saved: Run, file: Path, chase: Chase) -> None:
 class _Film:
     """Takes a frame now, and then more as the simulation ticks."""
 
-    def __init__(self, sim: Simulation, chase: Chase, file: Path) -> None:
-        self._sim, self._heading = sim, sim.pose.yaw
+    def __init__(self, sim: BaseSimulation, chase: Chase, file: Path) -> None:
+        self._sim, self._heading = sim, sim.heading
         self._camera = ChaseCamera(sim, chase)
         rate = round(1 / (TICK_S * _TICKS_PER_FRAME))
         self._encoder = imageio_ffmpeg.write_frames(file, chase.size, fps=rate, macro_block_size=2)
@@ -93,5 +93,5 @@ class _Film:
             self._take_frame()
 
     def _take_frame(self) -> None:
-        self._heading += (self._sim.pose.yaw - self._heading) * _SWING_PER_FRAME
+        self._heading += (self._sim.heading - self._heading) * _SWING_PER_FRAME
         self._encoder.send(self._camera.capture(self._heading).tobytes())

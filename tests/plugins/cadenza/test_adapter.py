@@ -130,7 +130,7 @@ def test_a_mission_must_be_a_robots():
 def test_the_manual_lists_what_each_robot_can_do(column, robot):
     rows = re.findall(r"^\| (`.*?) \| (yes|no) \| (yes|no) \|", MANUAL.read_text(), re.M)
     listed = {n for names, *can in rows if can[column] == "yes" for n in re.findall(r"\w+", names)}
-    assert listed == GymAdapter(robot)._driver.actions().keys()
+    assert listed == GymAdapter(robot)._driver.actions().keys() - {"disturb"}
 
 
 def test_the_manuals_programs_run(monkeypatch, tmp_path):
