@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from forkenv.kit import GuestCode
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Layout
 from forkenv_gvisor.filesystem.system import Bind, environment_file, system_links
@@ -36,7 +37,7 @@ _STRANGER = 2_000_000_000
 
 def boot_source() -> str:
     """The program that a sandbox starts with."""
-    return Path(boot.__file__).read_text(encoding="utf-8")
+    return GuestCode(boot.__name__).as_text()
 
 
 def first_command(has_image: bool) -> tuple[str, ...]:
