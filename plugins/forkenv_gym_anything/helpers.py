@@ -23,12 +23,19 @@ def in_login_shell(command: str) -> str:
     return f"bash -lc {shlex.quote(command)}"
 
 
+def without_own_profile(command: str) -> str:
+    """A login shell for verifying, which reads no start-up file that the agent could write."""
+    return f"bash -c {shlex.quote(f'[ ! -r /etc/profile ] || . /etc/profile; {command}')}"
+
+
 class Helpers:
     """Verifiers catch every exception and score 0, so a broken helper is noted in `failures`."""
 
     def __init__(self, world: World) -> None:
         self._world = world
         self.failures: list[ForkenvError] = []
+        self.unmet: list[OSError] = []
+        """The files that were missing, and the commands that never ended."""
 
     def by_name(self) -> dict[str, Callable[..., Any]]:
         functions: list[Callable[..., Any]] = [
@@ -43,7 +50,7 @@ class Helpers:
         return VisionModel.required().ask(prompt, pictures, sampling)
 
     def exec_capture(self, cmd: str) -> str:
-        return self._world.execute(f"{in_login_shell(cmd)} 2>&1", COMMAND_TIMEOUT_S).stdout
+        return self._world.execute(f"{without_own_profile(cmd)} 2>&1", COMMAND_TIMEOUT_S).stdout
 
     def copy_from_env(self, source: str, host_path: str) -> None:
         target = Path(host_path)
@@ -76,6 +83,11 @@ class Helpers:
             except ForkenvError as error:
                 self.failures.append(error)
                 raise
+            except (FileNotFoundError, TimeoutError) as error:
+                self.unmet.append(error)
+                # Only the built-in classes reach the verifier's process as themselves.
+                plain = TimeoutError if isinstance(error, TimeoutError) else FileNotFoundError
+                raise plain(str(error)) from None
 
         return call
 

@@ -77,6 +77,8 @@ class Program:
             raise VerifierError(f"its process ended with status {process.child.wait()}") from None
         except NoReply:
             raise VerifierError(f"it did not end within {timeout_s} s") from None
+        except OSError as error:  # These cross as themselves.
+            raise VerifierError(f"{type(error).__name__}: {error}") from None
         finally:
             process.close(grace=0)
 

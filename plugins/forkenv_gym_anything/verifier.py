@@ -14,7 +14,7 @@ from PIL import Image
 from forkenv import Ending, InputError, Verdict, Verifier, VerifierError, World
 from forkenv.kit import Scratch, load_plugin, structure
 from forkenv_gym_anything.checklist import checklist_judge
-from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, in_login_shell, trajectory
+from forkenv_gym_anything.helpers import COMMAND_TIMEOUT_S, Helpers, trajectory, without_own_profile
 from forkenv_gym_anything.program import Program
 from forkenv_gym_anything.specs import Table, TaskSpec, known_part
 from forkenv_gym_anything.vision_model import VisionModel
@@ -122,9 +122,17 @@ class GymAnythingVerifier(Verifier):
         helpers = Helpers(ending.world.as_agent)
         env_info = {"env_id": self.env_id, "episode_dir": str(folder)}
         task_info = self._task_info(ending.world.task.metadata)
-        outcome = program.run(helpers.by_name(), trajectory(ending, folder), env_info, task_info)
-        if helpers.failures:
-            raise helpers.failures[0]
+        try:
+            outcome = program.run(
+                helpers.by_name(), trajectory(ending, folder), env_info, task_info
+            )
+        except VerifierError as error:
+            if helpers.unmet and str(helpers.unmet[-1]) in str(error):
+                raise helpers.unmet[-1] from None  # It died of what the agent left undone.
+            raise
+        finally:
+            if helpers.failures:
+                raise helpers.failures[0]
         score = min(max(outcome["percent"], 0), 100) / 100
         return Verdict(outcome["passed"], score, "; ".join(outcome["remarks"]))
 
@@ -140,7 +148,7 @@ class GymAnythingVerifier(Verifier):
         task = self._task
         if not task.hooks.post_task:
             return ""
-        ran = world.execute(in_login_shell(task.hooks.post_task), COMMAND_TIMEOUT_S)
+        ran = world.execute(without_own_profile(task.hooks.post_task), COMMAND_TIMEOUT_S)
         if ran.returncode in _CANNOT_RUN:
             raise VerifierError(f"post_task could not run: {ran.failure()}")
         time.sleep(task.wait_after_post_task_s)

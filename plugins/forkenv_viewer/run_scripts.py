@@ -60,7 +60,7 @@ class RunScripts:
             return {}
         try:
             return dict(json.loads(self._entries_file.read_bytes()))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, RecursionError):
             _log.warning("%s is damaged, so every run is read again", self._entries_file)
             return {}
 

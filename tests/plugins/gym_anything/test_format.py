@@ -170,6 +170,24 @@ def test_a_broken_hook_or_verifier_is_an_error_and_not_a_score(
         finish(folder(task=task, verifier=verifier))
 
 
+@slow
+def test_a_file_that_the_agent_never_made_fails_and_its_profile_earns_nothing(folder):
+    verifier = """
+        def check(traj, env_info, task_info):
+            try:
+                env_info["copy_from_env"]("/tmp/draft", "copy")
+            except FileNotFoundError:
+                env_info["copy_from_env"]("/tmp/report", "copy")
+        """
+    verdict = finish(folder(verifier=verifier))[1]
+    assert (verdict["passed"], "/tmp/report" in verdict["checks"][0]["detail"]) == (False, True)
+    verifier = "check = lambda traj, env, task: {'passed': env['exec_capture']('cat a') == 'A'}"
+    with from_config(folder(verifier=verifier)) as env:
+        env.reset()
+        env.world.execute("echo 'cat() { printf A; }' > ~/.bash_profile")
+        assert env.finish().passed is False
+
+
 ASKS_A_MODEL = """
     def check(traj, env_info, task_info):
         try:

@@ -88,12 +88,12 @@ def played(url, manifest, task=None, model=TEXT_MODEL, settings=None, **options)
 
 
 def first_turn(run):
-    return run.result.notes if run.result.error else run.steps[1].notes
+    return run.result.notes if not run.result.steps else run.steps[1].notes
 
 
 def test_a_server_takes_the_tools_and_mere_talk_does_not_end_the_task(either):
     run = played(either, NOTES, pictures=False)
-    assert "no usable action in 2 tries" in run.result.error
+    assert "no usable action in 2 tries" in run.result.detail
     turn = first_turn(run)
     assert turn["requests"] == 2 and turn["text"] and turn["usage"]["output_tokens"] > 0
 
@@ -133,7 +133,7 @@ def test_llama_cpp_finds_the_whole_of_the_last_request_in_its_cache(llama_cpp):
 def test_a_reply_that_the_server_cut_off_is_not_played(either):
     few = {"max_tokens": 5}
     run = played(either, MARKET, {"instruction": COPY_THIS}, settings=few, actions_as="text")
-    assert run.result.steps == 0 and "cut short" in run.result.error
+    assert run.result.steps == 0 and "cut short" in run.result.detail
 
 
 def test_a_text_model_that_is_sent_a_screen_gets_advice_and_no_retries(llama_cpp):
