@@ -27,6 +27,7 @@ from .contract.machine import (
 from .contract.records import (
     Acting as Acting,
     Beginning as Beginning,
+    Message as Message,
     StepRecord as StepRecord,
 )
 from .contract.result import Result as Result
@@ -49,10 +50,11 @@ from .contract.values import (
 )
 from .contract.verifier import Absent as Absent, Ending as Ending, Verifier as Verifier
 from .contract.world import World as World
-from .engine.agents import load_agent as load_agent, play as play
+from .engine.agents import play as play
 from .engine.async_env import AsyncEnv as AsyncEnv
 from .engine.continuations import Continuation as Continuation, play_from as play_from
 from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv, from_config as from_config
+from .engine.loading import load_agent as load_agent
 from .engine.run import Run as Run, load_run as load_run
 from .manifest.formats import list_tasks as list_tasks
 from .plumbing.codec import Unreadable as Unreadable

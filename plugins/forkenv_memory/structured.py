@@ -101,5 +101,6 @@ class MemoryStructured(InMemory):
         return observation
 
     @hookimpl
-    def act(self, action: Any) -> ActionResult:
-        return self._store.run(self.declared[type(action).__name__], attrs.asdict(action))
+    def act(self, action: Any, actor: str | None) -> ActionResult:
+        given = ({"actor": actor} if actor else {}) | attrs.asdict(action)
+        return self._store.run(self.declared[type(action).__name__], given)

@@ -79,6 +79,11 @@ def test_a_pattern_that_never_ends_is_the_verifiers_error(make, monkeypatch):
         env.step({"type": "done", "answer": "a" * 100 + "!"})
 
 
+def test_a_parameter_in_a_drivers_options_is_warned_of(make, caplog):
+    make(options={"outside": "at {n}"}, task={"parameters": {"n": 1}})
+    assert "environment.options.outside: {n} cannot be filled in here" in caplog.text
+
+
 def test_no_task_file_is_passed_over_in_silence(caplog):
     write(Path("env.toml"), START)
     for name in ("a.toml", "b.TOML", "c.toml.txt", "more/d.toml", "notes.md"):

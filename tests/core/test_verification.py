@@ -66,6 +66,13 @@ def test_text_is_read_as_the_type_that_is_expected(make, comparison, right, wron
         assert env.result.passed == (answer in right), answer
 
 
+def test_a_dense_reward_is_the_score_after_each_step(make):
+    env = make(task={"reward": "dense", "verify": [{"type": "driver"}]})
+    env.reset()
+    rewards = [env.step(add(), mark_done=last)[1] for last in (False, False, True)]
+    assert rewards == [step.reward for step in load_run(env.run_dir).steps][1:] == [1 / 3, 2 / 3, 1]
+
+
 def test_measures_are_kept(make):
     measures = [{"name": "value", **state("value")}, {"name": "absent", **state("nothing")}]
     env = make(task={"measure": measures})

@@ -1,7 +1,7 @@
 """The core's actions. `step` takes these objects, or dicts with their name under "type"."""
 
 from forkenv.actions.browser import Back, ClickElement, Fill, Goto, Targeted
-from forkenv.actions.common import AskUser, Done, Wait
+from forkenv.actions.common import AskUser, Done, SendMessage, Wait
 from forkenv.actions.input import (
     Click,
     Drag,
@@ -34,6 +34,7 @@ __all__ = [
     "MoveTo",
     "PressKeys",
     "ScrollBy",
+    "SendMessage",
     "Targeted",
     "TypeText",
     "Wait",

@@ -32,4 +32,12 @@ class AskUser:
     question: LongText
 
 
+@attrs.frozen
+class SendMessage:
+    """Tell another actor something or, without `to`, all of them. They read it at their turn."""
+
+    text: LongText
+    to: str | None = None
+
+
 COMMON_ACTIONS: dict[str, type] = {"done": Done, "wait": Wait}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import attrs
@@ -20,16 +20,16 @@ class Scripted(Agent):
     """Plays `actions`, by default the task's, one a step. After a restore it goes on from there."""
 
     actions: tuple[Table, ...] | None = None
-    _script: list[Mapping[str, Any]] = attrs.field(init=False, factory=list)
+    _solution: Sequence[Mapping[str, Any]] = attrs.field(init=False, default=())
+    _own: Iterator[Mapping[str, Any]] = attrs.field(init=False)
 
     def start(self, briefing: Briefing) -> None:
-        if self.actions is None:
-            self._script = list(briefing.solution[briefing.step :])
-        else:
-            self._script = list(self.actions)
+        self._solution, self._own = briefing.solution, iter(self.actions or ())
 
     def act(self, observation: Observation, info: Mapping[str, Any]) -> Any:
-        return self._script.pop(0) if self._script else None
+        if self.actions is not None:
+            return next(self._own, None)
+        return next(iter(self._solution[info["step"] : info["step"] + 1]), None)
 
 
 @attrs.define

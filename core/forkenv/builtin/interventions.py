@@ -17,7 +17,7 @@ from forkenv.contract.equality import same
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import Intervention, Moment, Stage, Veto
 from forkenv.contract.task import SetupStep, Table
-from forkenv.contract.values import SCREENS, TEXTS, Observation, Region, Response
+from forkenv.contract.values import MESSAGES, SCREENS, TEXTS, Observation, Region, Response
 from forkenv.manifest.tables import key_names
 from forkenv.plumbing import patterns
 from forkenv.plumbing.dotted_paths import get_path, set_path
@@ -31,7 +31,9 @@ Colour = Annotated[str, ImageColor.getrgb]
 
 def _need(modalities: Collection[str], observed: Collection[str]) -> None:
     if not set(modalities).intersection(observed):
-        usual = [name for name in modalities if name not in ("marked_screen", "pruned_html")]
+        usual = [
+            name for name in modalities if name not in ("marked_screen", "pruned_html", MESSAGES)
+        ]
         raise RequirementError(
             f"it edits {' or '.join(usual or modalities)}, but the environment observes only"
             f" {', '.join(observed) or 'nothing'}"
@@ -46,7 +48,7 @@ class ReplaceText(Intervention):
     old: Annotated[str, Between(1)] | None = None
     pattern: Regex | None = None
     on: Literal["observation", "view", "response", "prompt"] = "observation"
-    modalities: tuple[str, ...] = (*TEXTS, "structured")
+    modalities: tuple[str, ...] = (*TEXTS, "structured", MESSAGES)
     url: str = "*"
 
     def __attrs_post_init__(self) -> None:

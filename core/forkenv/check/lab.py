@@ -98,7 +98,7 @@ class Lab:
         yield start, None, world.wait_for_rest()
         script = self.manifest.task.actions[: self.manifest.task.max_steps]
         for step, raw in enumerate(script[start : self.length], start + 1):
-            outcome = [(bool(r.ok), r.reward, bool(r.terminated)) for r in world.play(raw)]
+            outcome = [(bool(r.ok), r.reward, bool(r.terminated)) for r in world.play(raw, step)]
             yield step, outcome, world.wait_for_rest()
             is_done = any(isinstance(action.value, Done) for action in self.plan.actions.parse(raw))
             if is_done or any(terminated for _, _, terminated in outcome):

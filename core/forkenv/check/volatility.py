@@ -82,8 +82,8 @@ def _compare_plays(plan: Plan, seed: int, plays: int) -> tuple[list[Comparison],
 def _walk(world: LiveWorld, seed: int) -> Iterator[Settling]:
     world.reset(seed)
     yield world.wait_for_rest()
-    for actions in world.task.actions[: world.task.max_steps]:
-        has_ended = any(result.terminated for result in world.play(actions))
+    for step, actions in enumerate(world.task.actions[: world.task.max_steps], 1):
+        has_ended = any(result.terminated for result in world.play(actions, step))
         yield world.wait_for_rest()
         if has_ended or any(isinstance(a.value, Done) for a in world.plan.actions.parse(actions)):
             return

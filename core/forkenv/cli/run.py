@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from forkenv.engine.agents import load_agent, play
+from forkenv.engine.agents import play
+from forkenv.engine.loading import load_agent
 from forkenv.kit.arguments import (
     add_agent_arguments,
     add_episode_arguments,

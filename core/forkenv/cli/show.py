@@ -18,7 +18,7 @@ from forkenv.plumbing.text import jsonable, printable, table
 from forkenv.record.steps import Step
 
 _FIELDS = (
-    *("asked", "executed", "results", "reward", "reason", "fired"),
+    *("actor", "asked", "executed", "results", "reward", "reason", "fired"),
     *("settled", "settling", "waited_for", "state", "notes"),
 )
 
@@ -97,7 +97,13 @@ def _row(step: Step, first: int) -> tuple[object, ...]:
         notes.append(f"settling {step.settling}: {step.waited_for or 'the world'}")
     if step.number == first:
         asked = "(restore)" if first else "(reset)"
-    return step.number, asked or "(no action)", f"{step.reward:g}", "; ".join(notes)
+    asked = asked or "(no action)"
+    return (
+        step.number,
+        f"{step.actor}: {asked}" if step.actor else asked,
+        f"{step.reward:g}",
+        "; ".join(notes),
+    )
 
 
 def _whole(step: Step) -> dict[str, Any]:

@@ -69,6 +69,8 @@ class Briefing:
     """The turns of the agents before it, after a hand-off with history."""
     solution: Sequence[Mapping[str, Any]]
     """The task's known actions. They are for scripted agents: never show them to a model."""
+    actor: str | None = None
+    """Which of several actors this agent plays. `history` then has only that actor's turns."""
 
 
 @attrs.frozen

@@ -109,14 +109,17 @@ class DriverHooks(Protocol):
         """
 
     @hookspec
-    def act(self, action: Any, target: Any, hurried: bool) -> ActionResult | None:
+    def act(
+        self, action: Any, target: Any, hurried: bool, opens_step: bool, actor: str | None
+    ) -> ActionResult | None:
         """Do one action, and return once it is delivered.
 
         Pointer and keyboard actions arrive as one `Input`. If the world refuses, return
         `ActionResult(ok=False, error=...)`; raise only when the world is broken. In a replay,
         `target` is the `ActionResult.target` that was recorded: act on that element, or raise
         `RestoreDiverged` before pressing anything. Otherwise it is None. `hurried` is true when
-        the step will not be settled: leave out the holds and pauses of a hand.
+        the step will not be settled: leave out the holds and pauses of a hand. `opens_step` is
+        true for the first action of a step. `actor` names who acts, in a task that has several.
         """
 
     @hookspec

@@ -30,6 +30,8 @@ class Moment:
     times_fired: int
     memory: dict[str, Any]
     parameters: Mapping[str, Any] = attrs.field(factory=dict)
+    actor: str | None = None
+    """Who acts, or will be shown the value, in a task that has several actors."""
 
 
 class Intervention(abc.ABC):
@@ -96,6 +98,7 @@ class Schedule:
     steps: StepNumber | tuple[StepNumber, ...] | StepRange = StepRange()
     order: int = 0
     max_times: Annotated[int, Between(1)] | None = None
+    actors: Annotated[tuple[str, ...], Between(1)] | None = None
 
     def is_due(self, step: int, times_fired: int) -> bool:
         selected = step == self.steps if isinstance(self.steps, int) else step in self.steps

@@ -55,6 +55,18 @@ class Beginning:
     """The format of the run in which this world was first reset."""
     volatile: tuple[Volatile, ...] = ()
     """The driver's rules and the manifest's."""
+    actor_instructions: Mapping[str, str] = attrs.field(factory=dict)
+    """What each actor is told, in place of `instruction`."""
+
+
+@attrs.frozen
+class Message:
+    """What one actor sent at a step: to another or, if `to` is None, to all the others."""
+
+    step: int
+    sender: str
+    to: str | None
+    text: str
 
 
 @attrs.frozen
@@ -68,6 +80,7 @@ class Progress:
     terminated: bool = False
     conversation: tuple[Exchange, ...] = ()
     """What the agent has asked the simulated user, and been told."""
+    messages: tuple[Message, ...] = ()
 
 
 @attrs.frozen
@@ -125,6 +138,7 @@ class Acting:
     reason: str | None
     """Why the episode ended here, if it did."""
     notes: Mapping[str, Any] | None
+    actor: str | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -55,10 +55,12 @@ class Task:
     instruction: str = ""
     required_capabilities: tuple[str, ...] = ()
     needs: dict[str, str] = attrs.field(factory=dict)
-    reward: Literal["score", "passed"] = "score"
+    reward: Literal["score", "passed", "dense"] = "score"
     max_steps: Annotated[int, Between(1)] | None = None
     timeout_s: Seconds | None = None
     seed: Seed = 0
+    turns: tuple[str, ...] = ()
+    """The order in which actors play, again and again. By default, that of `[[actors]]`."""
     actions: tuple[Table, ...] = ()
     setup: tuple[SetupStep, ...] = ()
     verify: tuple[Table, ...] = ()

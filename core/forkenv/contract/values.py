@@ -22,6 +22,8 @@ Region = tuple[Pixel, Pixel, Extent, Extent]
 SCREENS = ("screen", "marked_screen")
 PICTURES = (*SCREENS, "camera", "depth")
 TEXTS = ("text", "html", "accessibility", "pruned_html")
+MESSAGES = "messages"
+"""The text that the core adds to an actor's observation: what the others have sent it."""
 
 
 @attrs.frozen

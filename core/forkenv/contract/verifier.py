@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 import attrs
 
+from forkenv.contract.records import Message
 from forkenv.contract.user import Exchange
 from forkenv.contract.world import World
 
@@ -31,6 +32,16 @@ class Ending:
     """What the agent asked the simulated user, and was told."""
     last_results: tuple[dict[str, Any], ...] = ()
     """What came of the step that ended the episode, as in a recorded step's `results`."""
+    actor: str | None = None
+    """The actor that this verifier is about or, if it is about none, the one who acted last."""
+    messages: tuple[Message, ...] = ()
+    """What actors really sent each other."""
+
+    def about(self, actor: str | None) -> Ending:
+        """For a verifier of one actor, another's answer is none."""
+        if actor in (None, self.actor):
+            return self
+        return attrs.evolve(self, actor=actor, answer=None, success=None)
 
 
 @attrs.frozen

@@ -8,12 +8,12 @@ from typing import Any
 
 import attrs
 
-from forkenv.actions.common import AskUser, Done
+from forkenv.actions.common import AskUser, Done, SendMessage
 from forkenv.actions.input import KeyUp
 from forkenv.actions.space import Action, is_for_agents
 from forkenv.contract.intervention import Veto
 from forkenv.contract.observation import editable
-from forkenv.contract.records import Acting, Beginning, Progress
+from forkenv.contract.records import Acting, Beginning, Message, Progress
 from forkenv.contract.user import Asking, Exchange
 from forkenv.contract.values import ActionResult
 from forkenv.plumbing.errors import UserError, brief, describe
@@ -29,6 +29,7 @@ class Batch:
     asked: list[Action] = attrs.field(factory=list)
     notes: Mapping[str, Any] | None = None
     stops_on_failure: bool = False
+    actor: str | None = None
     executed: list[Action] = attrs.field(factory=list)
     targets: list[Any] = attrs.field(factory=list)
     outcomes: list[ActionResult] = attrs.field(factory=list)
@@ -60,6 +61,7 @@ class Batch:
         """Stops early at `done`, and if the world ends the episode."""
         time_left = (world.task.timeout_s or float("inf")) - before.elapsed_s
         has_failed = False
+        world.begin_step(before.step + 1)
         for action in planned:
             has_failed = has_failed or any(not last.ok for last in self.outcomes[-1:])
             if isinstance(action, Veto):
@@ -90,6 +92,7 @@ class Batch:
             reward=before.reward if reward is None else (before.reward or 0.0) + reward,
             terminated=any(one.terminated for one in self.outcomes),
             conversation=(*before.conversation, *self.exchanges),
+            messages=(*before.messages, *self._messages(before.step + 1)) if self.actor else (),
         )
 
     def results(self) -> list[dict[str, Any]]:
@@ -104,7 +107,13 @@ class Batch:
             reward=self.reward or 0.0,
             reason=reason,
             notes=self.notes,
+            actor=self.actor,
         )
+
+    def _messages(self, step: int) -> list[Message]:
+        assert self.actor
+        sent = [one.value for one in self.executed if isinstance(one.value, SendMessage)]
+        return [Message(step, self.actor, one.to, one.text) for one in sent]
 
     def _ask_user(
         self, question: str, world: LiveWorld, beginning: Beginning, before: Progress

@@ -9,13 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from forkenv.contract.agent import Agent, Turn
+from forkenv.contract.agent import Turn
 from forkenv.contract.result import Result
 from forkenv.contract.task import Task
 from forkenv.contract.values import Observation, Verdict
 from forkenv.engine.agents import take_turns
 from forkenv.engine.awaiting import Awaiter, Cancelled
 from forkenv.engine.env import Env
+from forkenv.engine.loading import AnyAgent
 from forkenv.plumbing.errors import Forfeit, NotRunning, expect_argument
 from forkenv.proof.proof import Proof
 from forkenv.restore.checkpoint import Checkpoint
@@ -109,7 +110,7 @@ class AsyncEnv:
 
     async def play(
         self,
-        agent: Agent | Callable[..., Any] | str | None = None,
+        agent: AnyAgent = None,
         *,
         history: Sequence[Turn] = (),
         seed: int | None = None,
@@ -182,6 +183,14 @@ class AsyncEnv:
     @property
     def instruction(self) -> str:
         return self._env.instruction
+
+    @property
+    def actors(self) -> tuple[str, ...]:
+        return self._env.actors
+
+    @property
+    def actor(self) -> str | None:
+        return self._env.actor
 
     @property
     def observation(self) -> Observation:

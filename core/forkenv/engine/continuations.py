@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import copy
 import numbers
 import os
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from forkenv.contract.agent import Agent, Turn
 from forkenv.contract.result import Result
-from forkenv.engine.agents import load_agent, take_turns
+from forkenv.engine.agents import take_turns
 from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.env import Env
+from forkenv.engine.loading import AnyAgent, as_agent, own_copy
 from forkenv.plumbing.errors import ForkenvError, InputError, describe, expect_argument
 from forkenv.restore.checkpoint import Checkpoint
 
@@ -43,7 +42,7 @@ class Continuation:
 
 def play_from(
     env: Env,
-    agent: Agent | Callable[..., Any] | str | None = None,
+    agent: AnyAgent = None,
     n: int = 4,
     *,
     checkpoint: Checkpoint | None = None,
@@ -64,8 +63,7 @@ def play_from(
     for name, count in {"n": n, "steps": steps, "workers": workers}.items():
         if count is not None and (not isinstance(count, numbers.Integral) or count < 1):
             raise InputError(f"{name} must be a whole number from 1 up, not {count!r}")
-    if agent is None or isinstance(agent, str):
-        agent = load_agent(env, agent)
+    agent = as_agent(env, agent)
     point = checkpoint or env.checkpoint()
     point._fitted_to(env._plan)  # A checkpoint that does not fit is the caller's mistake.
     until_step = None if steps is None else point.step + steps
@@ -77,7 +75,7 @@ def play_from(
 class _Team:
     env: Env
     point: Checkpoint
-    agent: Agent | Callable[..., Any]
+    agent: Agent
     history: Sequence[Turn]
     until_step: int | None
     verify: bool
@@ -122,7 +120,7 @@ class _Team:
     def _continue(self, env: Env, seed: int, awaiter: Awaiter) -> Continuation:
         awaiter.check()
         env.restore(self.point, verify=self.verify, write_now=True)
-        if not take_turns(env, self._own_agent(), self.history, seed, awaiter, self.until_step):
+        if not take_turns(env, own_copy(self.agent), self.history, seed, awaiter, self.until_step):
             result = env.finish()
             return Continuation(
                 seed=seed,
@@ -136,14 +134,6 @@ class _Team:
             return paused
         verdict = env.evaluate()
         return attrs.evolve(paused, passed=verdict.passed, score=verdict.score)
-
-    def _own_agent(self) -> Agent | Callable[..., Any]:
-        """An attrs agent is made anew from its options, since its state may not be copyable."""
-        if not isinstance(self.agent, Agent):
-            return self.agent
-        agent: Any = self.agent
-        own: Agent = attrs.evolve(agent) if attrs.has(type(agent)) else copy.deepcopy(agent)
-        return own
 
 
 def _written_run(env: Env) -> Path | None:

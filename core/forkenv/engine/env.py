@@ -14,7 +14,7 @@ from forkenv.contract.observation import editable
 from forkenv.contract.result import Result
 from forkenv.contract.sink import Sink
 from forkenv.contract.task import Task
-from forkenv.contract.values import Observation, Verdict
+from forkenv.contract.values import MESSAGES, Observation, Verdict
 from forkenv.contract.world import World
 from forkenv.engine.acting import Batch
 from forkenv.engine.episode import Episode
@@ -136,7 +136,7 @@ class Env:
             episode.world.validate(asked)
         check_notes(notes)
         settle = not self.fast_io if settle is None else settle
-        batch = Batch(asked, notes, stop_on_failure)
+        batch = Batch(asked, notes, stop_on_failure, episode.actor)
         reward, info = self._guarded(episode.step, batch, mark_done, settle)
         observation = self._guarded(self._screens.present, episode.shown)
         if episode.result:
@@ -276,7 +276,7 @@ class Env:
     @property
     def modalities(self) -> tuple[str, ...]:
         """The keys of an observation."""
-        return self._plan.observe
+        return (*self._plan.observe, MESSAGES) if self.actors else self._plan.observe
 
     @property
     def action_types(self) -> Mapping[str, type]:
@@ -284,8 +284,21 @@ class Env:
 
     @property
     def instruction(self) -> str:
-        """The task's instruction, or the one that the driver gave for this episode."""
-        return self._episode.beginning.instruction if self._episode else self.task.instruction
+        """The task's instruction, or the driver's for this episode; for `actor`, with its own."""
+        if self._episode is None:
+            return self.task.instruction
+        beginning = self._episode.beginning
+        return beginning.actor_instructions.get(self.actor or "", beginning.instruction)
+
+    @property
+    def actors(self) -> tuple[str, ...]:
+        """The names of the task's actors, if it has several."""
+        return tuple(actor.name for actor in self._plan.manifest.actors)
+
+    @property
+    def actor(self) -> str | None:
+        """Whose turn is next. `observation` and `instruction` are that actor's."""
+        return self._plan.manifest.actor_of(self.step_count + 1)
 
     @property
     def observation(self) -> Observation:

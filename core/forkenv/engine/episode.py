@@ -25,6 +25,8 @@ from forkenv.contract.sink import Sink
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
 from forkenv.engine.acting import Batch
+from forkenv.engine.actors import inbox
+from forkenv.engine.evaluation import evaluate
 from forkenv.engine.interventions import Interventions
 from forkenv.engine.judging import judge
 from forkenv.engine.responses import ResponseEditor
@@ -110,7 +112,7 @@ class Episode:
         if is_treated_anew:
             self._instruct(self.beginning.true_instruction)
         if is_treated_anew or not point.has_edits:
-            edits = self._interventions.edits_of(found.observation)
+            edits = self._edits_of(found.observation)
         self.shown = with_edits(found.observation, edits.shown)
         record = attrs.evolve(point.record, snapshot=found, edits=edits)
         self._unannounced = attrs.evolve(point, record=record)
@@ -146,11 +148,14 @@ class Episode:
                 self.result = self._judge(reason, batch, forfeit)
                 if self.progress.reward is None:
                     reward = self.result.reward
+            elif self.world.task.reward == "dense":
+                reward = evaluate(self).score
         finally:  # The step happened, even if a verifier cannot run.
             if record and record.acting and reward != record.acting.reward:
                 record = attrs.evolve(record, acting=attrs.evolve(record.acting, reward=reward))
             self._emit(record)
-        return reward, step_info(self.progress.step, batch.results(), settling, self.result)
+        info = step_info(self.progress.step, batch.results(), settling, self.result)
+        return reward, info | {"actor": batch.actor} if batch.actor else info
 
     @property
     def limit_reached(self) -> str | None:
@@ -161,6 +166,11 @@ class Episode:
         if task.timeout_s is not None and progress.elapsed_s >= task.timeout_s:
             return "timeout"
         return "max_steps" if task.max_steps and progress.step >= task.max_steps else None
+
+    @property
+    def actor(self) -> str | None:
+        """Whose turn is next, in a task that has several actors."""
+        return self.plan.manifest.actor_of(self.progress.step + 1)
 
     @property
     def is_broken(self) -> bool:
@@ -196,19 +206,23 @@ class Episode:
             last_actions=tuple(action.to_dict() for action in last.executed),
             last_results=tuple(last.results()),
             conversation=self.progress.conversation,
+            actor=self.plan.manifest.actor_of(self.progress.step) if self.progress.step else None,
+            messages=self.progress.messages,
         )
 
     def capture(self) -> Observation:
         observation = self.world.observe()
-        edits = self._interventions.on_observation("observation", observation)
-        return with_edits(observation, edits)
+        observation |= inbox(self.plan.manifest, self.progress)
+        return with_edits(
+            observation, self._interventions.on_observation("observation", observation)
+        )
 
     def point(self) -> RestorePoint:
         """A point to come back to. After the ending, it is the world as the agent left it."""
         if self._before_judging:
             return attrs.evolve(self._before_judging, beginning=self._beginning_here())
         snapshot = self.world.snapshot(self.world.wait_for_rest(patient=True))
-        edits = self._interventions.edits_of(snapshot.observation)
+        edits = self._edits_of(snapshot.observation)
         return self._point(self._record(snapshot, edits, None, takes_edits=False), None)
 
     def go_back(self, point: RestorePoint) -> None:
@@ -284,7 +298,16 @@ class Episode:
             self.beginning,
             instruction=self._interventions.on_prompt(true_instruction),
             true_instruction=true_instruction,
+            actor_instructions={
+                actor.name: self._interventions.on_prompt(
+                    f"{true_instruction}\n\n{actor.instruction}".strip(), actor.name
+                )
+                for actor in self.plan.manifest.actors
+            },
         )
+
+    def _edits_of(self, observation: Observation) -> Edits:
+        return self._interventions.edits_of(observation, inbox(self.plan.manifest, self.progress))
 
     def _look_after(
         self, batch: Batch, before: Progress, mark_done: bool, settle: bool
@@ -315,7 +338,7 @@ class Episode:
         self, observation: Observation, settling: Settling, acting: Acting | None
     ) -> StepRecord | None:
         """All that is kept of the step, gathered before any verifier can touch the world."""
-        edits = self._interventions.edits_of(observation)
+        edits = self._edits_of(observation)
         self.shown = with_edits(observation, edits.shown) if edits.shown else observation
         needs_point = bool(acting and acting.reason) and self._verifiers_may_write
         if not (self._wants_records or needs_point):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from forkenv.contract.values import Verdict
 from forkenv.engine.acting import Batch
-from forkenv.engine.episode import Episode
 from forkenv.engine.judging import verdict
 from forkenv.plumbing.errors import VerifierError
 from forkenv.restore.replay import await_match
+
+if TYPE_CHECKING:
+    from forkenv.engine.episode import Episode
 
 
 def evaluate(episode: Episode) -> Verdict:

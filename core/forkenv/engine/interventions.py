@@ -32,6 +32,7 @@ class Interventions:
     def __init__(self, plan: Plan, seed: int, saved: Mapping[str, InterventionState]) -> None:
         self.scheduled = scheduled = plan.interventions
         self._parameters = plan.manifest.task.parameters
+        self._actor_of = plan.manifest.actor_of
         self.step = 0
         self._seed = seed
         self._states = {item.name: saved.get(item.name, InterventionState()) for item in scheduled}
@@ -52,10 +53,11 @@ class Interventions:
     def never_fired(self) -> list[str]:
         return [name for name, state in self._states.items() if not state.now.times_fired]
 
-    def edits_of(self, observation: Observation) -> Edits:
-        if not self.scheduled:
+    def edits_of(self, observation: Observation, added: Observation) -> Edits:
+        """`added` is what the agent is shown beside the world's own modalities."""
+        if not (self.scheduled or added):
             return _NO_EDITS
-        shown = self.on_observation("observation", observation)
+        shown = added | self.on_observation("observation", observation | added)
         return Edits(shown, self.on_observation("view", with_edits(observation, shown)))
 
     def on_observation(self, stage: Stage, observation: Observation) -> Observation:
@@ -68,12 +70,12 @@ class Interventions:
                 raise ValueError(f'"{name}" is not a modality. {suggest(name, observation)}')
             return checked_observation(new, new)
 
-        edited = observation
-        for item in self._begin_stage(stage):
+        edited, actor = observation, self._actor_of(self.step + 1)
+        for item in self._begin_stage(stage, actor):
             # Showing a step again starts from the same memory, and so spends no further firing.
             state = self._states[item.name]
             self._states[item.name] = attrs.evolve(state, now=state.before)
-            edited = self._apply(item, edited, editable, checked)
+            edited = self._apply(item, edited, editable, checked, actor)
         names = observation.keys() | edited.keys()
         edits = {n: edited.get(n) for n in names if not same(observation.get(n), edited.get(n))}
         if "screen" in edits and "marked_screen" in edited and "marked_screen" not in edits:
@@ -93,28 +95,29 @@ class Interventions:
             return [action.to_dict() for action in actions]
 
         planned: list[Action | Veto] = list(asked)
-        for item in self._begin_stage("action"):
+        actor = self._actor_of(self.step)
+        for item in self._begin_stage("action", actor):
             pending, planned = planned, []
             for action in pending:
                 if isinstance(action, Action):
                     new = self._apply(
-                        item, [action.to_dict()], lambda one: editable(one[0]), parsed
+                        item, [action.to_dict()], lambda one: editable(one[0]), parsed, actor
                     )
                     planned += [new] if isinstance(new, Veto) else space.parse(new)
                 else:
                     planned.append(action)
         return planned
 
-    def on_prompt(self, instruction: str) -> str:
+    def on_prompt(self, instruction: str, actor: str | None = None) -> str:
         def checked(new: Any) -> str:
             if not isinstance(new, str):
                 raise TypeError(f"it returned a {type(new).__name__}, not text")
             return new
 
-        for item in self._begin_stage("prompt"):
+        for item in self._begin_stage("prompt", actor):
             # The prompt is made anew from the true one, as at a reset.
             self._states[item.name] = InterventionState(self.step)
-            instruction = self._apply(item, instruction, str, checked)
+            instruction = self._apply(item, instruction, str, checked, actor)
         return instruction
 
     def on_response(self, response: Response) -> Response:
@@ -123,28 +126,33 @@ class Interventions:
                 raise TypeError(f"it returned a {type(new).__name__}, not a Response")
             return new
 
-        for item in self._begin_stage("response"):
-            response = self._apply(item, response, lambda frozen: frozen, checked)
+        for item in self._begin_stage("response", None):
+            response = self._apply(item, response, lambda frozen: frozen, checked, None)
         return response
 
-    def _begin_stage(self, stage: Stage) -> Iterator[Scheduled]:
+    def _begin_stage(self, stage: Stage, actor: str | None) -> Iterator[Scheduled]:
         """The interventions of a stage, each with its state moved on to the current step."""
         for item in self.scheduled:
-            if item.intervention.on == stage:
+            if item.intervention.on == stage and actor in (item.schedule.actors or [actor]):
                 state = self._states[item.name]
                 if state.step != self.step:
                     self._states[item.name] = InterventionState(self.step, state.now, state.now)
                 yield item
 
     def _apply(
-        self, item: Scheduled, value: Any, copy: Callable[[Any], Any], check: Callable[[Any], Any]
+        self,
+        item: Scheduled,
+        value: Any,
+        copy: Callable[[Any], Any],
+        check: Callable[[Any], Any],
+        actor: str | None,
     ) -> Any:
         state = self._states[item.name]
         times = state.now.times_fired
         if not item.schedule.is_due(self.step, times):
             return value
         remembered = PLAIN.decode(state.now.encoded)
-        moment = Moment(self.step, self._seed, times, remembered, editable(self._parameters))
+        moment = Moment(self.step, self._seed, times, remembered, editable(self._parameters), actor)
         own = copy(value)
         try:
             returned = item.intervention.apply(own, moment)

@@ -22,7 +22,7 @@ def judge(world: LiveWorld, ending: Ending, reason: str, rewards: float | None) 
         measures = world.plan.judge.measure(theirs, is_broken)
     score = min((check["score"] for check in checks), default=None)
     passed = all(check["passed"] for check in checks) if checks else None
-    earned = score if world.task.reward == "score" else passed
+    earned = passed if world.task.reward == "passed" else score
     return Result(
         reason=reason,
         steps=ending.steps,

@@ -79,6 +79,14 @@ class Document:
                 filled = filled.with_layer(Layer(self._origin((*source, key)), data))
         return filled
 
+    def with_copy(self, keys: Keys, name: str) -> Document:
+        """With the table at `keys` also as the top-level table `name`, in place of any there."""
+        table: Any = self.filled or self.data
+        for key in keys:
+            table = table[key]
+        emptied = self.with_layer(Layer(self._origin(keys), {name: None}))
+        return emptied.with_layer(Layer(self._origin(keys), {name: table}))
+
     def get(self, keys: Keys, cls: type[T], only: Collection[str] | None = None) -> T:
         """Structure the value at `keys`, or `only` those keys of it, as `cls`."""
         value: Any = self.filled or self.data

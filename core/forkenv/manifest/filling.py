@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,13 @@ from forkenv.plumbing.structuring import Keys
 
 PARAMETERS = ("task", "parameters")
 _FILLED_IN_TASK = ("instruction", "max_steps", "actions", "setup", "verify", "measure", "metadata")
-_FILLED_AT_TOP = ("interventions", "conditions", "factors", "user")
+_FILLED_AT_TOP = ("interventions", "conditions", "factors", "user", "actors")
 _FILLED_TASK_KEYS = [PARAMETERS, *(("task", key) for key in _FILLED_IN_TASK)]
+_OPTIONS = (("environment", "options"), ("environment", "options_for"))
+_WHERE_PARAMETERS_REACH = (
+    "Parameters reach the instruction, set-up, actions, verifiers, interventions, actors and the"
+    " user. If these braces mean something else, rename the parameter."
+)
 MAX_FILLED = 16 << 20
 
 _TEXT_KEYS = (
@@ -108,20 +114,27 @@ class _Budget:
 def _check_placeholders(document: Document, drawn: Mapping[str, Any]) -> None:
     """Refuse braces that name a parameter, and would be left as they are."""
     for keys, text in _strings(document.data, ()):
-        is_filled = keys[0] in _FILLED_AT_TOP or keys[:2] in _FILLED_TASK_KEYS
         with document.blaming(*keys):
-            if is_filled and (written := malformed_in(text, drawn)):
-                raise InputError(
-                    f"{written} is no placeholder. Write one as in {{name}}, {{case.first_name}}"
-                    " or {price:.2f}. If these braces are only text, rename the parameter."
-                )
-            for written, path in () if is_filled else parameters_in(text):
-                if path.partition(".")[0] in drawn:
+            if keys[0] in _FILLED_AT_TOP or keys[:2] in _FILLED_TASK_KEYS:
+                if written := malformed_in(text, drawn):
                     raise InputError(
-                        f"{written} cannot be filled in here. Parameters reach the instruction,"
-                        " set-up, actions, verifiers, interventions and the user. If these braces"
-                        " are only text, rename the parameter."
+                        f"{written} is no placeholder. Write one as in {{name}} or"
+                        " {case.first_name}. If these braces are only text, rename the parameter."
                     )
+                continue
+            for written, path in parameters_in(text):
+                if path.partition(".")[0] not in drawn:
+                    continue
+                why = f"{written} cannot be filled in here. {_WHERE_PARAMETERS_REACH}"
+                if keys[:2] not in _OPTIONS:
+                    raise InputError(why)
+                # A driver may have templates of its own, as the in-memory ones do.
+                _warn_once(f"{document.where(keys)}: {why}")
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning("%s", message)
 
 
 def _strings(value: Any, at: Keys) -> Iterator[tuple[Keys, str]]:

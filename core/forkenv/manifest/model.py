@@ -44,6 +44,15 @@ class Environment:
 
 
 @attrs.frozen
+class Actor:
+    """One of several who take turns in the world. Its `instruction` follows the task's."""
+
+    name: Annotated[str, Between(1)]
+    agent: Table = attrs.field(factory=dict)
+    instruction: str = ""
+
+
+@attrs.frozen
 class Manifest:
     """A task in an environment."""
 
@@ -55,3 +64,11 @@ class Manifest:
     agent: Table = attrs.field(factory=dict)
     user: Table | None = None
     sinks: tuple[Table, ...] = ()
+    actors: tuple[Actor, ...] = ()
+
+    def actor_of(self, step: int) -> str | None:
+        """Who plays a step, counted from 1. So a restored episode knows whose turn it is."""
+        if not self.actors:
+            return None
+        turns = self.task.turns or [actor.name for actor in self.actors]
+        return turns[(step - 1) % len(turns)]

@@ -27,6 +27,7 @@ class Expectation:
     """The keys that every `[[task.verify]]` may have. All that are given must hold."""
 
     name: str | None = None
+    actor: str | None = None
     equals: Any = None
     contains: Any = None
     matches: Regex | None = None

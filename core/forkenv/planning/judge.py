@@ -17,6 +17,7 @@ from forkenv.plumbing.errors import DriverError, Forfeit, PatternTooSlow, Verifi
 @attrs.frozen
 class Measure:
     name: str
+    actor: str | None = None
 
 
 @attrs.frozen
@@ -24,24 +25,26 @@ class Judge:
     """With `is_broken`, the agent has broken the world, so a driver that fails is its fault."""
 
     checks: tuple[tuple[str, Verifier, Expectation], ...]
-    measures: Mapping[str, Verifier]
+    measures: Mapping[str, tuple[Verifier, str | None]]
+    """Each with the actor that it is about, if any."""
     codec: Codec
 
     def verdicts(self, ending: Ending, is_broken: bool = False) -> list[dict[str, Any]]:
         verdicts = []
         for name, verifier, expectation in self.checks:
-            value = _read(name, verifier, ending, is_broken)
+            value = _read(name, verifier, ending.about(expectation.actor), is_broken)
             try:
                 verdict = expectation.judge(value, verifier.uncompared, self.codec)
             except PatternTooSlow as error:
                 raise VerifierError(f'verifier "{name}" could not run: {error}') from None
-            verdicts.append({"name": name, **attrs.asdict(verdict)})
+            about = {"actor": expectation.actor} if expectation.actor else {}
+            verdicts.append({"name": name, **attrs.asdict(verdict), **about})
         return verdicts
 
     def measure(self, ending: Ending, is_broken: bool = False) -> dict[str, Any]:
         return {
-            name: _measured(_read(name, verifier, ending, is_broken))
-            for name, verifier in self.measures.items()
+            name: _measured(_read(name, verifier, ending.about(actor), is_broken))
+            for name, (verifier, actor) in self.measures.items()
         }
 
     @property
@@ -50,12 +53,15 @@ class Judge:
 
     @property
     def reads_earlier_steps(self) -> bool:
-        verifiers = [*(verifier for _, verifier, _ in self.checks), *self.measures.values()]
-        return any(verifier.reads_earlier_steps() for verifier in verifiers)
+        return any(verifier.reads_earlier_steps() for verifier in self._verifiers)
 
     @property
     def only_reads(self) -> bool:
-        return self.checks_only_read and all(one.only_reads() for one in self.measures.values())
+        return all(verifier.only_reads() for verifier in self._verifiers)
+
+    @property
+    def _verifiers(self) -> list[Verifier]:
+        return [*(one for _, one, _ in self.checks), *(one for one, _ in self.measures.values())]
 
 
 def _measured(value: Any) -> Any:

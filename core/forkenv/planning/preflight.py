@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from forkenv.actions.common import AskUser
+from forkenv.actions.common import AskUser, SendMessage
 from forkenv.actions.space import ActionSpace
 from forkenv.contract.sink import Sink
 from forkenv.contract.user import User
@@ -20,6 +20,7 @@ from forkenv.manifest.document import Document
 from forkenv.manifest.filling import has_parameters, parameter_files, with_parameters
 from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
+from forkenv.planning.actors import check_actors, check_names
 from forkenv.planning.expectation import Expectation
 from forkenv.planning.judge import Judge, Measure
 from forkenv.planning.placement import Placement, placement_of
@@ -42,6 +43,7 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
     document = document if document.filled else with_parameters(document, seed)
     manifest = document.get((), Manifest)
     environment, task = manifest.environment, manifest.task
+    check_actors(document, manifest)
     new_driver = driver_factory(document, environment.driver)
     placement = placement_of(document, environment)
     with document.blaming("environment", "driver"):
@@ -205,6 +207,7 @@ def _judge(profile: DriverProfile, manifest: Manifest) -> Judge:
         profile.require(verifier.requires(), *keys)
         with document.blaming(*keys):
             verifier.preflight(profile.driver.has)
+            check_names(manifest, filter(None, [shared.actor]))
         return name, verifier, shared
 
     checks, measures = [], {}
@@ -219,7 +222,10 @@ def _judge(profile: DriverProfile, manifest: Manifest) -> Judge:
         if measure.name in measures:
             with document.blaming("task", "measure", index, "name"):
                 raise InputError(f'another measure is named "{measure.name}"')
-        measures[measure.name] = verifier
+        measures[measure.name] = verifier, measure.actor
+    if manifest.task.reward == "dense" and not checks:
+        with document.blaming("task", "reward"):
+            raise InputError("a dense reward is the verifiers' score, and the task has none")
     return Judge(tuple(checks), measures, Codec(document.secrets()))
 
 
@@ -234,9 +240,13 @@ def _user(document: Document, manifest: Manifest) -> User | None:
 
 def _actions(profile: DriverProfile, manifest: Manifest) -> ActionSpace:
     actions = profile.actions(manifest.environment.observe)
-    if manifest.user is None:
-        return actions
-    if "ask_user" in actions.types:
-        with profile.document.blaming("user"):
-            raise RequirementError(f'driver "{profile.name}" has an ask_user action of its own')
-    return ActionSpace({**actions.types, "ask_user": AskUser})
+    brought: dict[str, tuple[str, type]] = {}
+    if manifest.user:
+        brought["user"] = "ask_user", AskUser
+    if manifest.actors:
+        brought["actors"] = "send_message", SendMessage
+    for key, (name, _) in brought.items():
+        if name in actions.types:
+            with profile.document.blaming(key):
+                raise RequirementError(f'driver "{profile.name}" has its own {name} action')
+    return ActionSpace({**actions.types, **dict(brought.values())})

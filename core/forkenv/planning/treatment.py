@@ -10,10 +10,12 @@ import attrs
 from forkenv.contract.intervention import Intervention, Moment, Schedule, Scheduled, Stage
 from forkenv.contract.observation import editable
 from forkenv.contract.task import SetupStep, Table
+from forkenv.contract.values import MESSAGES
 from forkenv.manifest.conditions import conditions_of
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.manifest.tables import build_plugin
+from forkenv.planning.actors import check_names
 from forkenv.planning.profile import DriverProfile
 from forkenv.plumbing.errors import (
     BrokenPlugin,
@@ -57,6 +59,7 @@ def treatment_of(
     observe: Collection[str],
 ) -> Treatment:
     document = profile.document
+    observe = [*observe, MESSAGES] if manifest.actors else observe
     chosen = _groups_of(document, manifest, condition)
     active: dict[Keys, Scheduled] = {}
     stages = set()
@@ -65,6 +68,10 @@ def treatment_of(
         for index in range(len(tables)):
             keys = (*group, index)
             scheduled = _read(document, keys)
+            with document.blaming(*keys, "actors"):
+                check_names(manifest, scheduled.schedule.actors or ())
+                if scheduled.schedule.actors and scheduled.intervention.on in ("setup", "response"):
+                    raise InputError("it changes the world, which all actors share")
             stages.add(scheduled.intervention.on)
             if group in chosen:
                 _check(profile, keys, scheduled, actions, observe)

@@ -31,7 +31,7 @@ class Parent:
 
 @attrs.frozen(kw_only=True)
 class Header:
-    """`parameters`, both instructions and `manifest` are in the codec's form."""
+    """`parameters`, the instructions and `manifest` are in the codec's form."""
 
     format: int = FORMAT
     id: str
@@ -44,6 +44,7 @@ class Header:
     instruction: Any
     true_instruction: Any
     """Before interventions on the prompt."""
+    actor_instructions: Any = attrs.field(factory=dict)
     setup_changes: tuple[str, ...] = ()
     """Where in the manifest the interventions are that changed the set-up."""
     fast_io: bool

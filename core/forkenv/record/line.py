@@ -10,15 +10,24 @@ import attrs
 
 from forkenv.contract.frame import Frame
 from forkenv.contract.intervention import InterventionState, Memory
-from forkenv.contract.records import Acting, Edits, Progress, ResponseEdit, Snapshot, StepRecord
+from forkenv.contract.records import (
+    Acting,
+    Edits,
+    Message,
+    Progress,
+    ResponseEdit,
+    Snapshot,
+    StepRecord,
+)
 from forkenv.contract.user import Exchange
 from forkenv.contract.values import PICTURES, Covered, Observation, Settling
 from forkenv.plumbing.codec import Codec
 from forkenv.record import deltas
 from forkenv.record.pictures import PictureReader, PictureWriter
 
+_OWN_KEYS = ("conversation", "messages")
 LAYERS = ("observation", "shown", "view")
-BULK = ("state", *LAYERS, "blanked")
+BULK = ("state", *LAYERS, "blanked", "messages")
 """The keys that may be large, and that a line may hold as a delta from an earlier line."""
 
 
@@ -51,7 +60,7 @@ class LineEncoder:
             "settling": record.settling.how,
             "waited_for": record.settling.what,
             "masks": [list(region) for region in record.covered.regions],
-            "progress": attrs.asdict(record.progress, filter=attrs.filters.exclude("conversation")),
+            "progress": attrs.asdict(record.progress, filter=attrs.filters.exclude(*_OWN_KEYS)),
             "conversation": [attrs.asdict(one) for one in record.progress.conversation],
             "fired": record.fired,
             "interventions": {name: attrs.asdict(s) for name, s in record.interventions.items()},
@@ -78,6 +87,8 @@ class LineEncoder:
                 bulk[role] = {name: self._stored(role, name, layer[name]) for name in layer}
         if record.covered.blanked:
             bulk["blanked"] = self._codec.encode(record.covered.blanked)
+        if messages := record.progress.messages:
+            bulk["messages"] = self._codec.encode(list(map(attrs.asdict, messages)))
         return bulk
 
     def _stored(self, role: str, modality: str, value: Any) -> Any:
@@ -124,7 +135,8 @@ class Line:
     @property
     def progress(self) -> Progress:
         conversation = tuple(Exchange(**one) for one in self.read("conversation", []))
-        return Progress(**self.read("progress"), conversation=conversation)
+        messages = tuple(Message(**one) for one in self.read("messages", []))
+        return Progress(**self.read("progress"), conversation=conversation, messages=messages)
 
     @property
     def settling(self) -> Settling:
@@ -143,7 +155,9 @@ class Line:
         if not self.has_actions:
             return None
         lists = {key: self.read(key, []) for key in ("asked", "executed", "targets", "results")}
-        return Acting(**lists, **{key: self.read(key) for key in ("reward", "reason", "notes")})
+        return Acting(
+            **lists, **{key: self.read(key) for key in ("reward", "reason", "notes", "actor")}
+        )
 
     def snapshot(self) -> Snapshot:
         masks = tuple(map(tuple, self.read("masks", [])))

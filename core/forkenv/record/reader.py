@@ -50,6 +50,7 @@ class SavedRun:
         self.parameters: dict[str, Any] = PLAIN.decode(header.parameters)
         self.instruction: str = PLAIN.decode(header.instruction)
         self.true_instruction: str = PLAIN.decode(header.true_instruction)
+        self.actor_instructions: dict[str, str] = PLAIN.decode(header.actor_instructions)
         # Looked at before the log, so that a run which ends meanwhile does not seem cut short.
         self._had_ended = (path / RESULT).exists()
         self._log = StepLog(path, header)

@@ -53,6 +53,12 @@ class Step:
         return self._line.number
 
     @property
+    def actor(self) -> str | None:
+        """Who acted, in a task that has several actors."""
+        actor: str | None = self._line.read("actor")
+        return actor
+
+    @property
     def asked(self) -> list[dict[str, Any]]:
         """The actions that the agent sent."""
         return list(self._line.read("asked", []))

@@ -184,6 +184,7 @@ class RunWriter:
             parameters=self._codec.encode(beginning.task.parameters),
             instruction=self._codec.encode(beginning.instruction),
             true_instruction=self._codec.encode(beginning.true_instruction),
+            actor_instructions=self._codec.encode(beginning.actor_instructions),
             setup_changes=tuple(plan.treatment.setup_changes),
             fast_io=self._recording.fast_io,
             pictures=self._recording.pictures,

@@ -88,6 +88,7 @@ def _check_processes(world: LiveWorld, step: int) -> None:
 def _play_again(world: LiveWorld, one: ReplayStep) -> Settling:
     """On the elements that the step reached then."""
     actions = world.plan.actions.parse(one.actions)
+    world.begin_step(one.step)
     try:
         for action, target in itertools.zip_longest(actions, one.targets):
             world.perform(action, target=target)

@@ -96,6 +96,7 @@ def point_at(run_dir: Path, header: Header, number: int, codec: Codec) -> Restor
         origin=Origin(header.id, run_dir, number),
         proof=None,
         run_format=header.world_format,
+        actor_instructions=codec.decode(header.actor_instructions),
     )
     record = line.record()
     has_edits = header.pictures or not (record.edits.shown or record.edits.view)

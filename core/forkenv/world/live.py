@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from forkenv.actions.common import AskUser, Done, Wait
+from forkenv.actions.common import AskUser, Done, SendMessage, Wait
 from forkenv.actions.space import Action
 from forkenv.contract.events import Input, Move
 from forkenv.contract.observation import checked_observation, editable
@@ -30,7 +30,7 @@ from forkenv.machines.host import Host, SavedWorld, StartArguments
 from forkenv.machines.local import LocalHost
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
-from forkenv.plumbing.errors import InvalidAction, brief
+from forkenv.plumbing.errors import InvalidAction, brief, suggest
 from forkenv.plumbing.structuring import Invalid, structure
 from forkenv.record.layout import FORMAT
 from forkenv.world.setup import run_setup
@@ -38,7 +38,7 @@ from forkenv.world.state_probes import Execute, run_state_probes
 
 # A patient wait may last this many times `settle_timeout_s`.
 PATIENCE = 5
-_THE_CORES_OWN = (AskUser, Done, Wait)
+_THE_CORES_OWN = (AskUser, Done, SendMessage, Wait)
 _DELIVERED = ActionResult()
 _NOTHING_COVERED = Covered()
 
@@ -56,6 +56,8 @@ class LiveWorld:
         asked = plan.manifest.environment.observe
         self._own_actions = frozenset(self.host.driver.call("actions", observe=asked) or ())
         self._screen_size: tuple[int, int] | None = None
+        self._opens_step = True
+        self._actor: str | None = None
 
     @property
     def plan(self) -> Plan:
@@ -102,8 +104,17 @@ class LiveWorld:
                             f"invalid {action.name}: ({event.x}, {event.y}) is outside the"
                             f" {width}x{height} screen"
                         )
+            if isinstance(action.value, SendMessage) and (to := action.value.to) is not None:
+                names = [actor.name for actor in self.plan.manifest.actors]
+                if to not in names:
+                    raise InvalidAction(f'there is no actor "{to}". {suggest(to, names)}')
             if self.has("validate") and self._reaches_driver(action):
                 self.host.call("validate", action=action.lowered)
+
+    def begin_step(self, number: int | None) -> None:
+        """The actions from here on are those of this step; or, with None, of no agent."""
+        self._opens_step = True
+        self._actor = None if number is None else self.plan.manifest.actor_of(number)
 
     def perform(
         self, action: Action, time_left: float = math.inf, target: Any = None, hurried: bool = False
@@ -112,8 +123,16 @@ class LiveWorld:
             if isinstance(action.value, Wait):
                 time.sleep(max(0, min(action.value.seconds, time_left)))
             return _DELIVERED
+        opens_step, self._opens_step = self._opens_step, False
         try:
-            result = self.host.call("act", action=action.lowered, target=target, hurried=hurried)
+            result = self.host.call(
+                "act",
+                action=action.lowered,
+                target=target,
+                hurried=hurried,
+                opens_step=opens_step,
+                actor=self._actor,
+            )
         except InvalidAction as error:  # Too late to refuse the batch, and not the world's fault.
             return ActionResult(ok=False, error=str(error))
         if result is None:
@@ -122,7 +141,8 @@ class LiveWorld:
             raise self._fault(f"returned {brief(result)} from act, not an ActionResult")
         return result
 
-    def play(self, actions: Any) -> list[ActionResult]:
+    def play(self, actions: Any, step: int | None = None) -> list[ActionResult]:
+        self.begin_step(step)
         return [self.perform(action) for action in self.plan.actions.parse(actions)]
 
     def settle(self) -> bool:

@@ -1,0 +1,60 @@
+"""What each of several actors is shown of the others, and remembers of its own turns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+
+from forkenv.contract.agent import Turn
+from forkenv.contract.records import Progress
+from forkenv.contract.values import MESSAGES, Observation
+from forkenv.manifest.model import Manifest
+
+
+def inbox(manifest: Manifest, progress: Progress) -> Observation:
+    """For the actor whose turn is next: what it has been sent since its last one."""
+    actor = manifest.actor_of(progress.step + 1)
+    if actor is None:
+        return {}
+    last_turn = next((n for n in range(progress.step, 0, -1) if manifest.actor_of(n) == actor), 0)
+    lines = [
+        # Further lines are indented, so that a message cannot pass for another's.
+        f"{one.sender}: " + "\n  ".join(one.text.splitlines())
+        for one in progress.messages
+        if one.step > last_turn and one.to in (None, actor)
+    ]
+    return {MESSAGES: "\n".join(lines)}
+
+
+def own_history(
+    manifest: Manifest, actor: str, history: Sequence[Turn], now: Observation
+) -> list[Turn]:
+    """An actor's own actions, each with what it was shown when its turn came again."""
+    own: list[Turn] = []
+    acted: Turn | None = None
+    for turn in history:
+        if turn.step and manifest.actor_of(turn.step) == actor:
+            acted = turn
+        if manifest.actor_of(turn.step + 1) == actor:
+            own.append(Turn(_OwnStep.of(acted, turn.step, turn.observation)))
+            acted = None
+    if acted:  # Others have acted since the history ends.
+        own.append(Turn(_OwnStep.of(acted, acted.step, now)))
+    return own
+
+
+@attrs.frozen
+class _OwnStep:
+    number: int
+    shown: Observation
+    asked: list[dict[str, Any]] = attrs.field(factory=list)
+    results: list[dict[str, Any]] = attrs.field(factory=list)
+    notes: dict[str, Any] = attrs.field(factory=dict)
+
+    @classmethod
+    def of(cls, acted: Turn | None, step: int, shown: Observation) -> _OwnStep:
+        if acted is None:
+            return cls(step, shown)
+        return cls(acted.step, shown, acted.actions, acted.results, acted.notes)
