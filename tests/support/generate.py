@@ -28,6 +28,7 @@ DRIVERS = {
     "memory-structured": ("drivers/memory.md", "plain values", ""),
     "memory-computer": ("drivers/memory.md", "widgets", ""),
     "memory-browser": ("drivers/memory.md", "pages and forms", ""),
+    "shell": ("drivers/shell.md", "a shell", ""),
     "x11": ("drivers/x11.md", "a Linux desktop", ""),
     "playwright": ("drivers/playwright.md", "Chromium", 'serve = "."'),
     "qemu": ("drivers/qemu.md", "a virtual machine", ""),

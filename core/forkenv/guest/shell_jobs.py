@@ -9,11 +9,12 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
 # Not /tmp where there is a choice, since set-up commands like to empty it.
@@ -28,6 +29,7 @@ class ShellJob:
     """Bash text that is running. It leads a session of its own.
 
     `start` takes the arguments of `subprocess.Popen`. It is for a caller that reaps its children.
+    `launcher` are words to put before the shell.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class ShellJob:
         cwd: str | os.PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         start: Callable[..., subprocess.Popen[Any]] = subprocess.Popen,
+        launcher: Sequence[str] = (),
     ) -> None:
         # Files and not pipes: a program left running in the background would keep a pipe open.
         self._stdout = tempfile.TemporaryFile(dir=_SPOOL)  # noqa: SIM115
@@ -44,7 +47,7 @@ class ShellJob:
             with tempfile.TemporaryFile(dir=_SPOOL) as text:
                 os.pwrite(text.fileno(), os.fsencode(command), 0)
                 self.process = start(
-                    ["bash", "-c", _RUN_INPUT],
+                    [*launcher, _shell_in(env), "-c", _RUN_INPUT],
                     cwd=cwd,
                     env=env,
                     stdin=text,
@@ -81,6 +84,11 @@ class ShellJob:
     def _close_files(self) -> None:
         self._stdout.close()
         self._stderr.close()
+
+
+def _shell_in(env: Mapping[str, str] | None) -> str:
+    """Bash or, in an image as small as Alpine, its own shell."""
+    return "bash" if shutil.which("bash", path=env.get("PATH") if env else None) else "sh"
 
 
 def read_file(path: str, cwd: str | os.PathLike[str] = ".") -> bytes:

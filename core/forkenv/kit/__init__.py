@@ -48,6 +48,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "kit.local_shell": ["LocalShell"],
         "kit.output": ["action_text", "only_ours_on_stdout", "result_text"],
         "kit.paging": ["Pages", "ReadMore", "observation_pictures", "tool_schema"],
+        "kit.pid_namespace": ["PidNamespace"],
         "kit.presenting": ["observation_image", "observation_text"],
         "kit.system_files": ["program_folders", "settings_folder"],
         "machines.start_cache": ["StartCache"],

@@ -73,6 +73,7 @@ from forkenv.kit.paging import (
     observation_pictures as observation_pictures,
     tool_schema as tool_schema,
 )
+from forkenv.kit.pid_namespace import PidNamespace as PidNamespace
 from forkenv.kit.presenting import (
     observation_image as observation_image,
     observation_text as observation_text,

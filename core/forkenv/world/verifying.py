@@ -73,6 +73,8 @@ class VerifiersWorld:
         """A folder in the world that only verifiers use."""
         if self._home is None:
             made = self.live.execute(_MAKE_HOME)
+            if made.returncode and (ran := self.live.execute("true")).returncode:
+                raise Unmet(f"no command runs in this world: {ran.failure()}")
             if made.returncode:
                 raise DriverError(f"the verifiers' home could not be made: {made.failure()}")
             self._home = made.stdout

@@ -1,0 +1,1 @@
+"""The driver `shell`: an agent runs commands, and reads their output."""
