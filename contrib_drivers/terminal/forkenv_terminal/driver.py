@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import shutil
 import sys
 import tempfile
@@ -27,10 +26,9 @@ from forkenv import (
     Traits,
     hookimpl,
 )
-from forkenv.kit import LocalShell
+from forkenv.kit import LocalShell, PidNamespace
 from forkenv_terminal.files import SKIPPED_FOLDERS, file_digests
 from forkenv_terminal.keyboard import Keyboard, LinuxConsoleKeyboard
-from forkenv_terminal.namespace import PidNamespace
 from forkenv_terminal.pseudo_terminal import PseudoTerminal
 
 _PATIENCE = 5
@@ -48,7 +46,6 @@ class Terminal:
     pid_namespace: bool = True
     _in_sandbox: bool = attrs.field(init=False, default=False)
     _is_old_run: bool = attrs.field(init=False, default=False)
-    _launcher: list[str] = attrs.field(init=False, factory=list)
     _terminal: PseudoTerminal | None = attrs.field(init=False, default=None)
     _shell: LocalShell | None = attrs.field(init=False, default=None)
     _keyboard: Keyboard = attrs.field(init=False, factory=Keyboard)
@@ -94,13 +91,17 @@ class Terminal:
             "PS1": r"\w $ ",
             "HISTFILE": "",
         }
+        if self._in_sandbox:  # Its way to the network, if it has one.
+            environment |= {k: v for k, v in os.environ.items() if k.lower().endswith("_proxy")}
+        namespace = None
         if self._has_namespace:
             namespace = self._started.enter_context(contextlib.closing(PidNamespace()))
-            self._launcher = namespace.entering(home)
-        self._shell = self._started.enter_context(contextlib.closing(LocalShell(home, environment)))
+        self._shell = self._started.enter_context(
+            contextlib.closing(LocalShell(home, environment, namespace))
+        )
         setup()
         size = self.columns, self.rows
-        self._terminal = PseudoTerminal(self.command, self._launcher, home, environment, size)
+        self._terminal = PseudoTerminal(self.command, self._shell.launcher, home, environment, size)
         self._started.callback(self._terminal.close)
 
     @hookimpl
@@ -137,11 +138,6 @@ class Terminal:
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
-        home = self._commands.folder
-        if not (os.path.isdir(home) and os.access(home, os.X_OK)):
-            return CommandResult(1, "", "the terminal's folder has been removed or closed")
-        if self._launcher:  # Set-up and verifiers see the same processes as the agent.
-            command = f"exec {shlex.join([*self._launcher, 'bash', '-c', command])}"
         return self._commands.execute(command, timeout)
 
     @hookimpl
