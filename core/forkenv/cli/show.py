@@ -18,7 +18,7 @@ from forkenv.plumbing.text import jsonable, printable, table
 from forkenv.record.steps import Step
 
 _FIELDS = (
-    *("actor", "asked", "executed", "results", "reward", "reason", "fired"),
+    *("actor", "asked", "executed", "results", "reward", "reason", "fired", "hosts"),
     *("settled", "settling", "waited_for", "state", "notes"),
 )
 
@@ -93,6 +93,8 @@ def _row(step: Step, first: int) -> tuple[object, ...]:
         notes.append(f"executed: {executed or 'nothing'}")
     notes += [f"refused: {result['error']}" for result in step.results if not result["ok"]]
     notes += [f"fired: {name}" for name in step.fired]
+    notes += [f"reached {host}" for host in step.hosts]
+    notes += [f"may not reach {host}" for host in step.refused_hosts]
     if step.settling in ("assumed", "timed out"):
         notes.append(f"settling {step.settling}: {step.waited_for or 'the world'}")
     if step.number == first:

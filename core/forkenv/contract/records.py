@@ -153,6 +153,8 @@ class StepRecord:
     fired: list[str]
     interventions: Mapping[str, InterventionState]
     response_edits: tuple[ResponseEdit, ...]
+    hosts: Mapping[str, bool] = attrs.field(factory=dict)
+    """Each host that a sandbox asked for since the step before, and whether it was allowed."""
 
     @property
     def number(self) -> int:

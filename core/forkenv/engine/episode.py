@@ -223,7 +223,7 @@ class Episode:
             return attrs.evolve(self._before_judging, beginning=self._beginning_here())
         snapshot = self.world.snapshot(self.world.wait_for_rest(patient=True))
         edits = self._edits_of(snapshot.observation)
-        return self._point(self._record(snapshot, edits, None, takes_edits=False), None)
+        return self._point(self._record(snapshot, edits, None, is_step=False), None)
 
     def go_back(self, point: RestorePoint) -> None:
         """Undo what was done to the world since `point` was taken, at this same step."""
@@ -355,7 +355,7 @@ class Episode:
         return record
 
     def _record(
-        self, snapshot: Snapshot, edits: Edits, acting: Acting | None, takes_edits: bool = True
+        self, snapshot: Snapshot, edits: Edits, acting: Acting | None, is_step: bool = True
     ) -> StepRecord:
         return StepRecord(
             progress=self.progress,
@@ -364,7 +364,8 @@ class Episode:
             edits=edits,
             fired=self._interventions.fired(),
             interventions=self._interventions.save(),
-            response_edits=self._responses.take_edits() if takes_edits else (),
+            response_edits=self._responses.take_edits() if is_step else (),
+            hosts=self.world.host.take_hosts() if is_step else {},
         )
 
     def _point(self, record: StepRecord, source: Source | None) -> RestorePoint:

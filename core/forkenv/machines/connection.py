@@ -11,8 +11,10 @@ from forkenv.contract.machine import Lanes, Sandbox
 from forkenv.contract.values import EditResponse
 from forkenv.guest.rpc import Disconnected, NoReply, RemoteError, RpcError
 from forkenv.machines import messages
+from forkenv.machines.gateway import Gateway
 from forkenv.machines.link import Link
 from forkenv.planning.driver import ANSWERS
+from forkenv.planning.placement import MachineKeys
 from forkenv.plumbing.errors import (
     DriverError,
     Forfeit,
@@ -38,11 +40,12 @@ _REFUSALS: dict[str, tuple[type[ForkenvError], ...]] = {
 
 
 class GuestConnection:
-    def __init__(self, sandbox: Sandbox, label: str, timeout_s: float) -> None:
+    def __init__(self, sandbox: Sandbox, label: str, keys: MachineKeys) -> None:
         self.sandbox = sandbox
         self.edit_response: EditResponse | None = None
         self._label = label
-        self._timeout_s = timeout_s
+        self._keys = keys
+        self.gateway = Gateway(keys)
         self._link: Link | None = None
         self._copier = ThreadPoolExecutor(1, "forkenv-save")
         self._storer = ThreadPoolExecutor(1, "forkenv-store")
@@ -96,6 +99,7 @@ class GuestConnection:
         self._copier.shutdown()
         self._storer.shutdown()
         self._disconnect()
+        self.gateway.close()
         self.sandbox.close()
         self._restored_from = None
 
@@ -116,7 +120,7 @@ class GuestConnection:
     def _call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
         if self._broken:
             raise Forfeit(self._broken, reason="broke_world")
-        link, timeout = self._running, self._timeout_s + extra_s
+        link, timeout = self._running, self._keys.reply_timeout_s + extra_s
         try:
             return link.peer.call(name, *arguments, timeout=timeout)
         except RemoteError as error:
@@ -148,12 +152,13 @@ class GuestConnection:
     def _connect(self, lanes: Lanes) -> None:
         self._disconnect()
         self._broken = None
-        self._link = Link(lanes, {"edit_response": self._edit})
+        self._link = Link(lanes, {"edit_response": self._edit, "network": self.gateway.exchange})
 
     def _disconnect(self) -> None:
         link, self._link = self._link, None
         if link:
             link.close()
+            self.gateway.forget()
 
     @property
     def _running(self) -> Link:

@@ -82,6 +82,7 @@ def about_driver(plan: Plan, driver: Driver) -> dict[str, Any]:
         "observe": plan.manifest.environment.observe,
         "restore": plan.restore,
         "machine": plan.placement.name,
+        "has_network": plan.placement.keys.has_network,
         "has_shell": "shell" in driver.call("capabilities"),
     }
 

@@ -45,6 +45,10 @@ class Guest:
 
     def open(self, about: Mapping[str, Any]) -> None:
         """Construct the driver, and let it say whether it can run here."""
+        if about["has_network"]:
+            from forkenv.machines.proxy import Proxy
+
+            os.environ.update(Proxy(self._exchange).variables())
         self._driver = Driver(about["name"], _construct(about))
         self._has_shell = about["has_shell"]
         observe = None if about["observe"] is None else tuple(about["observe"])
@@ -126,6 +130,10 @@ class Guest:
                 return response
             edited = self._callbacks.call("edit_response", messages.response_to_plain(response))
         return response if edited is None else messages.response_from_plain(edited)
+
+    def _exchange(self, asks: Any) -> Any:
+        with self._calling_back:
+            return self._callbacks.call("network", asks)
 
     def _shell(self, hook: str, arguments: dict[str, Any]) -> Any:
         """The machine's shell, for a driver that has none. Its jobs end with the sandbox."""

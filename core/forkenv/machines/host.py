@@ -75,6 +75,10 @@ class Host(abc.ABC):
         """The saved world's processes that have crashed, where that can be known."""
         return []
 
+    def take_hosts(self) -> dict[str, bool]:
+        """Each host that a sandbox has asked for since the last call, and if it was allowed."""
+        return {}
+
     @abc.abstractmethod
     def close(self) -> None: ...
 

@@ -41,7 +41,7 @@ class SandboxHost(Host):
         self._screens: dict[str, messages.ScreenReceiver] = collections.defaultdict(
             messages.ScreenReceiver
         )
-        self._can_edit = False
+        self._can_edit = self._has_network = False
 
     @property
     def instance(self) -> Any:
@@ -53,6 +53,7 @@ class SandboxHost(Host):
     def start(self, arguments: StartArguments, setup: Setup) -> Any:
         # A run that edits nothing may be resumed under a condition that does.
         self._can_edit = bool(arguments.edit_response) or self.plan.treatment.may_edit_responses
+        self._has_network = self._placement.keys.has_network
         with self.plan.watch("reset"):
             self._open(arguments)
             return self._start(arguments, setup)
@@ -73,6 +74,7 @@ class SandboxHost(Host):
     def save(self, step: int, just_reset: bool = False) -> SavedWorld:
         folder = light_scratch()
         about = {"machine": self._placement.name, "can_edit": self._can_edit}
+        about["has_network"] = self._has_network
         with self.plan.watch("checkpoint"):
             return SavedWorld(step, about, folder, self._guest.save(folder))
 
@@ -85,7 +87,9 @@ class SandboxHost(Host):
                 "responses cannot be edited from this step on: its world was started from a"
                 " manifest in which no condition edits them. Record the run again."
             )
-        self._can_edit = about["can_edit"]
+        if self._placement.keys.has_network and not about.get("has_network"):
+            raise NotResumable("this world began with no network, and its programs know of none")
+        self._can_edit, self._has_network = about["can_edit"], bool(about.get("has_network"))
         saved.wait()
         with self.plan.watch("restore"):
             self._open(arguments)
@@ -93,6 +97,9 @@ class SandboxHost(Host):
 
     def crashed_since_restore(self) -> list[str]:
         return list(map(printable, self._guest.sandbox.crashed_since_restore()))
+
+    def take_hosts(self) -> dict[str, bool]:
+        return self._guest.gateway.take_hosts()
 
     def close(self) -> None:
         guest, self._opened = self._opened, None
@@ -111,7 +118,7 @@ class SandboxHost(Host):
             placement = self._placement
             sandbox = placement.machine.open(contents_of(self.plan, self.driver))
             label = f'driver "{self.driver.name}" on machine "{placement.name}"'
-            self._opened = GuestConnection(sandbox, label, placement.keys.reply_timeout_s)
+            self._opened = GuestConnection(sandbox, label, placement.keys)
         self._opened.edit_response = arguments.edit_response
         self._screens.clear()
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import attrs
 
 from forkenv.contract.machine import Machine
@@ -9,6 +11,7 @@ from forkenv.contract.task import Seconds
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import LOCAL, Environment
 from forkenv.manifest.tables import build_plugin, configure, find_class
+from forkenv.planning.network import Place
 from forkenv.plumbing.errors import RequirementError
 
 _KEYS = ("environment", "machine")
@@ -22,8 +25,15 @@ class MachineKeys:
     cache_start: bool | None = None
     """By default a start is cached only as far as no seed could have come out differently."""
     contain_side_effects: bool = False
+    network: Literal["public"] | tuple[Place, ...] = ()
+    hosts: dict[Place, Place] = attrs.field(factory=dict)
+    """For a name inside, a server outside. Naming it allows it."""
     modules: tuple[str, ...] = ()
     """Your modules that the driver imports only later, inside a function."""
+
+    @property
+    def has_network(self) -> bool:
+        return bool(self.network or self.hosts)
 
 
 @attrs.frozen

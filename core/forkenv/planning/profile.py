@@ -58,7 +58,7 @@ class DriverProfile:
                 traits,
                 restore="native",
                 checkpoint_every=1,
-                side_effects=None,
+                side_effects="it has a network" if placement.keys.has_network else None,
                 any_thread=True,
                 settle_timeout_s=_SLOWER * (traits.settle_timeout_s or DEFAULT_SETTLE_TIMEOUT_S),
             )

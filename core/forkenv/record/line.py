@@ -63,6 +63,7 @@ class LineEncoder:
             "progress": attrs.asdict(record.progress, filter=attrs.filters.exclude(*_OWN_KEYS)),
             "conversation": [attrs.asdict(one) for one in record.progress.conversation],
             "fired": record.fired,
+            "hosts": record.hosts,
             "interventions": {name: attrs.asdict(s) for name, s in record.interventions.items()},
             "response_edits": [attrs.asdict(edit) for edit in record.response_edits],
         }

@@ -122,6 +122,15 @@ class Step:
         return list(self._line.read("fired", []))
 
     @property
+    def hosts(self) -> list[str]:
+        """What a sandbox reached since the step before, each as "host:port"."""
+        return [host for host, is_allowed in self._line.read("hosts", {}).items() if is_allowed]
+
+    @property
+    def refused_hosts(self) -> list[str]:
+        return [host for host, is_allowed in self._line.read("hosts", {}).items() if not is_allowed]
+
+    @property
     def notes(self) -> dict[str, Any]:
         """What the agent recorded with its actions, such as a model's messages."""
         return dict(self._line.read("notes", {}))

@@ -143,7 +143,7 @@ def _write_as_run(plan: Plan, point: RestorePoint, folders: RunFolders) -> None:
     writer.begin(attrs.evolve(point.beginning, proof=None))
     try:
         point.source.store(step, writer)
-        writer.step(attrs.evolve(point.record, acting=None, fired=[], response_edits=()))
+        writer.step(attrs.evolve(point.record, acting=None, fired=[], response_edits=(), hosts={}))
         assert writer.pictures
         writer.pictures.submit()
     finally:
