@@ -67,6 +67,9 @@ class Sandbox(abc.ABC):
 
         Returns a function that stores the copy in `directory`. That is called on another thread,
         while the sandbox is in use again, and in the order of the saves.
+
+        A symbolic link `directory/kept/SHA256` asks the run to keep a copy of its target, such as
+        an image. In a restore, `forkenv.kit.kept_file` finds that copy.
         """
 
     @abc.abstractmethod

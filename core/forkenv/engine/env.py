@@ -370,7 +370,12 @@ class Env:
         recording = self._recording
         if recording is None and plan.judge.reads_earlier_steps:
             self._temporary_runs = (*parents, light_scratch())
-            recording = Recording(RunFolders(self._temporary_runs[-1].path, ""), True, self.fast_io)
+            recording = Recording(
+                RunFolders(self._temporary_runs[-1].path, ""),
+                True,
+                self.fast_io,
+                stands_alone=False,
+            )
         writer = RunWriter(plan, recording) if recording else None
         self._screens.close()
         self._screens = Screens(self.fast_io, writer)

@@ -76,6 +76,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "plumbing.structuring": ["Invalid", "Regex", "structure", "unstructure"],
         "plumbing.text": ["jsonable", "table"],
         "plumbing.time_limit": ["time_limit"],
+        "record.kept": ["KEPT", "kept_file"],
         "proof.volatile": ["VolatileRules"],
     },
 )

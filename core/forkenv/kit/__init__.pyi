@@ -117,3 +117,4 @@ from forkenv.plumbing.structuring import (
 from forkenv.plumbing.text import jsonable as jsonable, table as table
 from forkenv.plumbing.time_limit import time_limit as time_limit
 from forkenv.proof.volatile import VolatileRules as VolatileRules
+from forkenv.record.kept import KEPT as KEPT, kept_file as kept_file

@@ -38,7 +38,13 @@ class _NoKeys:
     pass
 
 
-def preflight(document: Document, condition: str | None = None, seed: int | None = None) -> Plan:
+def preflight(
+    document: Document,
+    condition: str | None = None,
+    seed: int | None = None,
+    *,
+    resuming: bool = False,
+) -> Plan:
     """What varies with the seed, and is not filled in yet, follows `seed` or the task's own."""
     document = document if document.filled else with_parameters(document, seed)
     manifest = document.get((), Manifest)
@@ -61,7 +67,7 @@ def preflight(document: Document, condition: str | None = None, seed: int | None
     manifest = _with_setup(profile, manifest, treatment)
     with document.blaming("task", "needs"):
         _check_needs(task.needs, environment.provides)
-    if placement:
+    if placement and not resuming:  # A run brings what it ran on.
         with document.blaming("environment", "machine"):
             placement.machine.preflight()
     if not (placement and placement.machine.has_own_programs):  # Then it fires only inside.

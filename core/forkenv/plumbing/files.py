@@ -76,8 +76,11 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copy2(source, target)
 
 
-def link_tree(source: Path, target: Path) -> None:
-    shutil.copytree(source, target, symlinks=True, copy_function=link_or_copy, dirs_exist_ok=True)
+def link_tree(source: Path, target: Path, without: Path | None = None) -> None:
+    def left_out(folder: str, _: object) -> list[str]:
+        return [without.name] if without and without.parent == Path(folder) else []
+
+    shutil.copytree(source, target, True, left_out, link_or_copy, dirs_exist_ok=True)
 
 
 def open_private(path: str, flags: int) -> int:

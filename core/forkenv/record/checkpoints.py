@@ -30,6 +30,7 @@ from forkenv.plumbing.files import (
 )
 from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record import deltas
+from forkenv.record.kept import KEPT, keep_in_run, kept_in, named_to_keep
 from forkenv.record.layout import CHECKPOINTS, checkpoint_name, dump, inside, read_part
 from forkenv.record.line import CheckpointName
 
@@ -40,8 +41,8 @@ SHARED = "shared"
 class CheckpointWriter:
     """Writes one run's checkpoints, one at a time."""
 
-    def __init__(self, run_dir: Path, codec: Codec) -> None:
-        self._run_dir = run_dir
+    def __init__(self, run_dir: Path, codec: Codec, stands_alone: bool = True) -> None:
+        self._run_dir, self._stands_alone = run_dir, stands_alone
         self._codec = codec
         self._series = deltas.Series()
         self._base_digest = ""
@@ -59,6 +60,9 @@ class CheckpointWriter:
             file_bytes = sum((source / file).lstat().st_size for file in content["files"])
             if shared := self._keep_shared(source / SHARED):
                 content["shared"] = shared
+            if self._stands_alone:
+                for digest, file in named_to_keep(source).items():
+                    keep_in_run(self._run_dir, digest, file)
         world = self._codec.encode(plain)
         if change := self._series.delta_for(step, world):
             whole = {"step": self._series.base_step, "sha256": self._base_digest}
@@ -92,12 +96,14 @@ class CheckpointWriter:
         return fulfil
 
     def _keep_own(self, source: Path, target: Path) -> dict[str, str]:
-        def not_shared(folder: str, _: object) -> list[str]:
-            return (
-                [SHARED] if folder == str(source) and _holds_shared_files(source / SHARED) else []
-            )
+        apart = [SHARED] * _holds_shared_files(source / SHARED) + [KEPT] * bool(
+            named_to_keep(source)
+        )
 
-        shutil.copytree(source, target, True, not_shared, link_or_copy, dirs_exist_ok=True)
+        def stored_apart(folder: str, _: object) -> list[str]:
+            return apart if folder == str(source) else []
+
+        shutil.copytree(source, target, True, stored_apart, link_or_copy, dirs_exist_ok=True)
         return tree_digests(target)
 
     def _keep_shared(self, source: Path) -> dict[str, str]:
@@ -157,6 +163,9 @@ class CheckpointReader:
         folder = None if content["files"] is None else light_scratch()
         if folder:
             self._link_files(checkpoint.step, content.get("shared", {}), folder.path)
+            for digest, file in kept_in(self._run_dir).items():
+                (link := inside(folder.path, f"{KEPT}/{digest}")).parent.mkdir(exist_ok=True)
+                link.symlink_to(file.absolute())
         return codec.decode(content["world"]), folder
 
     def _content(self, step: int, digest: str) -> dict[str, Any]:

@@ -37,6 +37,8 @@ class Recording:
     folders: RunFolders
     pictures: bool
     fast_io: bool
+    stands_alone: bool = True
+    """Whether a run keeps what it ran on. One that only serves this computer for now does not."""
 
 
 def check_notes(notes: Mapping[str, Any] | None) -> None:
@@ -66,7 +68,7 @@ class RunWriter:
         self._plan = plan
         self._codec = Codec(plan.document.secrets())
         self._encoder = LineEncoder(self._codec, self.pictures)
-        self._checkpoints = CheckpointWriter(self.run_dir, self._codec)
+        self._checkpoints = CheckpointWriter(self.run_dir, self._codec, recording.stands_alone)
         self._checkpoint: CheckpointName | None = None
         self._background: ThreadPoolExecutor | None = None
         self._unfinished: list[Future[None]] = []

@@ -20,7 +20,8 @@ from forkenv.plumbing.errors import InputError, NotResumable, RecordError
 from forkenv.plumbing.files import link_tree
 from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record.header import Header
-from forkenv.record.layout import RunFolders
+from forkenv.record.kept import KEPT, keep_in_run, kept_file, kept_in
+from forkenv.record.layout import CHECKPOINTS, RunFolders
 from forkenv.record.reader import SavedRun
 from forkenv.record.writer import Recording, RunWriter
 from forkenv.restore.point import RestorePoint
@@ -38,6 +39,7 @@ class _Stored:
 
     header: Header
     folder: Scratch
+    kept: dict[str, Path]
 
 
 class Checkpoint:
@@ -57,12 +59,21 @@ class Checkpoint:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new folder, which can be moved, and which `forkenv resume` also takes."""
+        return self._save(folder, stands_alone=True)
+
+    def _save(self, folder: str | os.PathLike[str], stands_alone: bool) -> Path:
         source, point = self._held()
         folders = RunFolders(folder, "checkpoint")
         if isinstance(source, _Stored):
             link_tree(source.folder.path, folders.out)
+            for digest, file in source.kept.items() if stands_alone else ():
+                keep_in_run(folders.out, digest, file)
         else:
-            _write_as_run(source, point, folders)
+            _write_as_run(
+                source,
+                point,
+                Recording(folders, pictures=True, fast_io=True, stands_alone=stands_alone),
+            )
         return folders.out
 
     @classmethod
@@ -77,10 +88,13 @@ class Checkpoint:
         codec = Codec(Document(run.manifest).secrets())
         point = point_at(run.path, run.header, step.number, codec)
         own = light_scratch()
-        link_tree(run.path, own.path)
+        # What it ran on may be gigabytes, and goes to the cache.
+        checkpoints = run.path / CHECKPOINTS
+        kept = {one: file for one in kept_in(run.path) if (file := kept_file(checkpoints, one))}
+        link_tree(run.path, own.path, without=checkpoints / KEPT)
         # Its parent is the run that it was taken from, and not this folder, which may be removed.
         origin = run.parent.as_origin(run.path) if run.parent else None
-        return cls(_Stored(run.header, own), _from(origin, point))
+        return cls(_Stored(run.header, own, kept), _from(origin, point))
 
     def release(self) -> None:
         self._source = self._point = None
@@ -100,7 +114,7 @@ class Checkpoint:
         origin = self._held()[1].beginning.origin
         scratch, packed = light_scratch(), io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w") as archive:
-            archive.add(self.save(scratch.path / "run"), ".")
+            archive.add(self._save(scratch.path / "run", stands_alone=False), ".")
         return _unpacked, (packed.getvalue(), origin)
 
     def _held(self) -> tuple[Plan | _Stored, RestorePoint]:
@@ -135,11 +149,11 @@ def _from(origin: Origin | None, point: RestorePoint) -> RestorePoint:
     return attrs.evolve(point, beginning=attrs.evolve(point.beginning, origin=origin))
 
 
-def _write_as_run(plan: Plan, point: RestorePoint, folders: RunFolders) -> None:
+def _write_as_run(plan: Plan, point: RestorePoint, recording: Recording) -> None:
     step, reward = point.record.number, point.record.progress.reward
     if not point.has_edits:
         raise RecordError(f"step {step} was recorded without the pictures that it showed")
-    writer = RunWriter(plan, Recording(folders, pictures=True, fast_io=True))
+    writer = RunWriter(plan, recording)
     writer.begin(attrs.evolve(point.beginning, proof=None))
     try:
         point.source.store(step, writer)

@@ -47,7 +47,9 @@ def plan_of(
         _check_inputs(header.inputs, now)
     document = Document(PLAIN.decode(header.manifest), {k: now(file) for k, file in header.origins})
     try:
-        plan = preflight(_as_recorded(document, overrides, header), condition, header.seed)
+        plan = preflight(
+            _as_recorded(document, overrides, header), condition, header.seed, resuming=True
+        )
     except InputError as error:
         if not document.folder.exists():
             error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
