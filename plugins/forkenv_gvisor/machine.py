@@ -12,9 +12,10 @@ from forkenv_gvisor.filesystem.layout import Mount
 from forkenv_gvisor.images import store
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.runtime import download
-from forkenv_gvisor.runtime.runsc import find_runsc, get_runsc
+from forkenv_gvisor.runtime.runsc import find_runsc
 from forkenv_gvisor.runtime.usage import Limits
 from forkenv_gvisor.sandbox import GvisorSandbox
+from forkenv_gvisor.start import Settings
 
 
 @attrs.frozen(kw_only=True)
@@ -51,16 +52,16 @@ class Gvisor(Machine):
         return f"runsc {runsc.version}" if runsc else f"will fetch gVisor {download.RELEASE}"
 
     def open(self, contents: Contents) -> Sandbox:
-        image = None
-        if isinstance(self.image, Recipe):
-            image = store.built_from(self.image)
-        elif self.image:
-            image = store.find(self.image)
-        limits = Limits(self.memory_mb, self.max_processes)
         start_time = _moment(self.start_time) if self.start_time else contents.start_time
-        return GvisorSandbox(
-            get_runsc(self.runsc), contents, image, self.mounts, self.user, limits, start_time
+        settings = Settings(
+            runsc=self.runsc,
+            image=self.image,
+            mounts=self.mounts,
+            user=self.user,
+            limits=Limits(self.memory_mb, self.max_processes),
+            start_time=start_time,
         )
+        return GvisorSandbox(settings, contents)
 
 
 def _moment(text: str) -> datetime.datetime:

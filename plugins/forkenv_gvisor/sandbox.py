@@ -7,16 +7,15 @@ import functools
 import json
 import logging
 import os
-import site
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import zstandard
 
 from forkenv import Contents, DriverError, Lanes, NotResumable, RequirementError, Sandbox
-from forkenv.kit import Invalid, Scratch, structure, unstructure
-from forkenv_gvisor.checkpoints.compatibility import Requirements
+from forkenv.kit import KEPT, Invalid, Scratch, structure, unstructure
+from forkenv_gvisor.checkpoints.compatibility import Environment, OpenFile, Requirements
 from forkenv_gvisor.checkpoints.epoll import without_deleted_registrations
 from forkenv_gvisor.checkpoints.kernel_state import saved_at
 from forkenv_gvisor.checkpoints.pages import PageStore
@@ -27,46 +26,26 @@ from forkenv_gvisor.checkpoints.raw import (
     RawCheckpoint,
     RecentCheckpoints,
 )
-from forkenv_gvisor.filesystem import interpreter
-from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
-from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
-from forkenv_gvisor.guest import boot
-from forkenv_gvisor.images.store import Image
-from forkenv_gvisor.runtime.bundle import boot_source, first_command, write_bundle
+from forkenv_gvisor.runtime.bundle import first_command, write_bundle
 from forkenv_gvisor.runtime.clock import CannotSetClock, shift_clock, shift_new_clock
 from forkenv_gvisor.runtime.process import SandboxProcess
-from forkenv_gvisor.runtime.runsc import OLDEST, Runsc
-from forkenv_gvisor.runtime.usage import Limits
+from forkenv_gvisor.runtime.runsc import OLDEST, Runsc, find_runsc
+from forkenv_gvisor.start import FreshStart, Settings
 
 _NEEDS, _NAME, _SAVED = "needs.json.zst", "name", "saved"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _START_TIMEOUT_S = 120
-# Only processes can be counted from outside. This bounds their threads, by making a new one fail.
-_THREADS_FOR_EACH_PROCESS = 8
 # The guest's answer takes this long at the most to reach us, on a busy computer.
 _CLOCK_TOLERANCE_S = 5
 _log = logging.getLogger(__name__)
 
 
 class GvisorSandbox(Sandbox):
-    def __init__(
-        self,
-        runsc: Runsc,
-        contents: Contents,
-        image: Image | None,
-        mounts: Sequence[Mount],
-        user: str,
-        limits: Limits,
-        start_time: datetime.datetime | None,
-    ) -> None:
-        self._runsc, self._contents, self._image = runsc, contents, image
-        self._user, self._limits, self._start_time = user, limits, start_time
-        base = interpreter.binds() if image else system_binds()
-        self._layout = Layout.of(base, contents, mounts)
-        if image is None and (file := environment_file()):
-            self._layout.copies.append(Copy(file, str(file), (file,)))
-        self._mounted, self._command = self._layout, first_command(image is not None)
-        """Those of the running sandbox, which may have been started on another computer."""
+    def __init__(self, settings: Settings, contents: Contents) -> None:
+        self._settings, self._contents = settings, contents
+        self._fresh = FreshStart(settings, contents)
+        self._environment: Environment | None = None
+        """That of the running sandbox, which may have been started on another computer."""
+        self._last_open: tuple[OpenFile, ...] = ()
         self._scratch = Scratch()
         self._recent: RecentCheckpoints | None = RecentCheckpoints.join()
         self._pages = PageStore(self._scratch.path / "packs")
@@ -79,33 +58,26 @@ class GvisorSandbox(Sandbox):
         self._restored_from: RawCheckpoint | None = None
 
     def start_key(self) -> str:
-        # Installing or removing a package changes its folder's time.
-        installed = ["/var/lib/dpkg/status"] if self._image is None else []
-        installed += [*site.getsitepackages(), site.getusersitepackages()]
-        times = [os.stat(path).st_mtime_ns for path in installed if os.path.exists(path)]
-        image = self._image.sha256 if self._image else None
-        layout = self._layout
-        parts = layout.binds, layout.emptied, layout.fingerprint(), self._orders(0)
-        return repr((self._runsc.version, image, times, parts, boot_source()))
+        return self._fresh.key()
 
     def start(self) -> Lanes:
-        archive = self._layout.archive()
-        orders = json.dumps(self._orders(len(archive))).encode()
+        environment, message = self._fresh.environment, self._fresh.message()
         launched_ns = time.time_ns()
-        running = self._launch(self._layout, first_command(self._image is not None), ["run"])
+        running = self._launch(environment, ["run"])
+        self._last_open = ()
         kernel = self._kernel_of(running, "did not start")
-        if self._start_time:
+        if start_time := self._settings.start_time:
             try:
-                shift_new_clock(kernel, _offset_to(self._start_time), launched_ns)
+                shift_new_clock(kernel, _offset_to(start_time), launched_ns)
             except CannotSetClock as error:
-                if self._start_time is not self._contents.start_time:
+                if start_time is not self._contents.start_time:
                     self._abandon(running)
                     raise RequirementError(f"start_time cannot be set, since {error}") from None
                 _log.warning("the sandbox's date is not that of the driver, since %s", error)
         running.go_on()
         running.lanes.calls.settimeout(_START_TIMEOUT_S)
         try:
-            running.lanes.calls.sendall(b"%16d%s%s" % (len(orders), orders, archive))
+            running.lanes.calls.sendall(message)
         except OSError:
             raise self._failure("did not start", running) from None
         return running.lanes
@@ -121,17 +93,15 @@ class GvisorSandbox(Sandbox):
 
     def restore(self, directory: Path) -> Lanes:
         assert self._recent
-        empty = self._scratch.path / "empty"
-        empty.mkdir(exist_ok=True)
         needs = _read_requirements(directory)
-        layout = needs.layout_here(self._runsc, self._image, self._layout, empty)
-        command = needs.command or first_command(self._image is not None)
+        environment = self._environment_for(needs, directory)
         raw = self._recent.find((directory / _NAME).read_text())
         # runsc builds an empty sandbox while we unpack, and opens these files only afterwards.
-        running = self._launch(layout, command, ["restore", f"--image-path={_SAVED}"])
+        running = self._launch(environment, ["restore", f"--image-path={_SAVED}"])
+        self._last_open = needs.files
         try:
             raw.unpack(directory, needs.digest)
-            moment = self._offer(raw)
+            moment = self._offer(raw, environment.runsc)
             self._pages.adopt(directory)
         except (OSError, DriverError) as error:
             self._abandon(running)
@@ -180,39 +150,57 @@ class GvisorSandbox(Sandbox):
             recent.leave()
 
     def _store(self, raw: RawCheckpoint, open_files: list[str], directory: Path) -> None:
-        assert self._recent
+        assert self._recent and self._environment
         digest = raw.pack(self._pages, directory)
-        needs = Requirements.of(
-            self._runsc, self._image, self._mounted, self._command, open_files, digest
-        )
+        needs = Requirements.of(self._environment, open_files, self._last_open, digest)
+        self._last_open = needs.files
+        (directory / KEPT).mkdir()
+        for sha256, file in needs.to_keep(self._environment).items():
+            (directory / KEPT / sha256).symlink_to(file)
         (directory / _NEEDS).write_bytes(
             zstandard.compress(json.dumps(unstructure(needs)).encode())
         )
         (directory / _NAME).write_text(name := os.urandom(16).hex())
         self._recent.keep(name, raw)
 
-    def _offer(self, raw: RawCheckpoint) -> datetime.datetime:
+    def _environment_for(self, needs: Requirements, checkpoint: Path) -> Environment:
+        needs.check_processor()
+        if (needs.image is None) != (self._settings.image is None):
+            how = "without" if needs.image is None else "with"
+            raise NotResumable(f"this checkpoint was saved {how} an image.")
+        (empty := self._scratch.path / "empty").mkdir(exist_ok=True)
+        installed = find_runsc(self._settings.runsc)
+        return Environment(
+            needs.runsc_here(installed, checkpoint, self._scratch.path / "runsc"),
+            needs.image_here(checkpoint),
+            needs.layout_here(self._fresh.layout, checkpoint, empty),
+            needs.command or first_command(needs.image is not None),
+        )
+
+    def _offer(self, raw: RawCheckpoint, runsc: Runsc) -> datetime.datetime:
         """Put the files where runsc will look for them. Returns the sandbox's time at the save."""
         assert self._bundle
         (folder := self._bundle.path / _SAVED).mkdir()
         for name in (PAGES, PAGES_META):
             (folder / name).symlink_to(raw.path / name)
         state = (raw.path / KERNEL).read_bytes()
-        if self._runsc.release == OLDEST and (mended := without_deleted_registrations(state)):
+        if runsc.release == OLDEST and (mended := without_deleted_registrations(state)):
             (folder / KERNEL).write_bytes(mended)
         else:
             (folder / KERNEL).symlink_to(raw.path / KERNEL)
         return saved_at(state)
 
-    def _launch(self, layout: Layout, command: tuple[str, ...], verb: list[str]) -> SandboxProcess:
+    def _launch(self, on: Environment, verb: list[str]) -> SandboxProcess:
         bundle = Scratch(inside=self._scratch)
-        write_bundle(bundle.path, layout, self._image.file if self._image else None, command)
-        running = SandboxProcess(self._runsc, bundle.path, verb, self._limits)
+        first = write_bundle(
+            bundle.path, on.layout, on.image.file if on.image else None, on.command
+        )
+        running = SandboxProcess(on.runsc, bundle.path, first, verb, self._settings.limits)
         try:
             self.stop()  # While the new one is still empty, and starts up.
         finally:
             self._running, self._bundle = running, bundle
-        self._mounted, self._command = layout, command
+        self._environment = on
         self._broken = self._clock_offset_ns = None
         return running
 
@@ -228,32 +216,6 @@ class GvisorSandbox(Sandbox):
 
     def _failure(self, what: str, running: SandboxProcess) -> DriverError:
         return DriverError(f"the sandbox {what}. {self._abandon(running)}".strip())
-
-    def _orders(self, archive_bytes: int) -> dict[str, object]:
-        """What `boot.py` reads."""
-        variables = {
-            "PATH": _PATH,
-            "LANG": "C.UTF-8",
-            "TZ": "UTC",
-            "SHELL": "/bin/bash",
-            **(self._image.variables if self._image else {}),
-            "HOME": "/root" if self._user == "root" else boot.HOME,
-            "USER": self._user,
-            "FORKENV_MACHINE": "gvisor",
-            **({"FORKENV_START_TIME": self._start_time.isoformat()} if self._start_time else {}),
-            **self._contents.variables,
-        }
-        return {
-            "archive_bytes": archive_bytes,
-            "users": [] if self._image else system_accounts("passwd"),
-            "groups": [] if self._image else system_accounts("group"),
-            "most_threads": _THREADS_FOR_EACH_PROCESS * self._limits.max_processes,
-            "shown": self._layout.targets,
-            "user": self._user,
-            "variables": variables,
-            "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),
-            "main": self._contents.main,
-        }
 
 
 def _offset_to(moment: datetime.datetime) -> int:

@@ -129,7 +129,7 @@ def restore_times(run, step):
 
         started = time.perf_counter()
         verb = ["restore", f"--image-path={raw.path}"]
-        running = sandbox._launch(sandbox._mounted, sandbox._command, verb)
+        running = sandbox._launch(sandbox._environment, verb)
         running.wait_until_created()
         running.go_on()
         lanes = running.lanes

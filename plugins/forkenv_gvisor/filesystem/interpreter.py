@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from forkenv import RequirementError
-from forkenv_gvisor.filesystem.system import Bind, prefix_binds
+from forkenv_gvisor.filesystem.system import C_LIBRARY, Bind, prefix_binds
 
 _PYTHON, _LIBRARIES, _PACKAGES = "/.forkenv/python", "/.forkenv/libraries", "/.forkenv/packages"
 VENV = "/.forkenv/venv"
@@ -24,7 +24,7 @@ def binds() -> list[Bind]:
     python = prefix_binds("Python", sys.base_prefix, _PYTHON)
     found = [
         *(one for one in python if one.role in ("Python/bin", "Python/lib", "Python/lib64")),
-        Bind("the C library", _mapped(r"libc\.so.*|libc-.*\.so|ld-musl.*").parent, _LIBRARIES),
+        Bind(C_LIBRARY, _mapped(r"libc\.so.*|libc-.*\.so|ld-musl.*").parent, _LIBRARIES),
     ]
     for index, folder in enumerate(_package_folders()):
         found.append(Bind(f"Python's packages {index + 1}", folder, f"{_PACKAGES}/{index}"))

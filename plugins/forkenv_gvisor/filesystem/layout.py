@@ -59,6 +59,8 @@ class Layout:
     copies: list[Copy] = attrs.field(factory=list)
     sources: dict[str, Path] = attrs.field(factory=dict)
     """By role, all that was asked for. A checkpoint may have bound what is now copied."""
+    replaced: dict[str, dict[str, Path]] = attrs.field(factory=dict)
+    """By role and path, the older files that a checkpoint needs in place of this computer's."""
 
     @classmethod
     def of(cls, base: Sequence[Bind], contents: Contents, mounts: Sequence[Mount]) -> Layout:
@@ -106,6 +108,9 @@ class Layout:
         if bind := self._bind_at(inside):
             return bind.role, os.path.relpath(inside, bind.target)
         return None
+
+    def file_at(self, role: str, path: str) -> Path:
+        return self.replaced.get(role, {}).get(path) or self.sources[role] / path
 
     def _cover(self, folder: Path) -> None:
         """Hide a project that lies among the programs, as in /usr/local/share."""

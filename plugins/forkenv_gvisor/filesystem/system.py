@@ -11,7 +11,8 @@ import attrs
 
 from forkenv.kit import program_folders, settings_folder
 
-_SETTINGS = "the settings"
+C_LIBRARY, _SETTINGS, _VENV = "the C library", "the settings", "the virtual environment"
+_OWN_PACKAGES = "the user's Python packages"
 # A checkpoint keeps the mounts that it was started with, and release 0.2 showed these whole.
 _WHOLE_FOLDERS = ("/usr", "/etc", "/opt")
 _IDS_OF_PEOPLE = range(1000, 65534)
@@ -38,7 +39,7 @@ def system_binds() -> list[Bind]:
     for role, prefix in _python_prefixes().items():
         binds += prefix_binds(role, prefix, prefix)
     if site.ENABLE_USER_SITE and os.path.isdir(own := site.getusersitepackages()):
-        binds.append(Bind("the user's Python packages", Path(own).resolve(), own))
+        binds.append(Bind(_OWN_PACKAGES, Path(own).resolve(), own))
     by_target = {bind.target: bind for bind in reversed(binds)}
     # Every mount makes a restore a little slower.
     return [bind for bind in reversed(by_target.values()) if os.listdir(bind.source)]
@@ -83,15 +84,15 @@ def source_of(role: str) -> Path | None:
     return None
 
 
-def is_optional(role: str) -> bool:
-    """Whether another computer may lack it, as one lacks /usr/games or a Python's share."""
-    return role.startswith(("/", *(f"{name}/" for name in _python_prefixes())))
+def is_of_the_system(role: str) -> bool:
+    """Whether it is this computer's, and not the task's. Another computer may lack it."""
+    return role.startswith(("/", "Python", _VENV, _SETTINGS, _OWN_PACKAGES, C_LIBRARY))
 
 
 def _python_prefixes() -> dict[str, str]:
     return {
         "Python": sys.base_prefix,
-        "the virtual environment": sys.prefix,
+        _VENV: sys.prefix,
         # A virtual environment may name its Python through a link.
         "Python, behind its links": os.path.realpath(sys.base_prefix),
     }

@@ -31,13 +31,13 @@ class GvisorImages(ImageStore):
         except ValueError as error:
             raise InputError(str(error)) from None
         image, was_built = store.build(name, recipe, flags.force, flags.mirror)
-        return image.folder, was_built
+        return image.file.parent, was_built
 
     def remove(self, folder: Path) -> None:
         super().remove(folder)
         for layer in self.cache.entries(self.cache.section("layers")):
             self.cache.remove(layer)
-        print("Runs that were saved on it can be viewed, but not resumed.", file=sys.stderr)
+        print("Runs keep their own copy of it, but for those of release 0.2.", file=sys.stderr)
 
 
 def _script(given: str) -> str:

@@ -20,23 +20,17 @@ _log = logging.getLogger(__name__)
 
 @attrs.frozen
 class Image:
-    folder: Path
+    name: str
+    file: Path
     sha256: str
-    recipe_digest: str
-    variables: dict[str, str]
+    recipe_digest: str = ""
+    variables: dict[str, str] = attrs.field(factory=dict)
     """The environment that its OCI base declares."""
 
     @classmethod
     def in_folder(cls, folder: Path) -> Image:
-        return cls(folder, **json.loads((folder / _FACTS).read_text(encoding="utf-8")))
-
-    @property
-    def name(self) -> str:
-        return self.folder.name
-
-    @property
-    def file(self) -> Path:
-        return self.folder / _FILE
+        facts = json.loads((folder / _FACTS).read_text(encoding="utf-8"))
+        return cls(folder.name, folder / _FILE, **facts)
 
 
 def every() -> list[Image]:

@@ -13,7 +13,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from forkenv.kit import GuestCode
+import attrs
+
+from forkenv.kit import GuestCode, link_or_copy
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Layout
 from forkenv_gvisor.filesystem.system import Bind, environment_file, system_links
@@ -45,12 +47,11 @@ def first_command(has_image: bool) -> tuple[str, ...]:
     return (*python, "-P", "-c", "import os; exec(os.environ['FORKENV_BOOT'])")
 
 
-def write_bundle(
-    folder: Path, layout: Layout, image: Path | None, command: tuple[str, ...]
-) -> None:
-    """runsc must run in `folder`."""
+def write_bundle(folder: Path, layout: Layout, image: Path | None, command: tuple[str, ...]) -> str:
+    """Returns shell text to run before runsc, which must itself run in `folder`."""
     _write_root(folder / "root", is_used=image is None)
-    binds, annotations = layout.binds, {}
+    binds, mounting = _with_replaced_files(folder, layout)
+    annotations = {}
     if image:
         interpreter.write_environment(folder / "venv")
         binds = [*binds, Bind("", folder / "venv", interpreter.VENV)]
@@ -87,6 +88,26 @@ def write_bundle(
         "linux": _namespaces(),
     }
     (folder / "config.json").write_text(json.dumps(specification))
+    return mounting
+
+
+def _with_replaced_files(folder: Path, layout: Layout) -> tuple[list[Bind], str]:
+    """The binds, and the commands that lay a checkpoint's older files over their sources."""
+    binds, commands = [], []
+    for number, bind in enumerate(layout.binds):
+        if bind.role not in layout.replaced:
+            binds.append(bind)
+            continue
+        older, present, both = (f"{part}-{number}" for part in ("older", "present", "both"))
+        for name, kept in layout.replaced[bind.role].items():
+            (folder / older / name).parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(kept, folder / older / name)
+        _open_to_all(folder / older)
+        (folder / present).symlink_to(bind.source)  # Its own path might have a comma or a colon.
+        (folder / both).mkdir()
+        commands.append(f"mount -t overlay -o ro,lowerdir={older}:{present} overlay {both}")
+        binds.append(attrs.evolve(bind, source=folder / both))
+    return binds, "\n".join(commands)
 
 
 def _write_root(root: Path, is_used: bool) -> None:
@@ -97,6 +118,10 @@ def _write_root(root: Path, is_used: bool) -> None:
         if file := environment_file():
             (root / file.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, root / file.relative_to("/"))
+    _open_to_all(root)
+
+
+def _open_to_all(root: Path) -> None:
     for folder, _, _ in os.walk(root):
         os.chmod(folder, 0o755)
 

@@ -37,7 +37,9 @@ class SandboxProcess:
     `folder` holds the bundle. A thread keeps the end of the output, and enforces the limits.
     """
 
-    def __init__(self, runsc: Runsc, folder: Path, verb: list[str], limits: Limits) -> None:
+    def __init__(
+        self, runsc: Runsc, folder: Path, first: str, verb: list[str], limits: Limits
+    ) -> None:
         self._runsc, self._folder, self._limits = runsc, folder, limits
         self._pid: int | None = None
         self._usage: Usage | None = None
@@ -56,7 +58,7 @@ class SandboxProcess:
         place = [f"--bundle={folder}", self._id]
         with their_calls, their_callbacks:
             self._process = spawn(
-                [*runsc.command(folder / "state"), exits.FLAG, *verb, *place],
+                [*runsc.command(folder / "state", first), exits.FLAG, *verb, *place],
                 stdin=their_calls,
                 stdout=their_callbacks,
                 stderr=subprocess.PIPE,

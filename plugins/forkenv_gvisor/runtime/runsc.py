@@ -32,14 +32,22 @@ class Runsc:
     release: int
     """Its date, such as 20240729."""
 
-    def command(self, state: Path) -> list[str]:
-        """`state` is a folder for its sockets and notes."""
+    def files(self) -> dict[str, Path]:
+        """Itself, and the helpers that later releases have beside it."""
+        program = Path(self.path).resolve()
+        helpers = sorted(program.parent.glob("gvisor-bin/*"))
+        return {"runsc": program} | {f"gvisor-bin/{file.name}": file for file in helpers}
+
+    def command(self, state: Path, first: str = "") -> list[str]:
+        """`state` is a folder for its sockets and notes. The shell text `first` may mount."""
         # Its own --rootless cannot restore. As root of a user namespace, it can.
-        as_root = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
+        apart = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
+        if first:
+            apart = [*(apart or ["unshare", "--mount"]), "sh", "-ec", f'{first}\nexec "$@"', "sh"]
         # It would refuse another user's checkpoint, whose ids are mapped differently. We check
         # for ourselves what a checkpoint needs.
         lenient = ["--restore-spec-validation=ignore"] * (self.release >= _CAN_SKIP_ITS_CHECK)
-        return [*as_root, *self.client_command(state), *lenient]
+        return [*apart, *self.client_command(state), *lenient]
 
     def client_command(self, state: Path) -> list[str]:
         """For what only talks to a sandbox that is running."""
@@ -61,13 +69,13 @@ def find_runsc(name: str) -> Runsc | None:
     _check_namespaces()
     try:
         if path := shutil.which(name):
-            return _checked(path, os.stat(path).st_mtime_ns)
+            return runsc_at(Path(path))
         raise RequirementError(f'machine "gvisor" finds no program "{name}". {HOW_TO_GET_IT}')
     except RequirementError:
         if name != "runsc" or not download.can_fetch():
             raise
     ours = download.fetched()
-    return _checked(str(ours), ours.stat().st_mtime_ns) if ours else None
+    return runsc_at(ours) if ours else None
 
 
 def get_runsc(name: str) -> Runsc:
@@ -77,6 +85,10 @@ def get_runsc(name: str) -> Runsc:
         path = download.fetch()
     except RequirementError as error:
         raise RequirementError(f'machine "gvisor" has no runsc: {error}. {HOW_TO_GET_IT}') from None
+    return runsc_at(path)
+
+
+def runsc_at(path: Path) -> Runsc:
     return _checked(str(path), path.stat().st_mtime_ns)
 
 

@@ -113,13 +113,6 @@ def test_a_checkpoint_that_no_longer_fits_is_refused_by_name(tmp_path, monkeypat
         env.reset(0)
     run = load_run(env.run_dir)
 
-    later = write(
-        tmp_path / "later-runsc", '#!/bin/sh\necho "runsc version release-20990101.0"; exit'
-    )
-    later.chmod(0o755)
-    with pytest.raises(NotResumable, match="this is runsc release-20990101.0"):
-        run.resume(overrides={"environment": {"machine": {"runsc": str(later)}}})
-
     with monkeypatch.context() as patched:
         others = (*compatibility._instructions(), "avx9000")
         patched.setattr(compatibility, "_instructions", lambda: others)

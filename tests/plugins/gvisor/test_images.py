@@ -56,7 +56,7 @@ def base(tmp_path_factory):
         registry.stop()
 
 
-def test_a_built_image_is_the_whole_world_and_another_build_is_refused(tmp_path, base):
+def test_a_built_image_is_the_whole_world_and_a_run_keeps_it(tmp_path, base):
     write(tmp_path / "script.sh", "echo built > /etc/greeting\r\n")
     build = ["image", "build", "tiny", "--from", base, "--run", "script.sh"]
     built = command("forkenv", *build)
@@ -74,10 +74,16 @@ def test_a_built_image_is_the_whole_world_and_another_build_is_refused(tmp_path,
 
     write(tmp_path / "script.sh", "echo again > /etc/greeting")
     command("forkenv", *build)
-    with pytest.raises(NotResumable, match='the very build of the image "tiny"'):
-        load_run(env.run_dir).resume()
+    run = load_run(env.run_dir)
     assert command("forkenv", "image", "remove", "tiny").returncode == 0
     assert "tiny" not in command("forkenv", "image", "list").stdout
+    with run.resume(record=False)[0] as env:
+        assert env.world.execute("cat /etc/greeting").stdout == "built\n"
+
+    for copies in (run.path / "checkpoints/kept", tmp_path / "cache/forkenv/kept"):
+        shutil.rmtree(copies)
+    with pytest.raises(NotResumable, match='the very build of the image "tiny"'):
+        run.resume()
 
 
 def test_a_manifest_carries_its_recipe_and_only_the_build_has_our_network(tmp_path, base, caplog):

@@ -1,0 +1,101 @@
+"""What a start from nothing runs on, and what its first process is told."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+import json
+import os
+import site
+
+import attrs
+
+from forkenv import Contents
+from forkenv_gvisor.checkpoints.compatibility import Environment
+from forkenv_gvisor.filesystem import interpreter
+from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
+from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
+from forkenv_gvisor.guest import boot
+from forkenv_gvisor.images import store
+from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.runtime.bundle import boot_source, first_command
+from forkenv_gvisor.runtime.runsc import get_runsc
+from forkenv_gvisor.runtime.usage import Limits
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Only processes can be counted from outside. This bounds their threads, by making a new one fail.
+_THREADS_FOR_EACH_PROCESS = 8
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    runsc: str
+    image: str | Recipe | None
+    mounts: tuple[Mount, ...]
+    user: str
+    limits: Limits
+    start_time: datetime.datetime | None
+
+
+class FreshStart:
+    def __init__(self, settings: Settings, contents: Contents) -> None:
+        self._settings, self._contents = settings, contents
+        base = interpreter.binds() if settings.image else system_binds()
+        self.layout = Layout.of(base, contents, settings.mounts)
+        if not settings.image and (file := environment_file()):
+            self.layout.copies.append(Copy(file, str(file), (file,)))
+
+    @functools.cached_property
+    def environment(self) -> Environment:
+        """This may build an image, or fetch runsc. A restore brings its own, and never asks."""
+        runsc, image = get_runsc(self._settings.runsc), None
+        if isinstance(named := self._settings.image, Recipe):
+            image = store.built_from(named)
+        elif named:
+            image = store.find(named)
+        return Environment(runsc, image, self.layout, first_command(image is not None))
+
+    def key(self) -> str:
+        runsc, image, layout = self.environment.runsc, self.environment.image, self.layout
+        # Installing or removing a package changes its folder's time.
+        installed = [] if image else ["/var/lib/dpkg/status"]
+        installed += [*site.getsitepackages(), site.getusersitepackages()]
+        times = [os.stat(path).st_mtime_ns for path in installed if os.path.exists(path)]
+        parts = layout.binds, layout.emptied, layout.fingerprint(), self._orders(0)
+        return repr((runsc.version, image and image.sha256, times, parts, boot_source()))
+
+    def message(self) -> bytes:
+        """What `boot.py` reads."""
+        archive = self.layout.archive()
+        orders = json.dumps(self._orders(len(archive))).encode()
+        return b"%16d%s%s" % (len(orders), orders, archive)
+
+    def _orders(self, archive_bytes: int) -> dict[str, object]:
+        image, settings = self.environment.image, self._settings
+        variables = {
+            "PATH": _PATH,
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            "SHELL": "/bin/bash",
+            **(image.variables if image else {}),
+            "HOME": "/root" if settings.user == "root" else boot.HOME,
+            "USER": settings.user,
+            "FORKENV_MACHINE": "gvisor",
+            **(
+                {"FORKENV_START_TIME": settings.start_time.isoformat()}
+                if settings.start_time
+                else {}
+            ),
+            **self._contents.variables,
+        }
+        return {
+            "archive_bytes": archive_bytes,
+            "users": [] if image else system_accounts("passwd"),
+            "groups": [] if image else system_accounts("group"),
+            "most_threads": _THREADS_FOR_EACH_PROCESS * settings.limits.max_processes,
+            "shown": self.layout.targets,
+            "user": settings.user,
+            "variables": variables,
+            "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),
+            "main": self._contents.main,
+        }
