@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from forkenv.plumbing.errors import DriverError, InputError, RequirementError
+from forkenv.plumbing.files import cache_dir
 from forkenv.plumbing.process import Scratch, spawn
+from forkenv.plumbing.text import printable
 
-_PROGRESS_EVERY_S = 15
+_PROGRESS_EVERY_S = 1
+_LOG_TAIL_BYTES = 1 << 14
 _log = logging.getLogger(__name__)
 
 
 class ImageBuild:
-    """A folder to build in, and the programs that build. It writes nowhere else.
+    """A folder to build in, and the programs that build. It writes nowhere else but its log.
 
     `tools` maps each program that will be run to the Debian package that has it.
     """
@@ -38,6 +44,9 @@ class ImageBuild:
         proxies = shlex.split(_output("apt-config", "shell", *settings))
         self.environment = os.environ | dict(proxy.split("=", 1) for proxy in proxies)
         self.environment["PATH"] = path
+        self._began = time.monotonic()
+        self._log = cache_dir("logs") / f"build-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.log"
+        _log.info("the build's log is %s", self._log)
         self._scratch = Scratch()
         self.folder = self._scratch.path
         if os.geteuid() == 0:  # Others install as a subordinate user, who cannot enter this folder.
@@ -106,12 +115,12 @@ class ImageBuild:
         )
 
     def run(self, *command: str | Path, called: str | None = None) -> None:
-        """Run a program in the folder. While it takes long, its latest line is logged.
+        """Run a program in the folder. On a terminal, one line shows how it gets on.
 
         `called` is its name in an error.
         """
-        log = self.folder / "log"
-        with log.open("wb") as output:
+        with self._log.open("ab") as output:
+            start = output.tell()
             child = spawn(
                 command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
             )
@@ -120,17 +129,28 @@ class ImageBuild:
                 try:
                     child.wait(_PROGRESS_EVERY_S)
                 except subprocess.TimeoutExpired:
-                    _log.info("  %s", "".join(_last_lines(log, 1))[:100])
+                    minutes, seconds = divmod(round(time.monotonic() - self._began), 60)
+                    _show(f"{minutes}:{seconds:02d}  {''.join(self._last_lines(start, 1))}")
         finally:
+            _show("")
             child.stop(grace=30)  # mmdebstrap removes its own tree when asked to stop.
         if child.returncode:
-            end = "\n".join(_last_lines(log, 20))
+            end = "\n".join(self._last_lines(start, 20))
             failure = f"{called or command[0]} ended with status {child.returncode}"
-            raise DriverError(f"the image was not built: {failure}:\n{end}")
+            raise DriverError(f"the image was not built: {failure}:\n{end}\nSee {self._log}")
+
+    def _last_lines(self, start: int, count: int) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self._log.open("rb") as log:  # If pruned.
+            log.seek(max(start, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+            return log.read().decode(errors="replace").splitlines()[-count:]
+        return []
 
 
-def _last_lines(log: Path, count: int) -> list[str]:
-    return log.read_text(errors="replace").splitlines()[-count:]
+def _show(progress: str) -> None:
+    """In place of the line that was shown before."""
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns - 1
+        print(f"\r\x1b[K{printable(progress)[:width]}", end="", file=sys.stderr, flush=True)
 
 
 def _output(*command: str) -> str:

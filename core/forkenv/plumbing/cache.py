@@ -19,10 +19,10 @@ class Cache:
     """The file in each entry that says what it is. Touch it to mark the entry as used."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
 
     def section(self, name: str) -> Path:
-        folder = cache_dir(self._name) / name
+        folder = cache_dir(self.name) / name
         folder.mkdir(exist_ok=True)
         return folder
 
@@ -76,7 +76,7 @@ class Cache:
 
     def leftovers(self) -> list[Path]:
         """What killed processes were writing, and what live ones still are."""
-        return sorted(cache_dir(self._name).glob(f"*/*{_PARTIAL}"))
+        return sorted(cache_dir(self.name).glob(f"*/*{_PARTIAL}"))
 
     def remove(self, folder: Path) -> bool:
         """Remove an entry or a leftover, unless another process is at work on it."""

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -118,4 +119,6 @@ def test_a_manifest_carries_its_recipe_and_only_the_build_has_our_network(tmp_pa
 def test_a_build_that_fails_says_why_and_leaves_no_image(base, flags, status, message):
     ran = command("forkenv", "image", "build", "broken", "--from", base, *flags)
     assert (ran.returncode, message in ran.stderr) == (status, True), ran.stderr
+    if status == 3:
+        assert Path(re.search(r"See (\S+\.log)", ran.stderr)[1]).read_text()
     assert "broken" not in command("forkenv", "image", "list").stdout

@@ -1,6 +1,7 @@
 """A run keeps what it ran on, so that no upgrade and no cleared cache ends it."""
 
 import errno
+import json
 import os
 import pickle
 import shutil
@@ -11,7 +12,7 @@ from forkenv import Checkpoint, NotResumable, load_run
 from forkenv.plumbing.files import content_digest
 from forkenv.record.kept import keep_in_run
 from forkenv_gvisor.filesystem import system
-from support import write
+from support import command, write
 from support.sandboxes import DRAW, box
 
 
@@ -92,3 +93,25 @@ def test_the_runs_of_a_study_share_one_copy(tmp_path, monkeypatch, cache_is_apar
     copies = [file.stat().st_ino for file in tmp_path.glob("study/*/checkpoints/kept/*")]
     assert copies == [copies[0]] * 3
     assert library.stat().st_nlink == 1
+
+
+@pytest.mark.slow
+def test_the_cache_is_listed_and_pruning_it_ends_neither_a_run_nor_a_live_sandbox(tmp_path):
+    def listed(*words):
+        entries = json.loads(command("forkenv", "cache", *words, "--json").stdout)["entries"]
+        return {entry["name"].split("/")[0]: entry for entry in entries}
+
+    write(tmp_path / "cache/forkenv/gvisor/images/mine/about", "an image")
+    with box(tmp_path) as env:
+        env.reset(0)
+        env.step(DRAW)
+        assert load_run(env.run_dir).problems() == []  # This waits for the saves.
+        before = listed()
+        assert before["kept"]["bytes"] == before["kept"]["shared_bytes"] > 0
+        assert before["starts"]["prunable"]
+        assert "an image" in command("forkenv", "cache").stdout
+        assert sorted(listed("prune")) == ["gvisor", "system"]
+        env.step(DRAW)
+    shutil.rmtree(tmp_path / "cache/forkenv/gvisor")
+    with load_run(env.run_dir).resume(record=False)[0] as resumed:
+        assert resumed.proof.level == "verified"
