@@ -103,6 +103,8 @@ class Terminal:
         size = self.columns, self.rows
         self._terminal = PseudoTerminal(self.command, self._shell.launcher, home, environment, size)
         self._started.callback(self._terminal.close)
+        if namespace:  # It goes first: it cannot end until the launcher has reaped the shell.
+            self._started.callback(namespace.close)
 
     @hookimpl
     def observe(self) -> Observation:

@@ -16,7 +16,7 @@ _FIRST_PROCESS = ("env", "--ignore-signal=CHLD", "cat")
 
 
 class PidNamespace:
-    """All that runs in it ends with `close`, or with this process."""
+    """All that runs in it ends with `close`, which may be called twice, or with this process."""
 
     def __init__(self) -> None:
         self._needs_user_namespace = os.geteuid() != 0
