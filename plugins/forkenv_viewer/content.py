@@ -78,6 +78,7 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
         "proof": run.header.proof,
         "problems": problems,
         "frames": frames.frames,
+        "screenIsVolatile": frames.screen_is_volatile,
         "texts": frames.texts.stored,
         "declaredAgent": manifest.get("agent", {}).get("type"),
         "manifestFolder": str(Path(dict(run.header.origins)[()]).parent),

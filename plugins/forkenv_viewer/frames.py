@@ -29,7 +29,7 @@ class Frames:
         self._run = run
         rules = volatile_rules(run, manifest)
         self._volatile = VolatileRules.of(rules) if rules else None
-        self._screen_is_volatile = any(rule.state is None for rule in rules)
+        self.screen_is_volatile = any(rule.state is None for rule in rules)
         self._has_secrets = "${env:" in str(manifest)
         self._outline: Any = None
 
@@ -123,7 +123,7 @@ class Frames:
             if name in observation and (file := step.picture(name, shown)):
                 pictures[name] = file.relative_to(self._run.path).as_posix()
                 was_edited = shown and file != step.picture(name)
-                if was_edited or not self._screen_is_volatile:
+                if was_edited or not self.screen_is_volatile:
                     digests.append(file_digest(file))
         if observation.get("depth") is not None:
             from forkenv_viewer.depth import depth_address  # Only robots pay for numpy.

@@ -34,6 +34,8 @@ async function comparePage(pair, place) {
       element("header", element("h1", [...new Set(pair.map((run) => run.task))].join(" and "))),
       [...new Set(pair.map((run) => run.content.instruction))].map((words) => element("p.instruction", words)),
       partingNotice(here, partings),
+      journeys.flat().some((frame) => frame.run.content.screenIsVolatile && frame.true.pictures) &&
+        notice("faint", "Their pixels were not compared, since parts of the screen are volatile."),
       stepper.controls(compareMenu(pair[0], () => stepper.n, pair[1])),
       stepper.body,
     ],
