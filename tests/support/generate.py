@@ -45,6 +45,7 @@ PUBLIC_MODULES = [
     "forkenv_batch",
     "forkenv_cadenza",
     "forkenv_gymnasium",
+    "forkenv_model.dialects",
     "forkenv_viewer",
 ]
 # Classes that others derive from, in modules that are otherwise private.

@@ -244,7 +244,8 @@ class Episode:
             reason="error" if error else "closed",
             steps=self.progress.step,
             reward=self.progress.reward or 0.0,
-            never_fired=self._interventions.never_fired(),
+            # After an error, one of them may well be the cause.
+            never_fired=[] if error else self._interventions.never_fired(),
             error=error,
             notes=self.failure_notes,
         )

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from forkenv import AgentError, load_run
+from forkenv import AgentError, load_agent, load_run, play
 from support.model_replies import BUY, MARKET, NOTES, chat, claude, played
 
 pytestmark = pytest.mark.slow
@@ -189,3 +189,14 @@ def test_text_actions_need_no_tools_and_alternate_the_roles(server, chosen):
     roles = [message["role"] for message in request["messages"]]
     assert roles == ["system", "user", "assistant", "user"]
     assert '{"type": "pay"}' in request["messages"][0]["content"]
+
+
+def test_a_hand_off_keeps_a_computer_call_whose_keys_were_respelled(server):
+    server.replies += [claude("computer", {"action": "key", "text": "esc"})] * 2
+    run = played(server, NOTES, CLAUDE, max_steps=1)
+    with run.resume(1, overrides={"task": {"max_steps": 2}})[0] as env:
+        agent = load_agent(env, "model", {"model": CLAUDE, "base_url": server.url})
+        play(env, agent, history=run.history())
+    *_, call, result = server.requests[1]["messages"]
+    assert call["content"][0]["input"] == {"action": "key", "text": "esc"}
+    assert result["content"][0]["content"][-1]["type"] == "image"

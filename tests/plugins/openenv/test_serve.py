@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from forkenv import load_run
-from support import EXAMPLES, command, eventually, unavailable, write
+from support import EXAMPLES, command, eventually, need, unavailable, write
 from support.serving import OPENENV_PYTHON, serving
 
 pytestmark = pytest.mark.slow
@@ -204,3 +204,11 @@ def test_a_row_of_a_data_set_resets_and_invalid_actions_forfeit():
                     "VALIDATION_ERROR",
                     "INVALID_JSON",
                 )
+
+
+def test_a_machine_is_started_before_the_server_listens():
+    need("runsc")
+    with serving(MARKET, "--machine", "gvisor", stderr=subprocess.PIPE) as server:
+        assert server.stderr.readline() == "preparing the machine of market\n"
+        with session(server) as socket:
+            assert send(socket, "reset")["done"] is False

@@ -29,11 +29,21 @@ def test_an_edited_response_is_marked_and_stands_beside_the_true_one(tab, shop):
     assert "Copper kettle" in true and len(edited) < 400
 
 
+def test_an_edited_response_is_read_in_the_pages_own_encoding(tmp_path):
+    need_chromium()
+    write(tmp_path / "site/index.html", "").write_bytes(b"<meta charset=latin1><p id=a>Caf\xe9</p>")
+    edit = {"type": "edit_element", "selector": "#a", "text": "Th\xe9"}
+    with browser_env(tmp_path, {"interventions": [edit]}, serve=str(tmp_path / "site")) as env:
+        env.reset(0)
+    page = write_page(env.run_dir).read_text()
+    assert "Caf\\u00e9" in page and "\\ufffd" not in page
+
+
 def test_an_element_is_named_and_marked_on_the_screen_and_in_the_outline(tab, shop):
     name = 'button "Add Copper kettle"'
     tab.open(shop).shows(name, within=".tag")
     tab.shows(name, within=".target")
-    tab.shows(f"0 click_element {name}", within="#steps")
+    tab.shows(f"1 click_element {name}", within="#steps")
     ((x, y),) = tab.each(".marks rect", "[node.x.baseVal.value, node.y.baseVal.value]")
     assert 400 < x < 440 and 250 < y < 290
     tab.press("ArrowRight")
@@ -81,7 +91,9 @@ def test_a_robot_has_a_map_and_its_pictures(tab, robot):
         "[...document.images].filter((image) => image.naturalWidth === 224).length === 2"
     )
     assert len(tab.each(".change")) < 15
-    assert not tab.evaluate(r"/\d{8}/.test(document.querySelector('.past').innerText)")
+    assert not tab.evaluate(
+        r"/\d{8}/.test(document.querySelector('section:has(> .action)').innerText)"
+    )
 
 
 @pytest.fixture(scope="module")
