@@ -49,6 +49,8 @@ class Gvisor(Machine):
         runsc = find_runsc(self.runsc)
         if isinstance(self.image, str):
             store.find(self.image)
+        elif self.image:
+            self.image.check_files()
         return f"runsc {runsc.version}" if runsc else f"will fetch gVisor {download.RELEASE}"
 
     def open(self, contents: Contents) -> Sandbox:

@@ -13,9 +13,10 @@ from forkenv.contract.result import Result
 from forkenv.contract.values import PICTURES
 from forkenv.engine.run import Run, load_run
 from forkenv.kit.output import action_text, result_text
-from forkenv.plumbing.errors import RecordError
+from forkenv.plumbing.errors import NotResumable, RecordError
 from forkenv.plumbing.text import jsonable, printable, table
 from forkenv.record.steps import Step
+from forkenv.restore.resume import check_inputs
 
 _FIELDS = (
     *("actor", "asked", "executed", "results", "reward", "reason", "fired", "hosts"),
@@ -79,11 +80,17 @@ def _about(saved: Run) -> list[tuple[str, object]]:
         rows.append(("parent", f"{parent.id} ({parent.path}) at step {parent.step}"))
     if saved.header.proof:
         rows.append(("restored", saved.header.proof))
+    return [*rows, ("resume", _how_to_resume(saved))]
+
+
+def _how_to_resume(saved: Run) -> str:
     if saved.inspect_only:
-        rows.append(("resume", f"no, it can only be inspected: {saved.inspect_only}"))
-    else:
-        rows.append(("resume", f"forkenv resume {shlex.quote(str(saved.path))} --step N"))
-    return rows
+        return f"no, it can only be inspected: {saved.inspect_only}"
+    try:
+        check_inputs(saved.path, saved.header)
+    except NotResumable as error:
+        return f"not as it is: {error}"
+    return f"forkenv resume {shlex.quote(str(saved.path))} --step N"
 
 
 def _row(step: Step, first: int) -> tuple[object, ...]:

@@ -95,6 +95,8 @@ class Run(SavedRun):
             fast_io = self.header.fast_io
         if record is None and self.header.pictures:
             record = True
-        plan = plan_of(self.header, condition, overrides, manifest_dir, allow_changed_inputs)
+        plan = plan_of(
+            self.path, self.header, condition, overrides, manifest_dir, allow_changed_inputs
+        )
         point = point_at(self.path, self.header, chosen.number, Codec(plan.document.secrets()))
         return new_env(plan, fast_io, out, record, sinks), Checkpoint(plan, point)

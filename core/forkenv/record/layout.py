@@ -23,6 +23,8 @@ RESULT = "result.json"
 FRAMES = "frames"
 FRAME_INDEX = "frames/index.txt"
 CHECKPOINTS = "checkpoints"
+PACKED_FILES = "files"
+"""In a packed run, the folder that has the task's files, each below its recorded path."""
 BRANCHES = "branches"
 DIFFERENCES = "differences"
 

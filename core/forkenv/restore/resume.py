@@ -22,6 +22,7 @@ from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable
 from forkenv.record.checkpoints import CheckpointReader
 from forkenv.record.header import Header
+from forkenv.record.layout import PACKED_FILES
 from forkenv.record.log import StepLog
 from forkenv.restore.point import ReplayStep, RestorePoint, Source
 
@@ -29,19 +30,14 @@ _NAME_IT = "Put it back, or name its new folder with --manifest-dir (manifest_di
 
 
 def plan_of(
+    run_dir: Path,
     header: Header,
     condition: str | None,
     overrides: Mapping[str, Any] | None,
     manifest_dir: str | os.PathLike[str] | None,
     allow_changed_inputs: bool,
 ) -> Plan:
-    recorded_dir = Path(dict(header.origins)[()]).parent
-
-    def now(recorded: str) -> Path:
-        if manifest_dir is None or not Path(recorded).is_relative_to(recorded_dir):
-            return Path(recorded)
-        return Path(manifest_dir).absolute() / Path(recorded).relative_to(recorded_dir)
-
+    now = _places_now(run_dir, header, manifest_dir)
     if not allow_changed_inputs:
         # Before the preflight, which would run a changed driver or stumble over a missing file.
         _check_inputs(header.inputs, now)
@@ -54,12 +50,33 @@ def plan_of(
         if not document.folder.exists():
             error.add_note(f"The manifest's folder {document.folder} is gone. {_NAME_IT}")
         raise
+    if not allow_changed_inputs:  # What the manifest names by an absolute path has not moved.
+        used = [path for path in header.inputs if now(path) != Path(path) and path in plan.inputs]
+        _check_inputs({path: header.inputs[path] for path in used}, Path)
     if (plan.placement is None) != _was_local(header):
         raise NotResumable("a run can only be resumed on the kind of machine that saved it")
     if plan.restore != header.restore:
         raise NotResumable(f'the run was recorded with restore = "{header.restore}"; keep that')
     check_same_setup(header, plan)
     return plan
+
+
+def check_inputs(run_dir: Path, header: Header) -> None:
+    """Raise `NotResumable` if a file of the run's world has changed or moved. It runs no code."""
+    _check_inputs(header.inputs, _places_now(run_dir, header, None))
+
+
+def _places_now(
+    run_dir: Path, header: Header, manifest_dir: str | os.PathLike[str] | None
+) -> Callable[[str], Path]:
+    recorded_dir, packed = Path(dict(header.origins)[()]).parent, run_dir / PACKED_FILES
+
+    def now(recorded: str) -> Path:
+        if manifest_dir is not None and Path(recorded).is_relative_to(recorded_dir):
+            return Path(manifest_dir).absolute() / Path(recorded).relative_to(recorded_dir)
+        return packed / recorded.lstrip("/") if packed.is_dir() else Path(recorded)
+
+    return now
 
 
 def check_same_setup(header: Header, plan: Plan) -> None:

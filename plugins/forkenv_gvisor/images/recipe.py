@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from forkenv import InputError
 from forkenv.kit import ImageBuild, tree_digests
 
 
@@ -28,13 +29,17 @@ class Recipe:
     def __attrs_post_init__(self) -> None:
         check_name(self.name)
         ImageBuild.check_packages(self.packages)
-        if self.files and not self.files.is_dir():
-            raise ValueError(f"files: {self.files} is not a folder")
         if self.base is not None and not re.fullmatch(r"\w\S*", self.base):
             raise ValueError(f"base: {self.base!r} does not name an OCI image")
 
+    def check_files(self) -> None:
+        """Only a build needs them, and no resume."""
+        if self.files and not self.files.is_dir():
+            raise InputError(f"files: {self.files} is not a folder")
+
     def digest(self) -> str:
         """Equal for recipes that ask for the same."""
+        self.check_files()
         files = tree_digests(self.files, _is_a_cache) if self.files else None
         asked = self.base, sorted(set(self.packages)), self.run, files
         return hashlib.sha256(repr(asked).encode()).hexdigest()[:12]
