@@ -84,7 +84,7 @@ def test_only_the_motors_move_it(start, robot, monkeypatch):
         left_by_physics.append(np.r_[data.qpos, data.qvel])
 
     monkeypatch.setattr(mujoco, "mj_step", audited)
-    for name in sorted(env._driver.actions().keys() - {"climb_step"}):
+    for name in sorted(env._driver.actions().keys() - {"climb_step", "disturb"}):
         observation, _ = do(env, name)
         assert np.array_equal(np.r_[observation.qpos, observation.qvel], left_by_physics[-1])
 

@@ -246,11 +246,11 @@ def test_a_guest_with_well_used_memory_and_a_network_is_saved_and_restored(versi
             assert link.recv(100) == b"hello\n"
 
 
-def test_a_save_that_cannot_be_parsed_fails_at_once_and_the_vm_runs_on(env, monkeypatch):
+def test_a_save_that_cannot_be_parsed_fails_at_once_and_the_vm_runs_on(env, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(migration, "_FOOTER", b"?")
         with pytest.raises(DriverError, match="does not know"):
-            env.world.save(0)
+            env.world.driver.checkpoint(tmp_path, just_reset=False)
     assert run(env, "echo alive") == "alive\n"
     env.restore(env.checkpoint())
 
