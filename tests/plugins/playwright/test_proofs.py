@@ -48,7 +48,8 @@ HIDING_PLACES = {
     "sessionStorage.a = secret; window.open('/plain', '', 'noopener')": "other_tabs",
     "localStorage.a = secret; location = other": "other_origins",
     "stored(secret).then(() => location = other)": "other_origins",
-    "sessionStorage.a = secret; location = other": "other_sessions",
+    # Chromium may not report a write of the very task that leaves.
+    "sessionStorage.a = secret; setTimeout(() => location = other, 100)": "other_sessions",
 }
 # The seed picks some for every run of the tests. `make soak` tries them all.
 PICKED = list(HIDING_PLACES)
