@@ -156,7 +156,8 @@ class Layout:
             raise RequirementError(
                 f"{path} cannot be shown at {target}: one is a file, and the other a folder"
             )
-        if source.is_file() and covered and covered.resolve() == source and _is_public(source):
+        is_shown = self._source_at(str(source)) == source and _is_public(source)
+        if source.is_file() and covered and covered.resolve() == source and is_shown:
             return  # It is one of the programs, and shows already.
         if is_small:
             if source.is_dir() and covered and covered.is_dir():

@@ -46,7 +46,10 @@ def clocks(env):
     return [float(word) for word in env.world.execute(CLOCKS).stdout.split()]
 
 
-@pytest.mark.parametrize("start_time", ["2020-02-03T04:05:06Z", "2040-02-03T04:05:06+02:00"])
+@pytest.mark.parametrize(
+    "start_time",
+    [pytest.param("2020-02-03T04:05:06Z", marks=pytest.mark.thorough), "2040-02-03T04:05:06+02:00"],
+)
 def test_clocks_begin_at_the_start_time_and_go_on_from_each_save(tmp_path, start_time, caplog):
     start = datetime.datetime.fromisoformat(start_time).timestamp()
     with box(tmp_path, machine={"start_time": start_time}) as env:
@@ -78,7 +81,10 @@ def test_a_clock_that_jumps_is_named(tmp_path, monkeypatch, caplog):
         assert abs(clocks(env)[0] - time.time()) < HOUR
 
 
-@pytest.mark.parametrize(("machine", "day"), [("", "2026-01-05"), ("2031-07-08", "2031-07-08")])
+@pytest.mark.parametrize(
+    ("machine", "day"),
+    [("", "2026-01-05"), pytest.param("2031-07-08", "2031-07-08", marks=pytest.mark.thorough)],
+)
 def test_a_browser_and_its_sandbox_agree_on_the_date(tmp_path, machine, day):
     write(tmp_path / "site/index.html", "<script>document.write(new Date().toISOString())</script>")
     table = {"type": "gvisor", "cache_start": False} | ({"start_time": machine} if machine else {})
