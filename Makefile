@@ -18,10 +18,10 @@ setup: .venv/.all .venv/openenv/.installed
 	.ci/install-debian-packages
 	.ci/install-runsc
 
-test: setup lint
+test: setup .venv/agents/.codex lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not thorough"
 
-thorough: setup
+thorough: setup agents
 	$(BIN)/pytest --numprocesses 2 -m thorough
 
 quick: .venv/.all
@@ -68,6 +68,25 @@ old-runs: setup
 # Each task of the real applications, on five seeds. APPS chooses, as in APPS='--app wiki --seeds 1'.
 apps: setup
 	$(BIN)/python examples/apps/prove.py $(APPS)
+
+.PHONY: agents
+
+# The installed agents of examples/harness, in the versions that its recipes were tried with.
+NPM_INSTALL := npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/agents
+agents: .venv/agents/.codex .venv/agents/.claude-code .venv/agents/.mini
+
+.venv/agents/.codex: | setup
+	$(NPM_INSTALL) @openai/codex@0.177.4
+	@touch $@
+
+.venv/agents/.claude-code: | setup
+	$(NPM_INSTALL) @anthropic-ai/claude-code@2.1.358
+	@touch $@
+
+.venv/agents/.mini: | setup
+	$(BIN)/uv pip install --quiet --compile-bytecode --python /usr/bin/python3 \
+		--target .venv/agents/mini mini-swe-agent==2.4.6
+	@touch $@
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -1,15 +1,12 @@
-"""Requests to a model, with retries. Keys come from the environment and are kept out of errors."""
+"""Requests to a model, through pydantic-ai. Keys come from the environment."""
 
 from __future__ import annotations
 
 import contextlib
-import logging
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import tenacity
 from pydantic_ai import ModelMessage, ModelResponse
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import (
@@ -27,14 +24,10 @@ from pydantic_ai.providers import infer_provider, infer_provider_class
 
 from forkenv import AgentError, RequirementError
 from forkenv.kit import LoopThread
+from forkenv_model.retrying import PASSING, TOO_LONG, retrying, without_keys
 
-log = logging.getLogger(__name__)
-
-_PASSING = {408, 409, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529}
-_LONGEST_WAIT_S = 60
 # Local servers have no codes for these, and llama.cpp gives them the status of an outage.
 _NO_PICTURES = re.compile("image input is not supported|not a multimodal model")
-_TOO_LONG = re.compile("exceed_context_size_error|maximum (model|context) length")
 _NO_TOOLS = re.compile("does not support tools|tools param requires|--enable-auto-tool-choice")
 
 
@@ -89,17 +82,11 @@ class Connection:
         self._thread.run(self._open.enter_async_context(model))
 
     def ask(self, messages: Sequence[ModelMessage], tools: ModelRequestParameters) -> ModelResponse:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            stop=tenacity.stop_after_attempt(1 + self._retries),
-            wait=_wait,
-            before_sleep=_log_retry,
-            reraise=True,
-        )
+        attempts = retrying(self._retries, _may_pass)
         try:
-            return retrying(self._ask_once, messages, tools)
+            return attempts(self._ask_once, messages, tools)
         except (ModelAPIError, UnexpectedModelBehavior) as error:
-            raise _failure(error, retrying.statistics["attempt_number"] - 1) from None
+            raise _failure(error, attempts.statistics["attempt_number"] - 1) from None
 
     def _ask_once(
         self, messages: Sequence[ModelMessage], tools: ModelRequestParameters
@@ -122,39 +109,17 @@ def _may_pass(error: BaseException) -> bool:
         return False
     if isinstance(error, ModelQuotaExceededError | ModelRequestRejectedError):
         return False
-    if any(lasting.search(str(error)) for lasting in (_NO_PICTURES, _NO_TOOLS, _TOO_LONG)):
+    if any(lasting.search(str(error)) for lasting in (_NO_PICTURES, _NO_TOOLS, TOO_LONG)):
         return False
-    return not isinstance(error, ModelHTTPError) or error.status_code in _PASSING
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    """As long as the provider asks, or else about twice as long as the last time."""
-    assert state.outcome
-    asked = getattr(state.outcome.exception(), "retry_after", None)
-    seconds = tenacity.wait_exponential_jitter()(state) if asked is None else asked
-    return min(seconds, _LONGEST_WAIT_S)
-
-
-def _log_retry(state: tenacity.RetryCallState) -> None:
-    assert state.outcome
-    said = _without_keys(str(state.outcome.exception()))
-    log.warning("asking the model again in %.1f s: %s", state.upcoming_sleep, said)
+    return not isinstance(error, ModelHTTPError) or error.status_code in PASSING
 
 
 def _failure(error: Exception, retries: int) -> RequestFailed:
-    said = f"the model failed after {retries} retries: {_without_keys(str(error))}"
-    if isinstance(error, ModelContextWindowExceededError) or _TOO_LONG.search(said):
+    said = f"the model failed after {retries} retries: {without_keys(str(error))}"
+    if isinstance(error, ModelContextWindowExceededError) or TOO_LONG.search(said):
         return ContextFull(f"{said}. Give the server a longer context, or lower most_characters.")
     if _NO_TOOLS.search(said):
         return ToolsUnsupported(f'{said}. Set the agent\'s option actions_as = "text".')
     if _NO_PICTURES.search(said):
         return RequestFailed(f"{said}. For a model that reads only text, set pictures = false.")
     return RequestFailed(said)
-
-
-def _without_keys(text: str) -> str:
-    """A server may quote the key that it rejects, and this text goes into the record."""
-    for name, value in os.environ.items():
-        if re.search("KEY|TOKEN|SECRET", name) and len(value) >= 6:
-            text = text.replace(value, f"${{env:{name}}}")
-    return text

@@ -11,9 +11,7 @@ import attrs
 from forkenv import ActionResult, Between, InvalidAction, Observation, Setup, hookimpl
 from forkenv.actions import Wait
 from forkenv_shell.interpreter import Interpreter
-from forkenv_shell.workspace import Workspace
-
-Seconds = Annotated[float, Between(0.1, 86400)]
+from forkenv_shell.workspace import Seconds, Workspace
 
 
 @attrs.frozen
@@ -28,7 +26,6 @@ class Run:
 class Shell(Workspace):
     """A shell, in which the agent runs one command after another."""
 
-    timeout_s: Seconds = 120.0
     _interpreter: Interpreter = attrs.field(init=False)
     _printed: str = attrs.field(init=False, default="")
     _ending: dict[str, Any] = attrs.field(init=False, factory=dict)

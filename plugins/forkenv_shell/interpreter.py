@@ -6,7 +6,6 @@ import contextlib
 import os
 import select
 import shlex
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -19,7 +18,7 @@ import attrs
 import psutil
 
 from forkenv import DriverError, Forfeit
-from forkenv.kit import keep_from_forks
+from forkenv.kit import keep_from_forks, shell_in
 
 TIMED_OUT = 124
 """The exit status that `timeout` gives too."""
@@ -93,7 +92,7 @@ class Interpreter:
             os.stat(f"{self._first_folder}/.")
         except OSError as error:
             raise Forfeit(f"no shell can start: {error}", reason="broke_world") from None
-        shell = "bash" if shutil.which("bash", path=self._environment.get("PATH")) else "sh"
+        shell = shell_in(self._environment)
         self._write(_LOOP)
         self._process = process = subprocess.Popen(
             [*self._launcher, shell, "-c", _START.format(text=self._text.fileno())],

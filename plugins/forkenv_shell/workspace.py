@@ -16,6 +16,7 @@ from forkenv.kit import LocalShell, PidNamespace
 from forkenv_shell.listing import LARGEST_TO_READ, MOST_ENTRIES, SKIPPED, Listing
 from forkenv_shell.output import Output
 
+Seconds = Annotated[float, Between(0.1, 86400)]
 _NOT_COVERED = (
     "files outside the first working folder",
     f"its entries beyond the first {MOST_ENTRIES}, and those in {', '.join(SKIPPED)}",
@@ -37,6 +38,7 @@ class Workspace:
     folder: str | None = None
     variables: dict[str, str] = attrs.field(factory=dict)
     max_output_bytes: Annotated[int, Between(100, 50 << 20)] = 1 << 20
+    timeout_s: Seconds = 120.0
     pid_namespace: bool = True
     _in_sandbox: bool = attrs.field(init=False, default=False)
     _opened: Running | None = attrs.field(init=False, default=None)
@@ -54,6 +56,7 @@ class Workspace:
             else None,
             not_covered=_NOT_COVERED,
             any_thread=True,
+            act_timeout_s=self.timeout_s,
         )
 
     @hookimpl

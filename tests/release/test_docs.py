@@ -25,6 +25,7 @@ INSTALLS = re.compile(
 )
 INSTALLS_ITS_OWN = re.compile(r"^pip install (?:-e )?(\./\w+)$", re.MULTILINE)
 NOTHING_CAN_RUN = {
+    "docs/drivers/harness.md": "it needs a provider's key",
     "docs/drivers/modal.md": "it needs an account",
     "docs/drivers/osworld.md": "it needs OSWorld's virtual machine",
     "docs/drivers/qemu.md": "the driver's own tests run these commands",

@@ -29,6 +29,7 @@ DRIVERS = {
     "memory-computer": ("drivers/memory.md", "widgets", ""),
     "memory-browser": ("drivers/memory.md", "pages and forms", ""),
     "shell": ("drivers/shell.md", "a shell", ""),
+    "harness": ("drivers/harness.md", "an installed agent", 'command = "true"'),
     "x11": ("drivers/x11.md", "a Linux desktop", ""),
     "playwright": ("drivers/playwright.md", "Chromium", 'serve = "."'),
     "qemu": ("drivers/qemu.md", "a virtual machine", ""),

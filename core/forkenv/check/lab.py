@@ -90,7 +90,7 @@ class Lab:
                 world.close()
 
     def reset(self, world: LiveWorld) -> None:
-        world.reset(self.seed)
+        world.instruct(world.reset(self.seed))
         world.settle()
 
     def walk(self, world: LiveWorld, start: int = 0) -> Iterator[tuple[int, Any, Settling]]:

@@ -80,7 +80,7 @@ def _compare_plays(plan: Plan, seed: int, plays: int) -> tuple[list[Comparison],
 
 
 def _walk(world: LiveWorld, seed: int) -> Iterator[Settling]:
-    world.reset(seed)
+    world.instruct(world.reset(seed))
     yield world.wait_for_rest()
     for step, actions in enumerate(world.task.actions[: world.task.max_steps], 1):
         has_ended = any(result.terminated for result in world.play(actions, step))

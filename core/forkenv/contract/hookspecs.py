@@ -92,6 +92,13 @@ class DriverHooks(Protocol):
         """
 
     @hookspec
+    def instruct(self, instruction: str) -> None:
+        """Take the instruction as the agent is told it, for a world that holds the agent's program.
+
+        Fires after each reset, once interventions have edited the prompt.
+        """
+
+    @hookspec
     def observe(self, modalities: tuple[str, ...]) -> Observation:
         """Return each of `modalities`, without changing the world.
 

@@ -152,6 +152,13 @@ class Traits:
     """Whether any thread may call an instance's hooks. `env.fork` then restores side by side."""
     start_time: datetime.datetime | None = None
     """The date on which a clock of its own starts. A machine starts its clock there too."""
+    act_timeout_s: float = 0
+    """How long `act` and `instruct` may rightly take. An action's own `timeout_s` counts too."""
+    park_after_s: float | None = None
+    """Left alone for this long, a sandbox is saved and stopped until it is needed again. Its
+    clocks stand still meanwhile, so its programs do not notice a slow agent."""
+    agent: str = "scripted"
+    """For a manifest that names none."""
 
 
 @attrs.frozen

@@ -31,7 +31,7 @@ from forkenv.engine.interventions import Interventions
 from forkenv.engine.judging import judge
 from forkenv.engine.responses import ResponseEditor
 from forkenv.engine.sinks import Sinks
-from forkenv.plumbing.errors import DriverError, Forfeit, RestoreDiverged
+from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RestoreDiverged
 from forkenv.proof.proof import KeepPicture, Proof
 from forkenv.record.layout import FORMAT
 from forkenv.record.writer import RunWriter
@@ -88,6 +88,7 @@ class Episode:
         with _before_the_agent():
             instruction = self.world.reset(self.beginning.seed)
             self._instruct(instruction)
+            self.world.instruct(self.beginning.instruction)
             settling = self.world.wait_for_rest()
             observation = self.world.observe()
             self._begin()
@@ -111,6 +112,11 @@ class Episode:
         is_treated_anew = point.record.interventions.keys() != self._interventions.save().keys()
         if is_treated_anew:
             self._instruct(self.beginning.true_instruction)
+        if self.world.has("instruct") and self.beginning.instruction != point.beginning.instruction:
+            raise NotResumable(
+                "this condition changes the instruction, which the program in the world was given"
+                " when it started. Start a new run, or edit its requests with edit_request."
+            )
         if is_treated_anew or not point.has_edits:
             edits = self._edits_of(found.observation)
         self.shown = with_edits(found.observation, edits.shown)

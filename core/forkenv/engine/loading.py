@@ -52,20 +52,21 @@ class Actors(Agent):
 def load_agent(
     env: Env, name: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Agent:
-    """A plugin by name, or "module:callable"; by default `[agent]`, or else `scripted`.
+    """A plugin by name, or "module:callable"; by default `[agent]`, or else the driver's usual.
 
     With several actors, `name` and `options` are for all; a table under an actor's name is for it.
     """
     document, manifest = env._plan.document, env._plan.manifest
+    usual = env._plan.profile.traits.agent
     if not manifest.actors:
-        return _load(document, ("agent",), name, options)
+        return _load(document, ("agent",), name, options, usual)
     options = dict(options or {})
     own = {actor.name: dict(options.pop(actor.name, {})) for actor in manifest.actors}
     agents = {}
     for index, actor in enumerate(manifest.actors):
         keys: Keys = ("actors", index, "agent") if actor.agent else ("agent",)
         chosen = own[actor.name].pop("type", name)
-        agents[actor.name] = _load(document, keys, chosen, options | own[actor.name])
+        agents[actor.name] = _load(document, keys, chosen, options | own[actor.name], usual)
     return Actors(agents)
 
 
@@ -98,11 +99,11 @@ def _wrapped(agent: Agent | Callable[..., Any]) -> Agent:
 
 
 def _load(
-    document: Document, keys: Keys, name: str | None, options: Mapping[str, Any] | None
+    document: Document, keys: Keys, name: str | None, options: Mapping[str, Any] | None, usual: str
 ) -> Agent:
     if keys != ("agent",):
         document = document.with_copy(keys, "agent")
-    declared = document.get(("agent",), dict[str, Any], only=["type"]).get("type", "scripted")
+    declared = document.get(("agent",), dict[str, Any], only=["type"]).get("type", usual)
     if name not in (None, declared):  # The manifest's options are for another agent.
         document = document.with_overrides({"agent": None})
         document = document.with_overrides({"agent": {"type": name}})

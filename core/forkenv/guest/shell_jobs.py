@@ -47,7 +47,7 @@ class ShellJob:
             with tempfile.TemporaryFile(dir=_SPOOL) as text:
                 os.pwrite(text.fileno(), os.fsencode(command), 0)
                 self.process = start(
-                    [*launcher, _shell_in(env), "-c", _RUN_INPUT],
+                    [*launcher, shell_in(env), "-c", _RUN_INPUT],
                     cwd=cwd,
                     env=env,
                     stdin=text,
@@ -86,7 +86,7 @@ class ShellJob:
         self._stderr.close()
 
 
-def _shell_in(env: Mapping[str, str] | None) -> str:
+def shell_in(env: Mapping[str, str] | None) -> str:
     """Bash or, in an image as small as Alpine, its own shell."""
     return "bash" if shutil.which("bash", path=env.get("PATH") if env else None) else "sh"
 

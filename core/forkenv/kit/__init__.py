@@ -28,7 +28,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
             "unpack",
         ],
         "guest.settling": ["Painted", "ProcessWatch", "Settled", "Settler", "Work"],
-        "guest.shell_jobs": ["ShellJob", "read_file", "write_file"],
+        "guest.shell_jobs": ["ShellJob", "read_file", "shell_in", "write_file"],
         "guest.spare_keys": ["KeySlot", "Remapping", "SpareKeys"],
         "kit.arguments": [
             "add_agent_arguments",

@@ -29,6 +29,7 @@ from forkenv.guest.settling import (
 from forkenv.guest.shell_jobs import (
     ShellJob as ShellJob,
     read_file as read_file,
+    shell_in as shell_in,
     write_file as write_file,
 )
 from forkenv.guest.spare_keys import (

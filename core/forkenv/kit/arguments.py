@@ -19,10 +19,13 @@ _log = logging.getLogger(__name__)
 
 
 def add_manifest_arguments(parser: argparse.ArgumentParser) -> None:
-    """MANIFEST, `--driver`, `--machine` and `--set`. Read the flags with `overrides_from`."""
+    """MANIFEST, `--driver`, `--machine`, `--harness` and `--set`. Read with `overrides_from`."""
     parser.add_argument("manifest", metavar="MANIFEST", help="a task file or folder")
     parser.add_argument("--driver", metavar="NAME", help="use this driver, not the manifest's")
     parser.add_argument("--machine", metavar="NAME", help="run the driver here: local or gvisor")
+    parser.add_argument(
+        "--harness", metavar="COMMAND", help="let this installed agent play a shell task"
+    )
     add_set_argument(parser)
 
 
@@ -90,6 +93,12 @@ def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
     overrides = _assignments("--set", arguments.set)
     if driver := getattr(arguments, "driver", None):
         overrides.setdefault("environment", {})["driver"] = driver
+    if command := getattr(arguments, "harness", None):
+        environment = overrides.setdefault("environment", {})
+        environment["driver"] = "harness"
+        environment.setdefault("options", {})["command"] = command
+        overrides.setdefault("task", {})["actions"] = []  # The known solution is a shell's.
+        overrides.setdefault("agent", {}).setdefault("type", "relay")
     if machine := getattr(arguments, "machine", None):
         environment = overrides.setdefault("environment", {})
         # As a table, so that the manifest's image and mounts stay. The local machine has no keys.
@@ -101,6 +110,8 @@ def overrides_from(arguments: argparse.Namespace) -> dict[str, Any]:
 def agent_from(arguments: argparse.Namespace) -> tuple[str | None, dict[str, Any]]:
     """The agent's name and options, for `load_agent`."""
     name, options = arguments.agent, {}
+    if name is None and getattr(arguments, "harness", None):
+        name = "relay"
     for agent, flag in _agent_flags():
         value = getattr(arguments, flag.flag.lstrip("-").replace("-", "_"))
         if value is not None:

@@ -13,6 +13,7 @@ from forkenv.guest.rpc import Disconnected, NoReply, RemoteError, RpcError
 from forkenv.machines import messages
 from forkenv.machines.gateway import Gateway
 from forkenv.machines.link import Link
+from forkenv.machines.parking import Parking
 from forkenv.planning.driver import ANSWERS
 from forkenv.planning.placement import MachineKeys
 from forkenv.plumbing.errors import (
@@ -40,11 +41,14 @@ _REFUSALS: dict[str, tuple[type[ForkenvError], ...]] = {
 
 
 class GuestConnection:
-    def __init__(self, sandbox: Sandbox, label: str, keys: MachineKeys) -> None:
+    def __init__(
+        self, sandbox: Sandbox, label: str, keys: MachineKeys, park_after_s: float | None
+    ) -> None:
         self.sandbox = sandbox
         self.edit_response: EditResponse | None = None
         self._label = label
         self._keys = keys
+        self.parking = Parking(self._put_away, self.restore, park_after_s)
         self.gateway = Gateway(keys)
         self._link: Link | None = None
         self._copier = ThreadPoolExecutor(1, "forkenv-save")
@@ -96,12 +100,18 @@ class GuestConnection:
         return self._storing[-1]
 
     def close(self) -> None:
+        self.parking.close()
         self._copier.shutdown()
         self._storer.shutdown()
         self._disconnect()
         self.gateway.close()
         self.sandbox.close()
         self._restored_from = None
+
+    def _put_away(self, folder: Scratch) -> None:
+        self.save(folder).result()
+        self._disconnect()
+        self.sandbox.stop()
 
     def _copy(self, directory: Path) -> Callable[[], None]:
         try:

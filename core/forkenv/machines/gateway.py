@@ -54,7 +54,6 @@ class Gateway:
     def forget(self) -> None:
         """The guest has gone, and another may come."""
         self.exchange({})
-        self.take_hosts()
 
     def close(self) -> None:
         self._dialler.shutdown(wait=False, cancel_futures=True)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -54,8 +55,7 @@ class SandboxHost(Host):
         # A run that edits nothing may be resumed under a condition that does.
         self._can_edit = bool(arguments.edit_response) or self.plan.treatment.may_edit_responses
         self._has_network = self._placement.keys.has_network
-        with self.plan.watch("reset"):
-            self._open(arguments)
+        with self.plan.watch("reset"), self._replacing(arguments):
             return self._start(arguments, setup)
 
     def call(self, hook: str, /, **arguments: Any) -> Any:
@@ -64,10 +64,9 @@ class SandboxHost(Host):
         parse: Callable[[Any], Any] = messages.result_from_plain
         if hook == "observe":
             parse = functools.partial(self._observation, arguments["modalities"])
-        action = arguments.get("action")
-        extra_s = action.seconds if isinstance(action, Wait) else arguments.get("timeout", 0)
+        extra_s = self._rightly_takes_s(hook, arguments)
         plain = messages.arguments_to_plain(arguments, self.plan.actions.types)
-        with self.plan.watch(hook):
+        with self.plan.watch(hook), self._running():
             reply = self._guest.call(hook, "hook", hook, plain, extra_s=extra_s)
         return self._guest.parsed(hook, parse, reply)
 
@@ -75,7 +74,7 @@ class SandboxHost(Host):
         folder = light_scratch()
         about = {"machine": self._placement.name, "can_edit": self._can_edit}
         about["has_network"] = self._has_network
-        with self.plan.watch("checkpoint"):
+        with self.plan.watch("checkpoint"), self._running():
             return SavedWorld(step, about, folder, self._guest.save(folder))
 
     def restore(self, saved: SavedWorld, arguments: StartArguments) -> None:
@@ -91,8 +90,7 @@ class SandboxHost(Host):
             raise NotResumable("this world began with no network, and its programs know of none")
         self._can_edit, self._has_network = about["can_edit"], bool(about.get("has_network"))
         saved.wait()
-        with self.plan.watch("restore"):
-            self._open(arguments)
+        with self.plan.watch("restore"), self._replacing(arguments):
             self._guest.restore(saved.folder)
 
     def crashed_since_restore(self) -> list[str]:
@@ -113,14 +111,33 @@ class SandboxHost(Host):
             raise DriverError(f'machine "{self._placement.name}" was not started by a reset')
         return self._opened
 
-    def _open(self, arguments: StartArguments) -> None:
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        with self._guest.parking.running() as was_parked:
+            if was_parked:
+                self._screens.clear()
+            yield
+
+    @contextlib.contextmanager
+    def _replacing(self, arguments: StartArguments) -> Iterator[None]:
         if self._opened is None:
             placement = self._placement
             sandbox = placement.machine.open(contents_of(self.plan, self.driver))
             label = f'driver "{self.driver.name}" on machine "{placement.name}"'
-            self._opened = GuestConnection(sandbox, label, placement.keys)
-        self._opened.edit_response = arguments.edit_response
-        self._screens.clear()
+            park_after_s = self.plan.profile.traits.park_after_s
+            self._opened = GuestConnection(sandbox, label, placement.keys, park_after_s)
+        with self._opened.parking.replacing():
+            self._opened.edit_response = arguments.edit_response
+            self._screens.clear()
+            self.take_hosts()  # Those of the world before.
+            yield
+
+    def _rightly_takes_s(self, hook: str, arguments: Mapping[str, Any]) -> float:
+        if hook not in ("act", "instruct"):
+            return float(arguments.get("timeout", 0))
+        action = arguments.get("action")
+        own = action.seconds if isinstance(action, Wait) else getattr(action, "timeout_s", None)
+        return max(own or 0, self.plan.profile.traits.act_timeout_s)
 
     def _observation(self, modalities: tuple[str, ...], reply: Mapping[str, Any]) -> Observation:
         return {

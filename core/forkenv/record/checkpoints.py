@@ -64,8 +64,9 @@ class CheckpointWriter:
                 for digest, file in named_to_keep(source).items():
                     keep_in_run(self._run_dir, digest, file)
         world = self._codec.encode(plain)
-        if change := self._series.delta_for(step, world):
-            whole = {"step": self._series.base_step, "sha256": self._base_digest}
+        if found := self._series.delta_for(step, world):
+            base_step, change = found
+            whole = {"step": base_step, "sha256": self._base_digest}
             data = dump(content | {"base": whole, "delta": change})
         else:
             data = dump(content | {"world": world})

@@ -25,6 +25,7 @@ Delta = dict[str, Any]
 # Below this, a value is written whole, and so can be read with the eye.
 _WORTH_A_BASE_BYTES = 16 << 10
 _WORTH_A_DELTA_BYTES = 256
+_LONGEST_CHAIN = 250
 # Pieces end at a delimiter, so that after an insertion they soon line up with the old ones again.
 _PIECE = re.compile(r".{1,128}[^\n,>]{0,384}", re.DOTALL)
 
@@ -33,24 +34,34 @@ _PIECE = re.compile(r".{1,128}[^\n,>]{0,384}", re.DOTALL)
 class Series:
     """Decides, for each of a series of values, whether it is written whole or as a delta.
 
-    Every delta is from the last whole value, so reading any value takes two reads at most.
+    A delta is from the last whole value, so that reading one takes two reads. With `may_chain`, a
+    value that has grown becomes the next ones' base although it is a delta itself. So a
+    conversation is not stored again at each of its turns.
     """
 
-    base_step: int = 0
+    may_chain: bool = False
     base_bytes: int = 0
+    _base_step: int = 0
     _base: Any = None
     _spent_bytes: int = 0
+    _chained: int = 0
 
-    def delta_for(self, step: int, value: Any) -> Delta | None:
-        """None means that `value` is to be written whole, and has become the base."""
+    def delta_for(self, step: int, value: Any) -> tuple[int, Delta] | None:
+        """The base's step and the change. None means that `value` is to be written whole."""
         if self.base_bytes >= _WORTH_A_BASE_BYTES:
-            change = delta(self._base, value)
-            size = len(dump(change))
+            found = self._base_step, delta(self._base, value)
+            size = len(dump(found[1]))
+            if self.may_chain and size >= _WORTH_A_DELTA_BYTES and self._chained < _LONGEST_CHAIN:
+                whole = len(dump(value))
+                if whole - self.base_bytes > size / 2:
+                    self._base_step, self._base, self.base_bytes = step, value, whole
+                    self._chained += 1
+                    return found
             self._spent_bytes += size
             if size < self.base_bytes / 2 and self._spent_bytes < self.base_bytes:
-                return change
-        self.base_step, self.base_bytes = step, len(dump(value))
-        self._base, self._spent_bytes = value, 0
+                return found
+        self._base_step, self.base_bytes = step, len(dump(value))
+        self._base, self._spent_bytes, self._chained = value, 0, 0
         return None
 
 

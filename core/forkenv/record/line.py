@@ -47,7 +47,7 @@ class LineEncoder:
 
     _codec: Codec
     _pictures: PictureWriter | None
-    _series: deltas.Series = attrs.field(factory=deltas.Series, init=False)
+    _series: deltas.Series = attrs.field(factory=lambda: deltas.Series(may_chain=True), init=False)
 
     def encode(self, record: StepRecord, checkpoint: CheckpointName | None) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -69,8 +69,8 @@ class LineEncoder:
         }
         told = {key: value for key, value in fields.items() if value not in (None, [], {})}
         bulk = self._bulk(record)
-        if change := self._series.delta_for(record.number, bulk):
-            bulk = {"base": self._series.base_step, "delta": change}
+        if found := self._series.delta_for(record.number, bulk):
+            bulk = {"base": found[0], "delta": found[1]}
         return {
             "step": record.number,
             **self._codec.encode(told),
@@ -106,14 +106,14 @@ class Line:
     def __init__(
         self,
         data: Mapping[str, Any],
-        read_base: Callable[[int], Mapping[str, Any]],
+        read_bulk: Callable[[Mapping[str, Any]], Mapping[str, Any]],
         pictures: PictureReader,
         codec: Codec,
     ) -> None:
         self.number: int = data["step"]
         self.pictures = pictures
         self._data = data
-        self._read_base = read_base
+        self._read_bulk = read_bulk
         self._codec = codec
 
     def __eq__(self, other: object) -> bool:
@@ -196,13 +196,7 @@ class Line:
 
     @functools.cached_property
     def _bulk(self) -> Mapping[str, Any]:
-        if "delta" not in self._data:
-            return self._data
-        base = self._read_base(self._data["base"])
-        whole: dict[str, Any] = deltas.apply(
-            {key: value for key, value in base.items() if key in BULK}, self._data["delta"]
-        )
-        return whole
+        return self._read_bulk(self._data)
 
 
 def _intervention_state(step: int, before: Any, now: Any) -> InterventionState:

@@ -6,16 +6,16 @@ import bisect
 import functools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import RecordError
-from forkenv.record import upgrade
+from forkenv.record import deltas, upgrade
 from forkenv.record.header import Header
 from forkenv.record.layout import STEPS, inside, unseal
-from forkenv.record.line import Line
+from forkenv.record.line import BULK, Line
 from forkenv.record.pictures import PictureReader
 
 
@@ -27,7 +27,7 @@ class StepLog:
         self.path = inside(run_dir, STEPS)
         self._pictures = PictureReader(run_dir)
         self._codec = codec
-        self._base: dict[str, Any] = {"step": None}
+        self._base: tuple[int | None, Mapping[str, Any]] = None, {}
         if not self.path.is_file():
             raise RecordError(f"{self.path} is missing")
         self._size = self.path.stat().st_size
@@ -46,14 +46,24 @@ class StepLog:
     def between(self, first: int, last: int) -> Iterator[Line]:
         """The lines from `first` to `last`, both included."""
         for data in self._read(first, last):
-            yield Line(data, self._read_base, self._pictures, self._codec)
+            yield Line(data, self._read_bulk, self._pictures, self._codec)
 
-    def _read_base(self, number: int) -> dict[str, Any]:
-        base = self._base
-        if base["step"] != number:  # The lines that follow will most likely want the same one.
-            (base,) = self._read(number, number)
-            self._base = base
-        return base
+    def _read_bulk(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A line's large values, through as many deltas as it takes."""
+        if "delta" not in data:
+            return data
+        number, bulk = self._base  # The lines that follow will most likely want the same one.
+        chain = [data]
+        while "delta" in chain[-1] and (base := chain[-1]["base"]) != number:
+            if not base < chain[-1]["step"]:
+                raise RecordError(f"{self.path} is damaged: step {base} is its own base")
+            chain.extend(self._read(base, base))
+        if "delta" not in chain[-1]:
+            bulk = {key: value for key, value in chain.pop().items() if key in BULK}
+        for line in reversed(chain):
+            self._base = line["base"], bulk
+            bulk = deltas.apply(bulk, line["delta"])
+        return bulk
 
     def _read(self, first: int, last: int) -> Iterator[dict[str, Any]]:
         with self.path.open("rb") as file:

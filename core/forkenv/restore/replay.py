@@ -29,6 +29,7 @@ def restore_world(
         world.load(source.saved, point.beginning.seed)
     else:
         world.reset(point.beginning.seed)
+        world.instruct(point.beginning.instruction)
     first: Divergence | None = None
     settling = record.settling
     for one in source.replay:

@@ -94,6 +94,9 @@ class LiveWorld:
             raise self._fault(f"returned {brief(instruction)} from reset, not an instruction")
         return instruction or self.task.instruction
 
+    def instruct(self, instruction: str) -> None:
+        self.host.call("instruct", instruction=instruction)
+
     def validate(self, actions: Sequence[Action]) -> None:
         for action in actions:
             if isinstance(action.lowered, Input) and self._screen_size:
