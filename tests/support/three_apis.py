@@ -15,7 +15,7 @@ SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 
 def tool_results(body):
-    for turn in body.get("messages") or body["input"]:
+    for turn in body.get("messages", body.get("input")):
         blocks = turn["content"] if isinstance(turn.get("content"), list) else []
         for one in (turn, *blocks):
             if one.get("role") == "tool" or one.get("type") in (
