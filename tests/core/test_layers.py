@@ -46,7 +46,7 @@ def test_no_folder_holds_more_than_twenty_modules():
 def test_the_kits_stub_lists_what_it_exports():
     stub = ast.parse((ROOT / "core/forkenv/kit/__init__.pyi").read_text())
     homes = {alias.name: line.module for line in stub.body for alias in line.names}
-    assert sorted(homes) == kit.__all__
+    assert sorted(homes) == dir(kit) and set(kit.__all__) < set(homes)
     for name, home in homes.items():
         assert getattr(kit, name) is getattr(importlib.import_module(home), name)
 

@@ -1,6 +1,6 @@
 """Records every example with each earlier release, and resumes every step with this one.
 
-`make old-runs` runs this file. It installs those releases, and builds their VM image.
+`make old-runs` runs this file. It installs those releases, and builds their images.
 """
 
 import collections
@@ -16,7 +16,6 @@ from support import ROOT
 from support.loopback import has_only_loopback
 from support.modal_service import modal_standin
 
-RELEASES = ["fb3f3a9"]
 # The OSWorld and Gym Anything examples are left out: their runs could only ever be inspected.
 EXAMPLES = [
     *(f"examples/memory/{name}.toml" for name in ("market", "notes", "signup")),
@@ -30,6 +29,12 @@ EXAMPLES = [
     "contrib_drivers/http/example/task.toml",
     "contrib_drivers/miniwob/examples/login-user.toml",
 ]
+IN_SANDBOXES = [
+    "examples/apps/gitea --task close-with-comment",
+    "examples/sandbox/chat/task.toml",
+    "contrib_drivers/terminal/examples/edit.toml",
+]
+RELEASES = {"fb3f3a9": EXAMPLES, "b0fda41": EXAMPLES + IN_SANDBOXES}
 # It exposes no state, so the release that recorded it proves no more than its screen either.
 WITHOUT_STATE = ["examples/vm --task note"]
 
@@ -48,6 +53,10 @@ def install(commit, folder):
         [".venv/bin/forkenv", "run", "examples/robot", "--task", "under-and-up"],  # Its downloads.
     ):
         subprocess.run(words, cwd=folder, check=True)
+    if IN_SANDBOXES[0] in RELEASES[commit]:  # Its image needs the network.
+        subprocess.run(
+            [".venv/bin/forkenv", "run", *IN_SANDBOXES[0].split()], cwd=folder, check=True
+        )
 
 
 def levels_of(example, folder):
@@ -86,12 +95,13 @@ def main():
             # Modal's SDK must find nothing but its stand-in.
             only_loopback = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
             subprocess.run(
-                [*only_loopback, sys.executable, __file__, f"{name}/release"], check=True
+                [*only_loopback, sys.executable, __file__, f"{name}/release", *RELEASES[commit]],
+                check=True,
             )
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         assert has_only_loopback()
-        sys.exit(not compare(sys.argv[1], sys.argv[2:] or EXAMPLES))
+        sys.exit(not compare(sys.argv[1], sys.argv[2:]))
     main()

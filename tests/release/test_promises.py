@@ -7,7 +7,7 @@ import pytest
 
 from forkenv import load_run, play
 from forkenv_gvisor.checkpoints.pages import write_raw
-from support.generate import public_api
+from support.generate import public_api, shown_in_the_docs
 
 HERE = Path(__file__).parent
 
@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 def test_the_public_api_is_as_pinned():
     pinned, present = set((HERE / "public_api.txt").read_text().splitlines()), public_api()
     assert sorted(pinned - present) == [], "released programs may use these"
-    assert sorted(present - pinned) == [], "if these are meant to be public, `make docs` pins them"
+    assert sorted(shown_in_the_docs(present) - pinned) == [], "`make docs` pins what the docs show"
 
 
 def test_a_run_of_format_1_opens_whole_and_resumes_at_every_step(tmp_path):

@@ -53,6 +53,8 @@ PUBLIC_MODULES = [
 PUBLIC_CLASSES = ["forkenv_playwright.driver.Playwright"]
 PLUGIN_KINDS = ["drivers", "machines", "agents", "interventions", "verifiers", "users"]
 
+_NOT_NAMES = ["hooks", "keyword", "required", "is"]
+
 
 def driver_table(docs=""):
     rows = [["Driver", "World", "Observes", "Takes", "Also has", "Restores by"], ["---"] * 6]
@@ -163,9 +165,19 @@ def public_api():
     return lines
 
 
+def shown_in_the_docs(lines):
+    """The lines of which the manual has every name. It is the manual that promises."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("contrib_drivers/*/*.md")]
+    code = re.findall(r"```.*?```|`[^`\n]+`", "".join(map(Path.read_text, pages)), re.DOTALL)
+    shown = {*re.findall(r"\w+", " ".join(code)), *_NOT_NAMES, *PLUGIN_KINDS}
+    return {line for line in lines if shown.issuperset(re.findall(r"[A-Za-z]\w+", line))}
+
+
 if __name__ == "__main__":
     for path, content in generated().items():
         path.write_text(content)
     pinned = ROOT / "tests/release/public_api.txt"
     kept = set(pinned.read_text().splitlines()) if pinned.exists() else set()
-    pinned.write_text("".join(f"{line}\n" for line in sorted(kept | public_api())))
+    pinned.write_text(
+        "".join(f"{line}\n" for line in sorted(kept | shown_in_the_docs(public_api())))
+    )

@@ -1,10 +1,59 @@
-"""Public building blocks for plugins, beside the contract that `forkenv` itself exports."""
+"""Building blocks for plugins, beside the contract that `forkenv` itself exports.
+
+Those in `__all__` are public. The rest are shared by forkenv's own plugins, and may change.
+"""
 
 import lazy_loader
 
+__all__ = [
+    "BadMessage",
+    "Cache",
+    "Channel",
+    "Child",
+    "Disconnected",
+    "FrameBuffer",
+    "GuestCode",
+    "ImageStore",
+    "Invalid",
+    "Layer",
+    "LocalShell",
+    "LoopThread",
+    "NoReply",
+    "Painted",
+    "Peer",
+    "PeerProcess",
+    "PidNamespace",
+    "ProcessWatch",
+    "Reference",
+    "Regex",
+    "Region",
+    "RemoteError",
+    "RpcError",
+    "Scratch",
+    "Settler",
+    "Size",
+    "StartCache",
+    "TaskFormat",
+    "Work",
+    "add_agent_arguments",
+    "add_episode_arguments",
+    "agent_from",
+    "cache_dir",
+    "importing_from",
+    "jsonable",
+    "load_source",
+    "observation_image",
+    "observation_text",
+    "open_episode",
+    "structure",
+    "suggest",
+    "time_limit",
+    "unstructure",
+]
+
 # Each is imported when first used. `attach_stub` cannot reach outside this folder, so the names
 # stand both here and in __init__.pyi.
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, _ = lazy_loader.attach(
     "forkenv",
     submod_attrs={
         "actions.gestures": ["glide"],
