@@ -53,8 +53,9 @@ from .contract.world import World as World
 from .engine.agents import play as play
 from .engine.async_env import AsyncEnv as AsyncEnv
 from .engine.continuations import Continuation as Continuation, play_from as play_from
-from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv, from_config as from_config
+from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv
 from .engine.loading import load_agent as load_agent
+from .engine.opening import from_config as from_config
 from .engine.run import Run as Run, load_run as load_run
 from .manifest.formats import list_tasks as list_tasks
 from .plumbing.codec import Unreadable as Unreadable

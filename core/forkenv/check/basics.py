@@ -10,7 +10,7 @@ from forkenv.check.report import Skip
 from forkenv.contract.records import Snapshot
 from forkenv.contract.task import Table
 from forkenv.engine.agents import play
-from forkenv.engine.env import new_env
+from forkenv.engine.opening import new_env
 from forkenv.planning.capabilities import find_capability
 from forkenv.planning.driver import wiring_faults
 from forkenv.planning.profile import declared_capabilities, driver_class, driver_factory

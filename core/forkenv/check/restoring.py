@@ -9,7 +9,7 @@ from typing import cast
 
 from forkenv.check.lab import Lab, Seen
 from forkenv.check.report import Skip
-from forkenv.engine.env import new_env
+from forkenv.engine.opening import new_env
 from forkenv.engine.run import load_run
 from forkenv.plumbing.codec import Codec
 from forkenv.record.log import StepLog

@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 
 from forkenv.contract.records import is_run_folder
-from forkenv.engine.env import from_config
+from forkenv.engine.opening import from_config
 from forkenv.kit.arguments import add_manifest_arguments, overrides_from
 from forkenv.manifest.formats import list_tasks
 from forkenv.plumbing.errors import ForkenvError, ManifestError

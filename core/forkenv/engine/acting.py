@@ -1,4 +1,4 @@
-"""Performing the actions of one step."""
+"""Performing the actions of one step, and telling the caller what came of them."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from forkenv.actions.space import Action, is_for_agents
 from forkenv.contract.intervention import Veto
 from forkenv.contract.observation import editable
 from forkenv.contract.records import Acting, Beginning, Message, Progress
+from forkenv.contract.result import Result
 from forkenv.contract.user import Asking, Exchange
-from forkenv.contract.values import ActionResult
+from forkenv.contract.values import ActionResult, Settling
 from forkenv.plumbing.errors import UserError, brief, describe
 from forkenv.world.live import LiveWorld
 
@@ -139,3 +140,25 @@ class Batch:
         self.exchanges.append(Exchange(question, reply))
         self._started += time.perf_counter() - asked_at
         return ActionResult(info={"reply": reply})
+
+
+def step_info(
+    step: int, results: list[dict[str, Any]], settling: Settling, result: Result | None
+) -> dict[str, Any]:
+    last = results[-1] if results else {"ok": True, "error": None}
+    info: dict[str, Any] = {
+        "step": step,
+        "action_result": next((one for one in results if not one["ok"]), last),
+        "action_results": results,
+        "settling": settling.how,
+    }
+    if settling.what:
+        info["waited_for"] = settling.what
+    if result:
+        info |= {
+            "reason": result.reason,
+            "verifier": {"passed": result.passed, "score": result.score, "checks": result.checks},
+            "measures": result.measures,
+            "never_fired": result.never_fired,
+        }
+    return info

@@ -24,13 +24,13 @@ from forkenv.contract.result import Result
 from forkenv.contract.sink import Sink
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
-from forkenv.engine.acting import Batch
+from forkenv.engine.acting import Batch, step_info
 from forkenv.engine.actors import inbox
 from forkenv.engine.evaluation import evaluate
 from forkenv.engine.interventions import Interventions
 from forkenv.engine.judging import judge
+from forkenv.engine.outputs import Outputs
 from forkenv.engine.responses import ResponseEditor
-from forkenv.engine.sinks import Sinks
 from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RestoreDiverged
 from forkenv.proof.proof import KeepPicture, Proof
 from forkenv.record.layout import FORMAT
@@ -78,9 +78,7 @@ class Episode:
             self._interventions, source.responses_seen if source else {}
         )
         self._checkpointer = Checkpointer(world, writer, self._responses.seen, source)
-        self._sinks = Sinks(sinks)
-        self._is_recorded = bool(writer or sinks)
-        self._is_open = False
+        self._outputs = Outputs(writer, sinks)
         world.run_format = self.beginning.run_format
         world.edit_response = self._responses if self._may_edit_responses(source) else None
 
@@ -126,7 +124,7 @@ class Episode:
     def announce(self) -> None:
         """Record the restore with which this episode began, unless that is done."""
         point, self._unannounced = self._unannounced, None
-        if point and self._is_recorded:
+        if point and self._outputs.exist:
             self._begin()
             self._checkpointer.store(self.progress.step, point.source)
             self._emit(self._record(point.record.snapshot, point.record.edits, None))
@@ -255,16 +253,11 @@ class Episode:
             error=error,
             notes=self.failure_notes,
         )
-        was_open, self._is_open = self._is_open, False
-        try:
-            if was_open and self.writer:
-                self.writer.end(self.result)
-        finally:
-            self._sinks.end(self.result)
+        self._outputs.end(self.result)
 
     @property
     def _wants_records(self) -> bool:
-        return self._is_recorded or self._checkpointer.needs_every_step
+        return self._outputs.exist or self._checkpointer.needs_every_step
 
     @property
     def _verifiers_may_write(self) -> bool:
@@ -351,7 +344,7 @@ class Episode:
         if not (self._wants_records or needs_point):
             self._responses.take_edits()  # It raises what an intervention did meanwhile.
             return None
-        if self._is_recorded or needs_point:
+        if self._outputs.exist or needs_point:
             snapshot = self.world.snapshot_with(observation, settling)
         else:
             snapshot = Snapshot(observation, None, settling)
@@ -380,19 +373,14 @@ class Episode:
         return RestorePoint(self._beginning_here(), record, source)
 
     def _begin(self) -> None:
-        if self._is_recorded:
+        if self._outputs.exist:
             self.beginning = attrs.evolve(self.beginning, volatile=self.world.volatile())
-            if self.writer:
-                self.writer.begin(self.beginning)
-                self._is_open = True
-            self._sinks.begin(self.beginning)
+            self._outputs.begin(self.beginning)
 
     def _emit(self, record: StepRecord | None) -> None:
         if record:
             with self.world.host.plain_values("act or observe"):
-                if self.writer:
-                    self.writer.step(record)
-                self._sinks.step(record)
+                self._outputs.step(record)
 
     def _judge(self, reason: str, last: Batch, forfeit: Forfeit | None) -> Result:
         # A replay is too slow to do unasked, so there only forks start from before the verifiers.
@@ -413,25 +401,3 @@ def _before_the_agent() -> Iterator[None]:
         yield
     except Forfeit as error:
         raise DriverError(f"the world broke before the agent acted: {error}") from None
-
-
-def step_info(
-    step: int, results: list[dict[str, Any]], settling: Settling, result: Result | None
-) -> dict[str, Any]:
-    last = results[-1] if results else {"ok": True, "error": None}
-    info: dict[str, Any] = {
-        "step": step,
-        "action_result": next((one for one in results if not one["ok"]), last),
-        "action_results": results,
-        "settling": settling.how,
-    }
-    if settling.what:
-        info["waited_for"] = settling.what
-    if result:
-        info |= {
-            "reason": result.reason,
-            "verifier": {"passed": result.passed, "score": result.score, "checks": result.checks},
-            "measures": result.measures,
-            "never_fired": result.never_fired,
-        }
-    return info

@@ -9,7 +9,8 @@ from typing import Any
 
 from forkenv.contract.sink import Sink
 from forkenv.contract.values import Observation
-from forkenv.engine.env import Env, new_env
+from forkenv.engine.env import Env
+from forkenv.engine.opening import new_env
 from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import InputError, NotResumable
 from forkenv.record.reader import Pause, SavedRun

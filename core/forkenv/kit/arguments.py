@@ -10,7 +10,8 @@ from typing import Any
 import tomli
 
 from forkenv.contract.agent import AgentFlag
-from forkenv.engine.env import Env, from_config
+from forkenv.engine.env import Env
+from forkenv.engine.opening import from_config
 from forkenv.manifest.model import LOCAL
 from forkenv.plumbing.errors import InputError, PluginError
 from forkenv.plumbing.plugins import load_plugin, plugin_names

@@ -8,8 +8,8 @@ import attrs
 
 from forkenv.contract.records import UNSETTLED
 from forkenv.contract.values import Observation
+from forkenv.engine.acting import step_info
 from forkenv.engine.env import Env
-from forkenv.engine.episode import step_info
 from forkenv.plumbing.errors import Forfeit, InvalidAction
 
 
