@@ -108,7 +108,7 @@ bench: setup
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done
 
 # The model agent on llama.cpp, whose llama-server must be on the PATH, and on `transformers serve`.
-model-servers: .venv/.all $(MODELS)/.installed
+model-servers: setup agents $(MODELS)/.installed
 	MODELS=$(MODELS) $(BIN)/pytest tests/plugins/model/on_real_servers.py
 
 train: $(MODELS)/.installed

@@ -50,11 +50,11 @@ from .contract.values import (
 )
 from .contract.verifier import Absent as Absent, Ending as Ending, Verifier as Verifier
 from .contract.world import World as World
+from .engine.agent_loading import load_agent as load_agent
 from .engine.agents import play as play
 from .engine.async_env import AsyncEnv as AsyncEnv
 from .engine.continuations import Continuation as Continuation, play_from as play_from
 from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv
-from .engine.loading import load_agent as load_agent
 from .engine.opening import from_config as from_config
 from .engine.run import Run as Run, load_run as load_run
 from .manifest.formats import list_tasks as list_tasks

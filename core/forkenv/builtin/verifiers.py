@@ -17,7 +17,7 @@ from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.time_limit import time_limit
 from forkenv.world.staging import VerifierFile, check_path, staged
-from forkenv.world.verifying import VerifiersWorld
+from forkenv.world.verifiers_world import VerifiersWorld
 
 
 class _Reader(Verifier):

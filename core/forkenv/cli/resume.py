@@ -6,8 +6,8 @@ import argparse
 
 import attrs
 
+from forkenv.engine.agent_loading import load_agent
 from forkenv.engine.agents import play
-from forkenv.engine.loading import load_agent
 from forkenv.engine.run import load_run
 from forkenv.kit.arguments import (
     add_agent_arguments,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from forkenv.engine.agent_loading import load_agent
 from forkenv.engine.agents import play
-from forkenv.engine.loading import load_agent
 from forkenv.kit.arguments import (
     add_agent_arguments,
     add_episode_arguments,

@@ -42,10 +42,6 @@ class SetupStep:
                 "a python step runs at every reset, since nobody can tell what it depends on"
             )
 
-    @property
-    def is_cacheable(self) -> bool:
-        return self.cache or self.copy is not None
-
 
 @attrs.frozen
 class Task:

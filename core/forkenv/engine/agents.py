@@ -10,9 +10,9 @@ from forkenv.contract.agent import Agent, Briefing, Decision, Turn
 from forkenv.contract.result import Result
 from forkenv.contract.values import Observation
 from forkenv.engine.actors import own_history
+from forkenv.engine.agent_loading import Actors, AnyAgent, as_agent
 from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.env import Env
-from forkenv.engine.loading import Actors, AnyAgent, as_agent
 from forkenv.plumbing.errors import (
     AgentError,
     Forfeit,

@@ -13,10 +13,10 @@ from forkenv.contract.agent import Turn
 from forkenv.contract.result import Result
 from forkenv.contract.task import Task
 from forkenv.contract.values import Observation, Verdict
+from forkenv.engine.agent_loading import AnyAgent
 from forkenv.engine.agents import take_turns
 from forkenv.engine.awaiting import Awaiter, Cancelled
 from forkenv.engine.env import Env
-from forkenv.engine.loading import AnyAgent
 from forkenv.plumbing.errors import Forfeit, NotRunning, expect_argument
 from forkenv.proof.proof import Proof
 from forkenv.restore.checkpoint import Checkpoint

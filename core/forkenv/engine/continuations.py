@@ -13,10 +13,10 @@ import attrs
 
 from forkenv.contract.agent import Agent, Turn
 from forkenv.contract.result import Result
+from forkenv.engine.agent_loading import AnyAgent, as_agent, own_copy
 from forkenv.engine.agents import take_turns
 from forkenv.engine.awaiting import Awaiter
 from forkenv.engine.env import Env
-from forkenv.engine.loading import AnyAgent, as_agent, own_copy
 from forkenv.plumbing.errors import ForkenvError, InputError, describe, expect_argument
 from forkenv.restore.checkpoint import Checkpoint
 

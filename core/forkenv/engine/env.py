@@ -126,7 +126,7 @@ class Env:
     def evaluate(self) -> Verdict:
         """What the verifiers say now. The episode goes on, as if they had not run."""
         episode = self._agents_world()
-        if not self._plan.judge.checks:
+        if not self._plan.verifiers.checks:
             raise InputError("the task has no verifier, so there is nothing to evaluate")
         return self._guarded(evaluate, episode)
 
@@ -327,7 +327,7 @@ class Env:
         self._world = self._world or LiveWorld(plan)
         self._plan = self._world.host.plan = plan
         recording = self._recording
-        if recording is None and plan.judge.reads_earlier_steps:
+        if recording is None and plan.verifiers.reads_earlier_steps:
             self._temporary_runs = (*parents, light_scratch())
             recording = Recording(
                 RunFolders(self._temporary_runs[-1].path, ""),

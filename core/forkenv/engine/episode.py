@@ -262,7 +262,7 @@ class Episode:
     @property
     def _verifiers_may_write(self) -> bool:
         """Whether a fork after the ending must start from before the verifiers."""
-        return self.plan.restore != "off" and not self.plan.judge.only_reads
+        return self.plan.restore != "off" and not self.plan.verifiers.only_reads
 
     def _may_edit_responses(self, source: Source | None) -> bool:
         stages = [item.intervention.on for item in self.plan.interventions]

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 def evaluate(episode: Episode) -> Verdict:
     world, plan = episode.world, episode.plan
-    if plan.judge.reads_earlier_steps:
+    if plan.verifiers.reads_earlier_steps:
         episode.announce()
-    if plan.judge.checks_only_read:
+    if plan.verifiers.checks_only_read:
         world.wait_for_rest(patient=True)
         return verdict(world, episode.ending(Batch()))
     point = episode.point()

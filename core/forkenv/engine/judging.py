@@ -11,15 +11,15 @@ from forkenv.contract.result import Result
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Ending
 from forkenv.world.live import LiveWorld
-from forkenv.world.verifying import VerifiersWorld
+from forkenv.world.verifiers_world import VerifiersWorld
 
 
 def judge(world: LiveWorld, ending: Ending, reason: str, rewards: float | None) -> Result:
     """Run the verifiers and the measures. `rewards` is the sum of the driver's, if it gave any."""
     is_broken = reason == "broke_world"
     with _as_verifiers(world, ending) as theirs:
-        checks = world.plan.judge.verdicts(theirs, is_broken)
-        measures = world.plan.judge.measure(theirs, is_broken)
+        checks = world.plan.verifiers.verdicts(theirs, is_broken)
+        measures = world.plan.verifiers.measure(theirs, is_broken)
     score = min((check["score"] for check in checks), default=None)
     passed = all(check["passed"] for check in checks) if checks else None
     earned = passed if world.task.reward == "passed" else score
@@ -39,7 +39,7 @@ def judge(world: LiveWorld, ending: Ending, reason: str, rewards: float | None) 
 def verdict(world: LiveWorld, ending: Ending) -> Verdict:
     """What the verifiers say, as one."""
     with _as_verifiers(world, ending) as theirs:
-        checks = world.plan.judge.verdicts(theirs)
+        checks = world.plan.verifiers.verdicts(theirs)
     return Verdict(
         passed=all(check["passed"] for check in checks),
         score=min(check["score"] for check in checks),

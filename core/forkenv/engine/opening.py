@@ -52,5 +52,5 @@ def new_env(
     if record is False:
         return Env(plan, fast_io, None, sinks)
     folders = RunFolders(out, plan.manifest.task.id)
-    pictures = bool(record) or not fast_io or plan.judge.reads_earlier_steps
+    pictures = bool(record) or not fast_io or plan.verifiers.reads_earlier_steps
     return Env(plan, fast_io, Recording(folders, pictures, fast_io), sinks)

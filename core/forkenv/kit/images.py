@@ -12,6 +12,8 @@ from pathlib import Path
 from forkenv.plumbing.cache import Cache
 from forkenv.plumbing.errors import InputError, suggest
 
+ArgumentGroup = argparse._ActionsContainer  # argparse has no public name for it.
+
 
 class ImageStore(abc.ABC):
     """One backend's images, which are the entries of the section "images" of its `cache`.
@@ -22,7 +24,7 @@ class ImageStore(abc.ABC):
     cache: Cache
 
     @abc.abstractmethod
-    def add_arguments(self, parser: argparse._ActionsContainer) -> None:
+    def add_arguments(self, parser: ArgumentGroup) -> None:
         """Add the flags that only this kind's builds take."""
 
     @abc.abstractmethod

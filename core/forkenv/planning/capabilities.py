@@ -5,7 +5,7 @@ from __future__ import annotations
 from forkenv.actions.browser import BROWSER_ACTIONS
 from forkenv.actions.input import KEYBOARD_ACTIONS, POINTER_ACTIONS
 from forkenv.contract.capability import Capability
-from forkenv.planning import probes
+from forkenv.planning import capability_probes as probes
 from forkenv.plumbing.errors import UnknownPlugin, suggest
 from forkenv.plumbing.plugins import load_plugin, plugin_names
 

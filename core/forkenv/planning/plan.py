@@ -19,10 +19,10 @@ from forkenv.contract.values import RestoreMode
 from forkenv.manifest.document import Document
 from forkenv.manifest.model import Manifest
 from forkenv.planning.driver import Driver
-from forkenv.planning.judge import Judge
 from forkenv.planning.placement import Placement
 from forkenv.planning.profile import DriverProfile
 from forkenv.planning.treatment import Treatment
+from forkenv.planning.verifiers import Verifiers
 from forkenv.plumbing.files import file_digest, sha256, tree_digests
 from forkenv.plumbing.reference import Reference
 from forkenv.plumbing.structuring import init_fields, unstructure
@@ -49,7 +49,7 @@ class Plan:
     settle_timeout_s: float
     not_covered: tuple[str, ...]
     any_thread: bool
-    judge: Judge
+    verifiers: Verifiers
     treatment: Treatment
     user: User | None
     sinks: tuple[Sink, ...]
@@ -83,7 +83,7 @@ class Plan:
     @property
     def experimenters_files(self) -> tuple[Path, ...]:
         """The files that judge and treat an episode, and that answer its agent."""
-        users = [self.judge.checks, self.judge.measures, self.interventions, self.user]
+        users = [self.verifiers.checks, self.verifiers.measures, self.interventions, self.user]
         return *self.plugin_files, *files_named_by(users)
 
     def setup_key(self) -> str:

@@ -22,11 +22,11 @@ from forkenv.manifest.model import LOCAL, Environment, Manifest
 from forkenv.manifest.tables import build_plugin
 from forkenv.planning.actors import check_actors, check_names
 from forkenv.planning.expectation import Expectation
-from forkenv.planning.judge import Judge, Measure
 from forkenv.planning.placement import Placement, placement_of
 from forkenv.planning.plan import Plan, files_named_by
 from forkenv.planning.profile import DEFAULT_SETTLE_TIMEOUT_S, DriverProfile, driver_factory
 from forkenv.planning.treatment import Treatment, intervention_groups, treatment_of
+from forkenv.planning.verifiers import Measure, Verifiers
 from forkenv.plumbing.codec import Codec
 from forkenv.plumbing.errors import InputError, RequirementError
 from forkenv.plumbing.reference import Reference
@@ -61,7 +61,7 @@ def preflight(
     _check_solution(document, manifest, actions)
     modalities, observe = profile.observation(environment.observe)
     restore, inspect_only = profile.restoration(environment.restore)
-    judge = _judge(profile, manifest)
+    verifiers = _verifiers(profile, manifest)
     seed = task.seed if seed is None else seed
     treatment = treatment_of(profile, manifest, condition or CONTROL, seed, actions.types, observe)
     manifest = _with_setup(profile, manifest, treatment)
@@ -95,7 +95,7 @@ def preflight(
         ),
         not_covered=traits.not_covered,
         any_thread=traits.any_thread,
-        judge=judge,
+        verifiers=verifiers,
         treatment=treatment,
         user=_user(document, manifest),
         sinks=tuple(
@@ -127,7 +127,7 @@ def plan_on_seed(plan: Plan, seed: int, recorded: Mapping[str, Any] | None = Non
         document=document,
         manifest=manifest,
         profile=profile,
-        judge=_judge(profile, manifest),
+        verifiers=_verifiers(profile, manifest),
         treatment=treatment,
         user=_user(document, manifest),
         world_files=_world_files(profile, plan.placement, manifest),
@@ -205,7 +205,7 @@ def _check_needs(needs: Mapping[str, str], provided: Collection[str]) -> None:
         )
 
 
-def _judge(profile: DriverProfile, manifest: Manifest) -> Judge:
+def _verifiers(profile: DriverProfile, manifest: Manifest) -> Verifiers:
     document = profile.document
 
     def reading(keys: Keys, common: type[Any]) -> tuple[str, Any, Any]:
@@ -232,7 +232,7 @@ def _judge(profile: DriverProfile, manifest: Manifest) -> Judge:
     if manifest.task.reward == "dense" and not checks:
         with document.blaming("task", "reward"):
             raise InputError("a dense reward is the verifiers' score, and the task has none")
-    return Judge(tuple(checks), measures, Codec(document.secrets()))
+    return Verifiers(tuple(checks), measures, Codec(document.secrets()))
 
 
 def _user(document: Document, manifest: Manifest) -> User | None:

@@ -10,8 +10,8 @@ from forkenv.contract.intervention import Schedule
 from forkenv.manifest.model import Manifest
 from forkenv.manifest.parameters import Parameter
 from forkenv.planning.expectation import Expectation
-from forkenv.planning.judge import Measure
 from forkenv.planning.placement import MachineKeys
+from forkenv.planning.verifiers import Measure
 from forkenv.plumbing.errors import PluginError
 from forkenv.plumbing.json_schema import Schema, json_schema
 from forkenv.plumbing.plugins import load_plugin, plugin_names

@@ -20,7 +20,7 @@ from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError, RecordError, expect_argument, suggest
 from forkenv.plumbing.structuring import structure
 from forkenv.record import upgrade
-from forkenv.record.checkpoints import CheckpointReader
+from forkenv.record.checkpoint_files import CheckpointReader
 from forkenv.record.header import Parent, read_header
 from forkenv.record.layout import RESULT, read_part
 from forkenv.record.log import StepLog

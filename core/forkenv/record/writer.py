@@ -22,7 +22,7 @@ from forkenv.plumbing.errors import Forfeit, InputError, RecordError, expect_arg
 from forkenv.plumbing.files import open_private, write_whole
 from forkenv.plumbing.process import Scratch
 from forkenv.plumbing.structuring import unstructure
-from forkenv.record.checkpoints import CheckpointWriter
+from forkenv.record.checkpoint_files import CheckpointWriter
 from forkenv.record.header import Header, Parent
 from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id, seal
 from forkenv.record.line import CheckpointName, LineEncoder

@@ -10,8 +10,8 @@ from forkenv.contract.records import ResponseEdit
 from forkenv.contract.values import Response
 from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.plumbing.files import sha256
-from forkenv.restore.merging import merged
 from forkenv.restore.point import ReplayStep
+from forkenv.restore.three_way_merge import merged
 
 
 class RecordedEdits:

@@ -20,7 +20,7 @@ from forkenv.planning.plan import Plan, input_digest
 from forkenv.planning.preflight import preflight
 from forkenv.plumbing.codec import PLAIN, Codec
 from forkenv.plumbing.errors import InputError, NotResumable
-from forkenv.record.checkpoints import CheckpointReader
+from forkenv.record.checkpoint_files import CheckpointReader
 from forkenv.record.header import Header
 from forkenv.record.layout import PACKED_FILES
 from forkenv.record.log import StepLog

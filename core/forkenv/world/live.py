@@ -22,7 +22,6 @@ from forkenv.contract.values import (
     EditResponse,
     Observation,
     Settling,
-    Setup,
     Verdict,
     Volatile,
 )
@@ -33,7 +32,7 @@ from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InvalidAction, brief, suggest
 from forkenv.plumbing.structuring import Invalid, structure
 from forkenv.record.layout import FORMAT
-from forkenv.world.setup import run_setup
+from forkenv.world.setup import setup_of
 from forkenv.world.state_probes import Execute, run_state_probes
 
 # A patient wait may last this many times `settle_timeout_s`.
@@ -86,10 +85,7 @@ class LiveWorld:
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
         self.seed = seed
-        is_cacheable = all(step.is_cacheable for step in self.task.setup)
-        make_key = self.plan.setup_key if is_cacheable else None
-        setup = Setup(lambda: run_setup(self, self.plan), make_key)
-        instruction = self.host.start(self._start_arguments(), setup)
+        instruction = self.host.start(self._start_arguments(), setup_of(self, self.plan))
         if not isinstance(instruction, str | None):
             raise self._fault(f"returned {brief(instruction)} from reset, not an instruction")
         return instruction or self.task.instruction

@@ -7,12 +7,19 @@ from pathlib import Path, PurePosixPath
 
 from forkenv.contract.observation import editable
 from forkenv.contract.task import SetupStep
+from forkenv.contract.values import Setup
 from forkenv.contract.world import World
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.errors import SetupError, describe
 
 
-def run_setup(world: World, plan: Plan) -> None:
+def setup_of(world: World, plan: Plan) -> Setup:
+    """It may be cached only if each of its steps is known to come out the same each time."""
+    is_cacheable = all(step.copy or step.cache for step in world.task.setup)
+    return Setup(lambda: _run_all(world, plan), plan.setup_key if is_cacheable else None)
+
+
+def _run_all(world: World, plan: Plan) -> None:
     document = plan.document
     for keys, step in plan.treatment.setup:
         try:

@@ -15,7 +15,7 @@ from forkenv.manifest.quoting import shell_path
 from forkenv.plumbing.errors import DriverError, Forfeit
 from forkenv.world.live import LiveWorld
 from forkenv.world.setup import copy_in
-from forkenv.world.verifying import VerifiersWorld
+from forkenv.world.verifiers_world import VerifiersWorld
 
 _TIMEOUT_S = 300.0
 _EXISTS = "[ -e {0} ] || [ -L {0} ]"

@@ -154,3 +154,16 @@ def test_a_vision_model_is_sent_the_screen(transformers_serve):
         return first_turn(run)["usage"]["input_tokens"]
 
     assert tokens_read(pictures=True) > tokens_read(pictures=False) > 0
+
+
+def test_mini_swe_agent_runs_against_llama_cpp_and_resumes(llama_cpp):
+    """It needs `make agents`. The model calls no tool, so mini-swe-agent corrects it each time."""
+    agent = {"base_url": llama_cpp, "settings": {"max_tokens": 30, "temperature": 0}}
+    overrides = {"agent": agent, "task": {"max_steps": 3}}
+    with from_config(EXAMPLES / "harness", "mini-swe-agent", overrides) as env:
+        assert (play(env).steps, env.result.passed) == (3, False)
+    run = load_run(env.run_dir)
+    sent = [step.notes["usage"]["input_tokens"] for step in run.steps[1:]]
+    assert 0 < sent[0] < sent[1] < sent[2] and run.steps[1].notes["text"]
+    with run.resume(1)[0] as resumed:
+        assert (resumed.proof.level, play(resumed).steps) == ("verified", 3)

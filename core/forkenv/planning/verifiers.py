@@ -21,7 +21,7 @@ class Measure:
 
 
 @attrs.frozen
-class Judge:
+class Verifiers:
     """With `is_broken`, the agent has broken the world, so a driver that fails is its fault."""
 
     checks: tuple[tuple[str, Verifier, Expectation], ...]
