@@ -56,6 +56,8 @@ class GuestConnection:
         self._copying: Future[Any] | None = None
         self._storing: list[Future[None]] = []
         self._restored_from: Scratch | None = None
+        self.agent_has_acted = False
+        """Until it has, a sandbox that breaks is the task's fault."""
         self._broken: str | None = None
         """How the agent ended the sandbox, if it did."""
 
@@ -183,7 +185,7 @@ class GuestConnection:
     def _ended(self, what: str) -> ForkenvError:
         """Stop a sandbox that has failed, and say whose fault that was."""
         last_words = self._last_words()
-        if how := self.sandbox.broken_from_inside():
+        if self.agent_has_acted and (how := self.sandbox.broken_from_inside()):
             self._broken = _safe(how)
             return Forfeit(self._broken, reason="broke_world")
         return self._fault(f"{what}{last_words}")

@@ -49,7 +49,8 @@ def contents_of(plan: Plan, driver: Driver) -> Contents:
         private_folders=(plan.document.folder, Path.cwd(), cache_dir("starts").parent),
         is_hidden=hidden,
         task_files=tuple(sorted(hidden.paths)),
-        start_time=plan.profile.traits.start_time,
+        # On a date in the past, no server's certificate would be valid yet.
+        start_time=None if plan.placement.keys.has_network else plan.profile.traits.start_time,
     )
 
 

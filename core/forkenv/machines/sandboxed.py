@@ -56,6 +56,7 @@ class SandboxHost(Host):
         self._can_edit = bool(arguments.edit_response) or self.plan.treatment.may_edit_responses
         self._has_network = self._placement.keys.has_network
         with self.plan.watch("reset"), self._replacing(arguments):
+            self._guest.agent_has_acted = False
             return self._start(arguments, setup)
 
     def call(self, hook: str, /, **arguments: Any) -> Any:
@@ -67,13 +68,14 @@ class SandboxHost(Host):
         extra_s = self._rightly_takes_s(hook, arguments)
         plain = messages.arguments_to_plain(arguments, self.plan.actions.types)
         with self.plan.watch(hook), self._running():
+            self._guest.agent_has_acted |= hook in ("act", "instruct")
             reply = self._guest.call(hook, "hook", hook, plain, extra_s=extra_s)
         return self._guest.parsed(hook, parse, reply)
 
     def save(self, step: int, just_reset: bool = False) -> SavedWorld:
         folder = light_scratch()
         about = {"machine": self._placement.name, "can_edit": self._can_edit}
-        about["has_network"] = self._has_network
+        about |= {"has_network": self._has_network, "agent_has_acted": self._guest.agent_has_acted}
         with self.plan.watch("checkpoint"), self._running():
             return SavedWorld(step, about, folder, self._guest.save(folder))
 
@@ -91,6 +93,7 @@ class SandboxHost(Host):
         self._can_edit, self._has_network = about["can_edit"], bool(about.get("has_network"))
         saved.wait()
         with self.plan.watch("restore"), self._replacing(arguments):
+            self._guest.agent_has_acted = bool(about.get("agent_has_acted", saved.step))
             self._guest.restore(saved.folder)
 
     def crashed_since_restore(self) -> list[str]:

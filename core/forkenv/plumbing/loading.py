@@ -17,6 +17,7 @@ _lock = threading.RLock()
 _loaded: dict[tuple[Path, bytes], types.ModuleType] = {}
 _neighbours: dict[str, Path] = {}
 """The top-level modules that were found beside a user's file, and the folder of each."""
+_forgotten: set[str] = set()
 
 
 class _NeighbourFinder(threading.local):
@@ -81,11 +82,18 @@ def importing_from(*folders: Path) -> Iterator[None]:
             _finder.folders = outer
 
 
+def imported_files() -> set[Path]:
+    """Of every module so far, also of those that have made way for another manifest's."""
+    modules = (module for name, module in list(sys.modules.items()) if name != "__main__")
+    files = {getattr(module, "__dict__", {}).get("__file__") for module in modules} | _forgotten
+    return {Path(file).resolve() for file in files if file and os.path.isfile(file)}
+
+
 def _forget_neighbours(but_in: Sequence[Path]) -> None:
     strangers = {name for name, folder in _neighbours.items() if folder not in but_in}
-    for name in list(sys.modules):
-        if name.partition(".")[0] in strangers:
-            del sys.modules[name]
+    for name in [one for one in list(sys.modules) if one.partition(".")[0] in strangers]:
+        if file := getattr(sys.modules.pop(name), "__file__", None):
+            _forgotten.add(file)
     for name in strangers:
         del _neighbours[name]
 

@@ -13,6 +13,7 @@ from forkenv.machines.imports import unit_of
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.errors import InputError, NotResumable
 from forkenv.plumbing.files import open_private
+from forkenv.plumbing.loading import imported_files
 from forkenv.record.header import Header
 from forkenv.record.kept import kept_in
 from forkenv.record.layout import PACKED_FILES
@@ -59,12 +60,9 @@ def _named_by(plan: Plan) -> list[Path]:
 
 def _imported(installed: list[Path]) -> Iterator[Path]:
     """The user's own modules that loading the manifest has brought in."""
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if module else None
-        if name != "__main__" and isinstance(file, str) and os.path.isfile(file):
-            path = Path(file).resolve()
-            if not any(path.is_relative_to(folder) for folder in installed):
-                yield unit_of(path)
+    for path in imported_files():
+        if not any(path.is_relative_to(folder) for folder in installed):
+            yield unit_of(path)
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:

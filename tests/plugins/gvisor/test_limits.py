@@ -62,8 +62,8 @@ def test_an_agent_that_ends_its_sandbox_has_failed(tmp_path, action, detail):
     assert load_run(env.run_dir).problems() == []
 
 
-def test_a_limit_that_the_start_passes_is_an_error(tmp_path):
-    task = {"setup": [{"run": "head -c 500M /dev/zero > /tmp/large; sleep 30"}]}
-    env = box(tmp_path, machine={"memory_mb": 200, "cache_start": False}, task=task)
-    with env, pytest.raises(DriverError, match="memory_mb = 200"):
+def test_a_limit_that_is_passed_before_the_agent_acts_is_an_error(tmp_path):
+    with box(tmp_path, machine={"memory_mb": 200, "cache_start": False}) as env:
         env.reset(0)
+        with pytest.raises(DriverError, match="memory_mb = 200"):
+            env.world.execute("head -c 500M /dev/zero > /tmp/large; sleep 30")

@@ -11,12 +11,21 @@ from support.sandboxes import box_manifest
 
 pytestmark = pytest.mark.slow
 
-VERIFIER = '[[task.verify]]\ntype = "python"\nfunction = "../lib/checks.py:right"'
+VERIFIER = """
+    [[task.verify]]
+    type = "python"
+    function = "../lib/checks.py:right"
+
+    [[task.verify]]
+    type = "python"
+    function = "own.py:right"
+"""
 
 
 def record(project, *flags):
     write(project / "lib/checks.py", "from helper import ANSWER\ndef right(): return ANSWER")
     write(project / "lib/helper.py", "ANSWER = True")
+    write(project / "task/own.py", "def right(): return True")
     write(project / "lib/unused.txt", "not the task's")
     ran = command(
         "forkenv", "run", box_manifest(project / "task", VERIFIER), "--out", "run", *flags
@@ -36,7 +45,7 @@ def test_it_resumes_and_is_judged_without_the_project_or_the_cache(tmp_path):
     with tarfile.open("sent.tar") as archive:
         archive.extractall("elsewhere", filter="data")
     files = sorted(path.name for path in tmp_path.glob("elsewhere/sent/files/**/*.*"))
-    assert files == ["box_driver.py", "checks.py", "helper.py", "task.toml"]
+    assert files == ["box_driver.py", "checks.py", "helper.py", "own.py", "task.toml"]
     assert "forkenv resume" in command("forkenv", "show", "elsewhere/sent").stdout
     resumed = command("forkenv", "resume", "elsewhere/sent", "--step", 1, "--json")
     result = json.loads(resumed.stdout)
