@@ -53,6 +53,20 @@ def test_a_run_of_format_2_opens_whole_and_resumes_at_every_step(tmp_path, monke
     assert info["action_result"]["reply"] == "I told you."
 
 
+def test_a_run_of_format_3_opens_whole_and_resumes_at_every_step(tmp_path):
+    run = load_run(shutil.copytree(HERE / "format_3", tmp_path / "stored"))
+    assert (run.header.format, run.problems(), run.result.reason) == (3, [], "invalid_action")
+    assert (run.result.passed, "fly" in run.result.detail) == (False, True)
+    assert run.actor_instructions == {"ada": "Write.\n\nYou begin.", "bo": "Write."}
+    assert [step.actor for step in run.steps] == [None, "ada", "bo", "ada"]
+    assert [len(step.state["pages"]) for step in run.steps] == [450, 451, 452, 453]
+    assert run.steps[3].shown["messages"] == "ada: page 2"
+    for step in run.steps:
+        env, _ = run.resume(step.number)
+        with env:
+            assert (env.proof.level, play(env).passed) == ("verified", True)
+
+
 def test_a_sandboxs_pages_of_format_2_unpack(tmp_path):
     """A whole checkpoint fits only one kind of processor, so these pages are made up."""
     (tmp_path / "raw").touch()

@@ -25,7 +25,7 @@ from forkenv.plumbing.errors import (
     RestoreDiverged,
     describe,
 )
-from forkenv.plumbing.process import Scratch
+from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.plumbing.text import printable
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class GuestConnection:
         self.edit_response: EditResponse | None = None
         self._label = label
         self._keys = keys
-        self.parking = Parking(self._put_away, self.restore, park_after_s)
+        self.parking = Parking(self._put_away, self.restore, park_after_s, keys.max_live)
         self.gateway = Gateway(keys)
         self._link: Link | None = None
         self._copier = ThreadPoolExecutor(1, "forkenv-save")
@@ -110,10 +110,11 @@ class GuestConnection:
         self.sandbox.close()
         self._restored_from = None
 
-    def _put_away(self, folder: Scratch) -> None:
-        self.save(folder).result()
+    def _put_away(self) -> Scratch:
+        self.save(folder := light_scratch()).result()
         self._disconnect()
         self.sandbox.stop()
+        return folder
 
     def _copy(self, directory: Path) -> Callable[[], None]:
         try:

@@ -1,55 +1,78 @@
-"""Putting an idle sandbox on disk, and bringing it back when it is next needed."""
+"""Putting an idle sandbox on disk, and bringing it back when it is next needed.
+
+Its clocks stand still meanwhile, so its programs notice nothing.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
+import time
+import weakref
 from collections.abc import Callable, Iterator
 
+import psutil
+
 from forkenv.plumbing.errors import ForkenvError
-from forkenv.plumbing.process import Scratch, light_scratch
+from forkenv.plumbing.process import Scratch
+
+# Without `max_live`, sandboxes are parked when less than this share of the memory is free.
+_FREE_SHARE = 0.15
+_live: weakref.WeakSet[Parking] = weakref.WeakSet()
+_live_lock = threading.Lock()
+os.register_at_fork(after_in_child=_live.clear)  # Those are the parent's.
 
 
 class Parking:
-    """All use of the guest goes through `running` or `replacing`. None for `after_s` is never."""
+    """All use of one sandbox goes through `running` or `replacing`.
+
+    It is parked after `after_s` of idleness, or when another needs its place.
+    """
 
     def __init__(
         self,
-        put_away: Callable[[Scratch], None],
+        put_away: Callable[[], Scratch],
         bring_back: Callable[[Scratch], None],
         after_s: float | None,
+        max_live: int | None,
     ) -> None:
-        self._put_away, self._bring_back, self._after_s = put_away, bring_back, after_s
+        self._put_away, self._bring_back = put_away, bring_back
+        self._after_s, self._max_live = after_s, max_live
         self._lock = threading.RLock()
         self._depth = 0
+        self._used_at = 0.0
         self._timer: threading.Timer | None = None
         self._parked: Scratch | None = None
         self._failure: ForkenvError | None = None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[bool]:
-        """The guest runs meanwhile. Gives whether it had to be brought back."""
-        with self._held():
+        """The sandbox runs meanwhile. Gives whether it had to be brought back."""
+        with self._in_use():
             if self._failure:
                 raise self._failure
             parked, self._parked = self._parked, None
             if parked:
+                self._take_a_place()
                 self._bring_back(parked)
             yield parked is not None
 
     @contextlib.contextmanager
     def replacing(self) -> Iterator[None]:
         """Another world takes this one's place meanwhile."""
-        with self._held():
+        with self._in_use():
             self._parked = self._failure = None
+            self._take_a_place()
             yield
 
     def close(self) -> None:
-        with self.replacing():
-            self._after_s = None
+        with self._in_use():
+            self._parked = self._after_s = None
+            self._leave()
 
     @contextlib.contextmanager
-    def _held(self) -> Iterator[None]:
+    def _in_use(self) -> Iterator[None]:
         with self._lock:
             if self._timer:
                 self._timer.cancel()
@@ -59,17 +82,46 @@ class Parking:
                 yield
             finally:
                 self._depth -= 1
+                self._used_at = time.monotonic()
             if self._after_s is not None and not self._depth:
-                self._timer = threading.Timer(self._after_s, self._park)
+                self._timer = threading.Timer(self._after_s, self._time_is_up)
                 self._timer.daemon = True
                 self._timer.start()
 
-    def _park(self) -> None:
+    def _take_a_place(self) -> None:
+        """Park those that were used longest ago. One that is in use is never waited for."""
+        with _live_lock:
+            others = sorted(set(_live) - {self}, key=lambda one: one._used_at)
+            _live.add(self)
+        for other in others:
+            if not self._is_crowded():
+                break
+            if other._lock.acquire(blocking=False):
+                try:
+                    other._park()
+                finally:
+                    other._lock.release()
+
+    def _is_crowded(self) -> bool:
+        if self._max_live is not None:
+            return len(_live) > self._max_live
+        memory = psutil.virtual_memory()
+        return memory.available < _FREE_SHARE * memory.total
+
+    def _time_is_up(self) -> None:
         with self._lock:
-            if threading.current_thread() is not self._timer:  # It was used just now.
-                return
-            try:
-                self._put_away(folder := light_scratch())
-                self._parked = folder
-            except ForkenvError as error:
-                self._failure = error
+            if threading.current_thread() is self._timer:  # Else it was used just now.
+                self._park()
+
+    def _park(self) -> None:
+        if self._depth or self not in _live:
+            return
+        self._leave()
+        try:
+            self._parked = self._put_away()
+        except ForkenvError as error:  # It is this sandbox's own episode that hears of it.
+            self._failure = error
+
+    def _leave(self) -> None:
+        with _live_lock:
+            _live.discard(self)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import attrs
 
@@ -13,6 +13,7 @@ from forkenv.manifest.model import LOCAL, Environment
 from forkenv.manifest.tables import build_plugin, configure, find_class
 from forkenv.planning.network import Place
 from forkenv.plumbing.errors import RequirementError
+from forkenv.plumbing.structuring import Between
 
 _KEYS = ("environment", "machine")
 
@@ -28,6 +29,8 @@ class MachineKeys:
     network: Literal["public"] | tuple[Place, ...] = ()
     hosts: dict[Place, Place] = attrs.field(factory=dict)
     """For a name inside, a server outside. Naming it allows it."""
+    max_live: Annotated[int, Between(1)] | None = None
+    """How many sandboxes of one process may hold memory. By default, as many as fit."""
     modules: tuple[str, ...] = ()
     """Your modules that the driver imports only later, inside a function."""
 

@@ -1,9 +1,10 @@
+import contextlib
 from pathlib import Path
 
 import pytest
 
 from forkenv import InputError, InvalidAction, from_config, load_run, play
-from support import EXAMPLES, command, eventually, need, processes_with, write
+from support import EXAMPLES, alive, command, descendants, eventually, need, processes_with, write
 from support.sandboxes import proofs_of_every_step
 
 MACHINES = ["local", pytest.param("gvisor", marks=pytest.mark.slow)]
@@ -130,3 +131,17 @@ def test_it_passes_the_check():
     replaying = ["--machine", "local", "--set", 'environment.restore="replay"']
     ran = command("integrate", "check", EXAMPLES / "shell", *replaying)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@pytest.mark.slow
+def test_forks_beyond_max_live_are_parked_and_come_back_as_they_were():
+    def kernels():
+        return sum("runsc-sandbox" in one.cmdline()[:1] for one in alive(descendants()))
+
+    with opened({"type": "gvisor", "max_live": 2}) as env, contextlib.ExitStack() as closing:
+        env.reset(0)
+        forks = [closing.enter_context(fork) for fork in env.fork(3)]
+        for number, fork in enumerate(forks):
+            Person(fork).run(f"mine={number}; sleep 300 &")
+        said = [Person(one).run("echo $mine; jobs | wc -l")[0] for one in (env, *forks)]
+        assert (said, kernels()) == (["\n0\n", "0\n1\n", "1\n1\n", "2\n1\n"], 2)
