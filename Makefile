@@ -104,7 +104,7 @@ pictures: setup
 	PYTHONPATH=tests $(BIN)/python tests/plugins/viewer/draw_picture.py
 	PYTHONPATH=tests $(BIN)/python tests/examples/draw_forks.py
 
-bench: setup
+bench: setup agents
 	@for file in tests/benchmarks/bench_$(BENCH).py; do PYTHONPATH=tests $(BIN)/python $$file || exit; done
 
 # The model agent on llama.cpp, whose llama-server must be on the PATH, and on `transformers serve`.

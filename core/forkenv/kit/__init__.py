@@ -117,6 +117,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "plumbing.json_schema": ["json_schema"],
         "plumbing.loading": ["importing_from", "load_source"],
         "plumbing.loop": ["LoopThread"],
+        "plumbing.patterns": ["spans_of", "substitute"],
         "plumbing.peer_process": ["PeerProcess"],
         "plumbing.plugins": ["load_plugin", "plugin_names"],
         "plumbing.process": ["Child", "Scratch", "python_environment"],

@@ -100,6 +100,7 @@ from forkenv.plumbing.files import (
 from forkenv.plumbing.json_schema import json_schema as json_schema
 from forkenv.plumbing.loading import importing_from as importing_from, load_source as load_source
 from forkenv.plumbing.loop import LoopThread as LoopThread
+from forkenv.plumbing.patterns import spans_of as spans_of, substitute as substitute
 from forkenv.plumbing.peer_process import PeerProcess as PeerProcess
 from forkenv.plumbing.plugins import load_plugin as load_plugin, plugin_names as plugin_names
 from forkenv.plumbing.process import (

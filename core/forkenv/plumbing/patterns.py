@@ -21,6 +21,11 @@ def substitute(pattern: str, replacement: str, text: str) -> str:
         return str(regex.sub(pattern, replacement, text, timeout=LIMIT_S))
 
 
+def spans_of(pattern: str, text: str) -> list[tuple[int, int]]:
+    with _limited(pattern, text) as regex:
+        return [match.span() for match in regex.finditer(pattern, text, timeout=LIMIT_S)]
+
+
 @contextlib.contextmanager
 def _limited(pattern: str, text: str) -> Iterator[Any]:
     import regex  # Unlike `re`, it can be stopped on any thread. It is slow to import.

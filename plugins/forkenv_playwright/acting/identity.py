@@ -11,6 +11,7 @@ import attrs
 from playwright.async_api import Frame
 
 from forkenv import RestoreDiverged
+from forkenv.kit import substitute
 from forkenv_playwright.acting.elements import Element
 from forkenv_playwright.context.documents import DocumentGone, loaded_frames
 from forkenv_playwright.context.episode_context import EpisodeContext
@@ -90,7 +91,7 @@ async def _search(context: EpisodeContext, frame: Frame, meant: ElementIdentity)
 
     def steady(text: str) -> str:
         for pattern in context.volatile_patterns:
-            text = re.sub(pattern, "", text)
+            text = substitute(pattern, "", text)
         return text
 
     listing = await call(frame, "candidates", meant.kind, meant.visible, selectors)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from typing import Any
 
 from forkenv import Covered, DriverError, Volatile
-from forkenv.kit import Region
+from forkenv.kit import Region, spans_of
 from forkenv_playwright.chromium.episodes import Episode
 from forkenv_playwright.context.episode_context import DialogOpened
 from forkenv_playwright.observing.observer import TEXTS
@@ -44,9 +43,9 @@ async def _regions(episode: Episode, selectors: list[str], patterns: list[str]) 
         if patterns:
             text = await call(viewport.frame, "locatableText")
             spans = [
-                [_utf16_length(text[:end]) for end in match.span()]
+                [_utf16_length(text[:end]) for end in span]
                 for pattern in patterns
-                for match in re.finditer(pattern, text)
+                for span in spans_of(pattern, text)
             ]
             places += await call(viewport.frame, "placesOfText", spans)
         regions += [viewport.region(edges, _MARGIN) for edges in places]
