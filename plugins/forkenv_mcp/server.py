@@ -85,6 +85,11 @@ def build_server(episode: EpisodeTools, allow_restore: bool) -> Server[Any]:
         return await anyio.to_thread.run_sync(call, params.name, given, limiter=one_at_a_time)
 
     guide = "Call observe for the task, act to carry it out, and finish when it is done."
+    if episode.env.actors:
+        guide += (
+            ' You play several actors in turn. In each reply, "actor" says whose turn it is, and'
+            " the instruction and the observation are that actor's."
+        )
     return Server("forkenv", instructions=guide, on_list_tools=list_tools, on_call_tool=call_tool)
 
 

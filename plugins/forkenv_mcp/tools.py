@@ -52,7 +52,8 @@ class EpisodeTools:
         self._steps += 1
         if self._steps == self.env.task.max_steps:
             self.env.finish()
-        return self._reply(observation, info["action_results"])
+        acted = {"acted": info["actor"]} if "actor" in info else {}
+        return self._reply(observation, info["action_results"], **acted)
 
     def finish(self, success: bool, answer: str | None) -> Reply:
         self.act([{"type": "done", "success": success, "answer": answer}])
@@ -88,6 +89,8 @@ class EpisodeTools:
         pages = self._pages = Pages.of(observation, results or (), self.most_characters, "observe")
         if results is not None:
             facts["results"] = pages.results_text() if "results" in pages.cut_parts() else results
+        if self.env.actor and not self.env.done:
+            facts |= {"actor": self.env.actor, "instruction": self.env.instruction}
         limit = self.env.task.max_steps
         facts["done"] = self.env.done
         facts["steps_left"] = None if limit is None else limit - self._steps

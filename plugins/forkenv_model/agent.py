@@ -19,6 +19,7 @@ from forkenv_model import computer, replies, text_actions
 from forkenv_model.conversation import READ_MORE, Conversation, Exchange, without_thinking
 from forkenv_model.dialects.contract import Dialect, find_dialect
 from forkenv_model.display import Display, Limits, from_the_pointer
+from forkenv_model.editing import RequestEditor
 from forkenv_model.provider import Connection, ContextFull, ToolsUnsupported, find_model
 from forkenv_model.reasoning import words_of
 
@@ -61,6 +62,7 @@ class ModelAgent(Agent):
     _connection: Connection | None = attrs.field(init=False, default=None)
     _briefing: Briefing = attrs.field(init=False)
     _conversation: Conversation = attrs.field(init=False)
+    _editor: RequestEditor | None = attrs.field(init=False)
     _actions_as: Literal["auto", "tools", "text"] = attrs.field(init=False)
     """"auto" lasts until the model calls a tool, or the server refuses tools."""
     _types: dict[str, type] = attrs.field(init=False)
@@ -76,6 +78,7 @@ class ModelAgent(Agent):
 
     def start(self, briefing: Briefing) -> None:
         self._briefing = briefing
+        self._editor = RequestEditor(briefing.edit_request) if briefing.edit_request else None
         self._types = dict(sorted(briefing.action_types.items()))
         self._connection = Connection(self._model, self.settings, self.retries)
         self._conversation = Conversation(
@@ -115,17 +118,21 @@ class ModelAgent(Agent):
         try:
             actions = self._turn(said, observation, pages)
         except AgentError as error:
-            error.notes = replies.notes_of(self.model, said)
+            error.notes = self._notes(said)
             raise
         conversation.add(Exchange(said, actions))
         # The providers' computer tools promise the model that nothing runs after a failure.
         uses_computer = any(map(computer.is_call, cast(ModelResponse, said[-1]).tool_calls))
-        return Decision(actions, replies.notes_of(self.model, said), stop_on_failure=uses_computer)
+        return Decision(actions, self._notes(said), stop_on_failure=uses_computer)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
+
+    def _notes(self, said: list[ModelMessage]) -> dict[str, Any]:
+        edits = self._editor.take_notes() if self._editor else []
+        return replies.notes_of(self.model, said) | ({"request_edits": edits} if edits else {})
 
     def _turn(
         self, said: list[ModelMessage], observation: Observation, pages: Pages
@@ -156,8 +163,7 @@ class ModelAgent(Agent):
         conversation = self._conversation
         while True:
             try:
-                messages = [*conversation.messages(), *said]
-                return self._connection.ask(messages, self._tools(observation))
+                return self._connection.ask(*self._request(said, observation))
             except ToolsUnsupported:
                 if self._actions_as != "auto":
                     raise
@@ -170,6 +176,18 @@ class ModelAgent(Agent):
                 conversation.forget(keep=1)
                 if conversation.binds_thinking:
                     said[:] = map(without_thinking, said)
+
+    def _request(
+        self, said: list[ModelMessage], observation: Observation
+    ) -> tuple[list[ModelMessage], ModelRequestParameters]:
+        messages, tools = [*self._conversation.messages(), *said], self._tools(observation)
+        if self._editor:
+            messages, tools = self._editor.edited(messages, tools)
+            if self._editor.changed_the_past and self._conversation.binds_thinking:
+                self._conversation.drop_bound_thinking()
+                said[:] = map(without_thinking, said)
+                messages = list(map(without_thinking, messages))
+        return messages, tools
 
     def _tools(self, observation: Observation) -> ModelRequestParameters:
         if self._actions_as == "text":

@@ -20,7 +20,7 @@ from forkenv import (
     Observation,
     RequirementError,
 )
-from forkenv_model.relayed import notes_on
+from forkenv.kit import reply_passages, reply_usage
 from forkenv_model.retrying import PASSING, TOO_LONG, retrying, without_keys
 
 # The path comes from inside the sandbox, and must not lead our key to any other endpoint.
@@ -68,7 +68,7 @@ class Relay(Agent):
             raise AgentError(f"the model failed after {retries} retries: {said}") from None
         reply = _reply(response)
         action = {"type": "reply", "body": reply, "status": response.status_code}
-        return Decision(action, {"model": body.get("model"), **notes_on(reply)})
+        return Decision(action, {"model": body.get("model"), **_notes_on(reply)})
 
     def close(self) -> None:
         if self._client:
@@ -108,6 +108,17 @@ class Relay(Agent):
         if not (response.is_success or is_the_programs):
             raise _Failed(response)
         return response
+
+
+def _notes_on(reply: dict[str, Any] | str) -> dict[str, Any]:
+    if isinstance(reply, str):
+        return {}
+    said = reply_passages(reply)
+    text, thinking = (
+        "\n\n".join(one.text for one in said if one.part == part)
+        for part in ("assistant", "thinking")
+    )
+    return {"text": text, "thinking": thinking, "usage": reply_usage(reply)}
 
 
 def _may_pass(error: BaseException) -> bool:

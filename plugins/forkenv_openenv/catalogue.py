@@ -43,9 +43,8 @@ class Catalogue:
         """For each different machine, a task that runs on it."""
         for task in list_tasks(manifest):
             with from_config(manifest, task, overrides, record=False) as env:
-                self.tasks[task] = ServedTask(
-                    list(env.conditions), env.modalities, env.action_types
-                )
+                seen = (*env.modalities, "messages") if env.actors else env.modalities
+                self.tasks[task] = ServedTask(list(env.conditions), seen, env.action_types)
                 machine = env.manifest["environment"].get("machine", "local")
                 if machine not in ("local", {"type": "local"}):
                     self._task_on.setdefault(repr(machine), task)

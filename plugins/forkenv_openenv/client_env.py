@@ -47,6 +47,10 @@ def error_message(code: str, words: str, **more: Any) -> dict[str, Any]:
     return {"type": "error", "data": {"message": words, "code": code, **more}}
 
 
+def _whose_turn(env: Env) -> dict[str, Any]:
+    return {"actor": env.actor} if env.actor else {}
+
+
 class ClientEnv:
     """No reply holds the true state, a measure or what a verifier said; only the reward."""
 
@@ -170,12 +174,14 @@ class ClientEnv:
             "run": self._run_name,
             "task": env.task.id,
             "done": env.done,
-        }
+        } | _whose_turn(env)
 
     def _reply(
         self, env: Env, observation: Observation, reward: float | None, info: Mapping[str, Any]
     ) -> dict[str, Any]:
-        metadata = {"run": self._run_name, "step": env.step_count}
+        metadata = {"run": self._run_name, "step": env.step_count, **_whose_turn(env)}
+        if "actor" in info:
+            metadata["acted"] = info["actor"]
         metadata["results"] = jsonable(info.get("action_results", []))
         if "reason" in info:
             metadata["reason"] = info["reason"]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ import attrs
 
 from forkenv import Run, Step
 from forkenv.kit import jsonable, observation_text, write_whole
+from forkenv_viewer import programs
+from forkenv_viewer.atif_conversation import Conversation
 from forkenv_viewer.content import recorded_result
 from forkenv_viewer.frames import PHOTOGRAPHS
 
@@ -26,16 +29,15 @@ _METRICS = {
 def write_atif(run: Run, file: Path) -> None:
     """Pictures are copied into a folder beside `file`, so that the two can travel together."""
     pictures = file.with_name(f"{file.stem}_images")
-    start, *later = run.steps
-    totals = collections.Counter[str]()
     result, _ = recorded_result(run)
-    opening = [{"type": "text", "text": run.instruction}, *_content(start, pictures)]
-    steps = [{"source": "user", "message": opening, "extra": _extra(start)}]
-    for step in later:
-        turn = _turn(step, pictures)
-        steps.append(turn)
-        totals.update({f"total_{name}": count for name, count in turn.get("metrics", {}).items()})
-    notes = later[0].notes if later else {}
+    conversation = _conversation(run) if run.driver == "harness" else None
+    steps = conversation.steps if conversation else list(_steps(run, pictures))
+    totals = collections.Counter[str]()
+    for step in steps:
+        totals.update({f"total_{name}": count for name, count in step.get("metrics", {}).items()})
+    notes = run.steps[run.steps.first + 1].notes if len(run.steps) > 1 else {}
+    if run.actor_instructions:  # Each has its own agent, which its steps name.
+        notes = {}
     trajectory = {
         "schema_version": "ATIF-v1.8",
         "session_id": run.id,
@@ -43,6 +45,7 @@ def write_atif(run: Run, file: Path) -> None:
             "name": f"forkenv {notes.get('agent', '')}".strip(),
             "version": version("forkenv"),
             "model_name": _text(notes, "model"),
+            "tool_definitions": list(conversation.tools.values()) if conversation else None,
         },
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": {"total_steps": len(steps), **totals},
@@ -59,7 +62,57 @@ def write_atif(run: Run, file: Path) -> None:
     write_whole(file, json.dumps(jsonable(trajectory), indent=1).encode())
 
 
-def _turn(step: Step, pictures: Path) -> dict[str, Any]:
+def _conversation(run: Run) -> Conversation:
+    conversation = Conversation()
+    conversation.add_request(run.steps[run.steps.first])
+    for before, step in itertools.pairwise(run.steps):
+        facts = _facts(run, before, step)
+        del facts["extra"]["targets"]
+        if step.executed == step.asked:
+            del facts["extra"]["executed"]
+        facts["extra"]["printed"] = step.observation.get("text")
+        conversation.add_reply(step, facts)
+        conversation.add_request(step)
+    if not conversation.steps:  # The program ended without asking, and the format needs a step.
+        conversation.steps.append({"source": "user", "message": run.instruction})
+    return conversation
+
+
+def _steps(run: Run, pictures: Path) -> Iterator[dict[str, Any]]:
+    """With several actors, what one is told is a step of its own, before that actor's turn."""
+    untold: dict[Any, str] = dict(run.actor_instructions) or {None: run.instruction}
+    before = None
+    for step in run.steps:
+        actor, seen = run.actor_of(step.number + 1), _content(step, pictures)
+        if before:
+            yield _turn(step, [] if actor else seen) | _facts(run, before, step)
+        if not before or (actor and not step.reason):
+            told = [{"type": "text", "text": untold.pop(actor)}] if actor in untold else []
+            extra = {"step": step.number} if before else _extra(step)
+            extra |= {"to": actor} if actor else {}
+            yield {"source": "user", "message": [*told, *seen], "extra": extra}
+        before = step
+
+
+def _facts(run: Run, before: Step, step: Step) -> dict[str, Any]:
+    notes, extra = step.notes, _extra(step)
+    if run.driver in programs.DRIVERS:
+        changes = programs.changed_files(before.state, step.state)
+        extra["changed_files"] = {path: what for what, path, _ in changes}
+    if step.actor:
+        extra |= {"actor": step.actor, "agent": notes.get("agent")}
+    if "request_edits" in notes:
+        extra["request_edits"] = notes["request_edits"]
+    facts = {
+        "model_name": _text(notes, "model"),
+        "metrics": _metrics(notes.get("usage")),
+        "llm_call_count": notes["requests"] if type(notes.get("requests")) is int else None,
+        "extra": extra,
+    }
+    return {key: value for key, value in facts.items() if value}
+
+
+def _turn(step: Step, seen: list[dict[str, Any]]) -> dict[str, Any]:
     notes = step.notes
     calls = [
         {
@@ -80,14 +133,10 @@ def _turn(step: Step, pictures: Path) -> dict[str, Any]:
     ]
     turn = {
         "source": "agent",
-        "model_name": _text(notes, "model"),
         "message": _text(notes, "text") or "",
         "reasoning_content": _text(notes, "thinking"),
         "tool_calls": calls,
-        "observation": {"results": [*results, {"content": _content(step, pictures)}]},
-        "metrics": _metrics(notes.get("usage")),
-        "llm_call_count": notes["requests"] if type(notes.get("requests")) is int else None,
-        "extra": _extra(step),
+        "observation": {"results": [*results, {"content": seen}] if seen else results},
     }
     return {key: value for key, value in turn.items() if value or key == "message"}
 
@@ -116,6 +165,8 @@ def _extra(step: Step) -> dict[str, Any]:
         "edited_responses": [edit.url for edit in step.response_edits],
         "settling": step.settling,
         "waited_for": step.waited_for,
+        "hosts": step.hosts,
+        "refused_hosts": step.refused_hosts,
     }
 
 

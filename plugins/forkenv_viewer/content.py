@@ -80,6 +80,8 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
         "frames": frames.frames,
         "screenIsVolatile": frames.screen_is_volatile,
         "texts": frames.texts.stored,
+        "passages": frames.passages.stored,
+        "actors": _actors(run, manifest),
         "declaredAgent": manifest.get("agent", {}).get("type"),
         "manifestFolder": str(Path(dict(run.header.origins)[()]).parent),
         "ground": _ground(run, manifest),
@@ -101,12 +103,24 @@ def _machine(manifest: Mapping[str, Any]) -> str | None:
 
 
 def _agent(frames: list[dict[str, Any]]) -> str | None:
-    for frame in frames:
-        notes = frame.get("next", {}).get("notes", {})
+    """The first that played; with several actors, that of each."""
+    first: dict[str | None, str] = {}
+    for turn in (frame.get("next", {}) for frame in frames):
+        notes = turn.get("notes", {})
         for name in (notes.get("model"), notes.get("agent")):
             if name and isinstance(name, str):
-                return name
-    return None
+                first.setdefault(turn.get("actor"), name)
+    return ", ".join(dict.fromkeys(first[actor] for actor in sorted(first, key=str))) or None
+
+
+def _actors(run: Run, manifest: Mapping[str, Any]) -> list[dict[str, str | None]]:
+    """Each one's own instruction, and all that it was told if an intervention changed that."""
+    actors = []
+    for table in manifest.get("actors", ()):
+        own, told = table.get("instruction", ""), run.actor_instructions.get(table["name"])
+        is_true = told == f"{run.true_instruction}\n\n{own}".strip()
+        actors.append({"name": table["name"], "own": own, "told": None if is_true else told})
+    return actors
 
 
 def _explained(checks: list[dict[str, Any]], tables: list[Any]) -> list[dict[str, Any]]:

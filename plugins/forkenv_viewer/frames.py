@@ -9,8 +9,17 @@ from typing import Any
 import attrs
 
 from forkenv import Observation, RecordError, Run, Step
-from forkenv.kit import VolatileRules, file_digest, jsonable
+from forkenv.kit import (
+    VolatileRules,
+    action_text,
+    file_digest,
+    jsonable,
+    observed_request,
+    request_passages,
+)
+from forkenv_viewer import programs
 from forkenv_viewer.marks import action_words, elements_of, marks_of
+from forkenv_viewer.passages import Passages
 from forkenv_viewer.texts import Texts
 from forkenv_viewer.volatile import volatile_rules
 
@@ -25,6 +34,7 @@ def without_blanks(content: Mapping[str, Any]) -> dict[str, Any]:
 class Frames:
     def __init__(self, run: Run, manifest: Mapping[str, Any]) -> None:
         self.texts = Texts()
+        self.passages = Passages(self.texts)
         self.frames: list[dict[str, Any]] = []
         self._run = run
         rules = volatile_rules(run, manifest)
@@ -32,15 +42,21 @@ class Frames:
         self.screen_is_volatile = any(rule.state is None for rule in rules)
         self._has_secrets = "${env:" in str(manifest)
         self._outline: Any = None
+        self._steady_state: Any = None
 
     def add(self, step: Step) -> None:
-        if self.frames:
-            self.frames[-1]["next"] = self._turn(step)
         state, fired = step.state, step.fired
+        steady = state
+        if self._volatile and state is not None:
+            steady = self._volatile.steady(step.blanked.get("state", state))
+        if self.frames:
+            self.frames[-1]["next"] = self._turn(step, steady)
+        self._steady_state = steady
         true, self._outline = self._seen(step, shown=False)
         shown = self._seen(step, shown=True)[0] if fired else true
         frame = {
             "n": step.number,
+            "actor": self._run.actor_of(step.number + 1),
             "true": true,
             "shown": shown if shown != true else None,
             "fired": fired,
@@ -52,16 +68,16 @@ class Frames:
         if state is not None:
             frame["state"] = self.texts.add_json(state)
             if self._volatile:
-                steady = self._volatile.steady(step.blanked.get("state", state))
                 frame["steady"] = self.texts.add_json(steady)
         self.frames.append(without_blanks(frame))
 
-    def _turn(self, step: Step) -> dict[str, Any]:
+    def _turn(self, step: Step, steady_state: Any) -> dict[str, Any]:
         asked, executed, notes = step.asked, step.executed, step.notes
         if "model" in notes:
             notes.pop("messages", None)  # The provider's own form of "text" and the actions.
         elements = elements_of(step, self._outline)
-        turn = {
+        turn: dict[str, Any] = {
+            "actor": step.actor,
             "asked": _in_words(asked),
             "marks": marks_of(executed),
             "elements": [without_blanks(attrs.asdict(element)) for element in elements],
@@ -69,20 +85,48 @@ class Frames:
             "told": [told for told in map(_beside_the_outcome, step.results) if told],
             "reward": step.reward or None,
             "notes": notes,
+            "hosts": step.hosts,
+            "refusedHosts": step.refused_hosts,
         }
+        if self._run.driver in programs.DRIVERS:
+            turn["files"] = programs.changed_files(self._steady_state, steady_state)
+            turn |= self._of_a_program(step, notes)
         if executed != asked:
             turn["executed"] = _in_words(executed) or ["nothing"]
             turn["fired"] = step.fired
         return without_blanks(jsonable(turn))
 
+    def _of_a_program(self, step: Step, notes: Mapping[str, Any]) -> dict[str, Any]:
+        asked = step.asked
+        if said := programs.reply_of(step):
+            return {
+                "reply": self.passages.add(said),
+                "asked": [action_text(action) for action in asked],
+                "notes": {key: notes[key] for key in notes if key not in ("text", "thinking")},
+            }
+        if not all(action["type"] == "run" for action in asked):
+            return {}
+        commands = {"commands": [action["command"] for action in asked]}
+        # The observation says how the last command ended.
+        return commands if len(asked) > 1 else commands | {"told": []}
+
     def _seen(self, step: Step, shown: bool) -> tuple[dict[str, Any], Any]:
         """An observation, and its outline. Equal `look`s mean that only volatile parts differ."""
         try:
-            observation = step.shown if shown else step.observation
+            observation = step.shown if shown else step.observation | self._run.inbox(step)
         except RecordError as error:
             return {"problem": str(error)}, None
         words = {name: value for name, value in observation.items() if name not in _PICTURES}
-        seen: dict[str, Any] = {"texts": [self._text(*item) for item in words.items()]}
+        seen: dict[str, Any] = {}
+        listed = dict(words)
+        if self._run.driver in programs.DRIVERS and isinstance(words.get("structured"), dict):
+            seen["ending"] = programs.ending_words(listed.pop("structured"))
+            if body := observed_request(words):
+                seen["request"] = self.passages.add_request(body)
+                # The ids of a session and its messages differ from run to run, and say nothing.
+                said = [(one.part, one.tool, one.text, one.data) for one in request_passages(body)]
+                words["structured"] = [body.get("model"), said]
+        seen["texts"] = [self._text(*item) for item in listed.items()]
         digests: list[str] = []
         if len(words) < len(observation):
             try:

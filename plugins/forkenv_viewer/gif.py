@@ -10,7 +10,14 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from forkenv import Run, Step
-from forkenv.kit import observation_image, observation_text, result_text, write_whole
+from forkenv.kit import (
+    observation_image,
+    observation_text,
+    observed_request,
+    request_passages,
+    result_text,
+    write_whole,
+)
 from forkenv_viewer.content import recorded_result
 from forkenv_viewer.marks import action_words, elements_of, marks_of
 
@@ -57,6 +64,7 @@ def _frame(step: Step, following: Step | None, size: tuple[int, int], ending: st
         _mark(picture, following)
         number = following.number
         words = "; ".join(map(action_words, following.asked)) or "no action"
+        words = f"{following.actor}: {words}" if following.actor else words
     frame = Image.new("RGB", (size[0], size[1] + _CAPTION), "#1a2130")
     frame.paste(ImageOps.pad(picture, size, Image.Resampling.LANCZOS))
     at, font = (10, size[1] + _CAPTION / 2), ImageFont.load_default(15)
@@ -72,6 +80,8 @@ def _picture(step: Step) -> Image.Image:
     if image := observation_image(shown):
         return image
     image = Image.new("RGB", (640, 360), "white")
+    if body := observed_request(shown):
+        shown = {one.part: one.text for one in request_passages(body)[-1:]}
     text = observation_text(shown)[:2000] or "Pictures were not recorded."
     lines = "\n".join(textwrap.fill(line, 80) for line in text.splitlines())
     ImageDraw.Draw(image).text((16, 14), lines, "#1a2130", font_size=15)

@@ -35,6 +35,7 @@ _SCRIPTS = (
     "pictures",
     "map",
     "observation",
+    "conversation",
     "cards",
     "resume",
     "stepper",

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import attrs
 
+from forkenv.contract.model_apis import Passage
 from forkenv.contract.values import Observation
 from forkenv.plumbing.errors import expect_argument
 
@@ -71,6 +72,8 @@ class Briefing:
     """The task's known actions. They are for scripted agents: never show them to a model."""
     actor: str | None = None
     """Which of several actors this agent plays. `history` then has only that actor's turns."""
+    edit_request: Callable[[Sequence[Passage]], None] | None = None
+    """If interventions edit requests: call it with a copy of each, before asking a model."""
 
 
 @attrs.frozen

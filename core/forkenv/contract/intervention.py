@@ -10,7 +10,7 @@ import attrs
 
 from forkenv.plumbing.structuring import Between
 
-Stage = Literal["observation", "view", "action", "response", "prompt", "setup"]
+Stage = Literal["observation", "view", "action", "response", "request", "prompt", "setup"]
 StepNumber = Annotated[int, Between(0)]
 
 
@@ -43,6 +43,8 @@ class Intervention(abc.ABC):
       screen as a `Frame`. Put back a `Frame` or a PIL image.
     - "action": one action as a dict. Return a dict, a list of them, or a `Veto`.
     - "response": a `Response`. Return another.
+    - "request": the texts that a model is sent, each a dict of its `part`, `tool` and `pieces`.
+      Change pieces, and keep their number.
     - "prompt": the instruction, as the agent will be told it. Return another.
     - "setup": the task's `SetupStep`s as a list, before any has run. It has no `memory`.
 

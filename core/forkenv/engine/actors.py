@@ -1,4 +1,4 @@
-"""What each of several actors is shown of the others, and remembers of its own turns."""
+"""What each of several actors remembers of its own turns."""
 
 from __future__ import annotations
 
@@ -8,24 +8,8 @@ from typing import Any
 import attrs
 
 from forkenv.contract.agent import Turn
-from forkenv.contract.records import Progress
-from forkenv.contract.values import MESSAGES, Observation
+from forkenv.contract.values import Observation
 from forkenv.manifest.model import Manifest
-
-
-def inbox(manifest: Manifest, progress: Progress) -> Observation:
-    """For the actor whose turn is next: what it has been sent since its last one."""
-    actor = manifest.actor_of(progress.step + 1)
-    if actor is None:
-        return {}
-    last_turn = next((n for n in range(progress.step, 0, -1) if manifest.actor_of(n) == actor), 0)
-    lines = [
-        # Further lines are indented, so that a message cannot pass for another's.
-        f"{one.sender}: " + "\n  ".join(one.text.splitlines())
-        for one in progress.messages
-        if one.step > last_turn and one.to in (None, actor)
-    ]
-    return {MESSAGES: "\n".join(lines)}
 
 
 def own_history(

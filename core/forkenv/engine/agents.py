@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from forkenv.contract.agent import Agent, Briefing, Decision, Turn
+from forkenv.contract.model_apis import Passage
 from forkenv.contract.result import Result
 from forkenv.contract.values import Observation
 from forkenv.engine.actors import own_history
@@ -96,6 +97,7 @@ class _Player:
         assert env.seed is not None
         if env.actor:
             history = own_history(env._plan.manifest, env.actor, history, observation)
+        edit = self._awaiter.on_this_thread(self._edit_request)
         briefing = Briefing(
             instruction=env.instruction,
             action_types=env.action_types,
@@ -106,8 +108,12 @@ class _Player:
             history=history,
             solution=env.task.actions,
             actor=env.actor,
+            edit_request=edit if env._running().edits_agents_requests else None,
         )
         self._ask(self._agent.start, briefing)
+
+    def _edit_request(self, passages: Sequence[Passage]) -> None:
+        self._env._guarded(self._env._running().edit_request, passages)
 
     def act(self, observation: Observation) -> Any:
         return self._ask(self._agent.act, observation, {**self.info, "step": self._env.step_count})

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from forkenv.actions.common import Done
+from forkenv.contract.model_apis import Passage, observed_request
 from forkenv.contract.observation import with_edits
 from forkenv.contract.records import (
     UNSETTLED,
@@ -22,10 +23,10 @@ from forkenv.contract.records import (
 )
 from forkenv.contract.result import Result
 from forkenv.contract.sink import Sink
+from forkenv.contract.turns import inbox
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
 from forkenv.engine.acting import Batch, step_info
-from forkenv.engine.actors import inbox
 from forkenv.engine.evaluation import evaluate
 from forkenv.engine.interventions import Interventions
 from forkenv.engine.judging import judge
@@ -162,6 +163,15 @@ class Episode:
         return reward, info | {"actor": batch.actor} if batch.actor else info
 
     @property
+    def edits_agents_requests(self) -> bool:
+        """The requests of a program in the world are edited as they are observed."""
+        return self._interventions.edits_requests and not observed_request(self.shown)
+
+    def edit_request(self, passages: Sequence[Passage]) -> None:
+        self.announce()
+        self._interventions.on_request(passages, recorded_at=self.progress.step + 1)
+
+    @property
     def limit_reached(self) -> str | None:
         """An ending by the world or by a limit. Unlike the agent's own, it survives a restore."""
         task, progress = self.world.task, self.progress
@@ -216,10 +226,8 @@ class Episode:
 
     def capture(self) -> Observation:
         observation = self.world.observe()
-        observation |= inbox(self.plan.manifest, self.progress)
-        return with_edits(
-            observation, self._interventions.on_observation("observation", observation)
-        )
+        received = inbox(self.plan.manifest.turns, self.progress)
+        return with_edits(observation, self._interventions.for_the_agent(observation, received))
 
     def point(self) -> RestorePoint:
         """A point to come back to. After the ending, it is the world as the agent left it."""
@@ -307,7 +315,8 @@ class Episode:
         )
 
     def _edits_of(self, observation: Observation) -> Edits:
-        return self._interventions.edits_of(observation, inbox(self.plan.manifest, self.progress))
+        received = inbox(self.plan.manifest.turns, self.progress)
+        return self._interventions.edits_of(observation, received)
 
     def _look_after(
         self, batch: Batch, before: Progress, mark_done: bool, settle: bool

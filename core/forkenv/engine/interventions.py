@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -17,6 +18,7 @@ from forkenv.contract.intervention import (
     Stage,
     Veto,
 )
+from forkenv.contract.model_apis import Passage, observed_request, request_passages
 from forkenv.contract.observation import checked_observation, editable, with_edits
 from forkenv.contract.records import Edits
 from forkenv.contract.values import PICTURES, TEXTS, Observation, Response
@@ -34,6 +36,7 @@ class Interventions:
         self._parameters = plan.manifest.task.parameters
         self._actor_of = plan.manifest.actor_of
         self.step = 0
+        self.edits_requests = any(item.intervention.on == "request" for item in scheduled)
         self._seed = seed
         self._states = {item.name: saved.get(item.name, InterventionState()) for item in scheduled}
         for name in plan.treatment.setup_changes.values():  # The preflight has applied these.
@@ -57,8 +60,18 @@ class Interventions:
         """`added` is what the agent is shown beside the world's own modalities."""
         if not (self.scheduled or added):
             return _NO_EDITS
-        shown = added | self.on_observation("observation", observation | added)
+        shown = self.for_the_agent(observation, added)
         return Edits(shown, self.on_observation("view", with_edits(observation, shown)))
+
+    def for_the_agent(self, observation: Observation, added: Observation) -> Observation:
+        """The modalities that the agent is shown otherwise than the world gives them."""
+        shown = added | self.on_observation("observation", observation | added)
+        if self.edits_requests and observed_request(seen := with_edits(observation, shown)):
+            own = editable({"structured": seen["structured"]})
+            self.on_request(request_passages(own["structured"]["request"]["body"]), self.step)
+            if not same(own["structured"], seen["structured"]):
+                shown |= own
+        return shown
 
     def on_observation(self, stage: Stage, observation: Observation) -> Observation:
         """The modalities that this stage changes. One that it removes maps to None."""
@@ -108,6 +121,28 @@ class Interventions:
                     planned.append(action)
         return planned
 
+    def on_request(self, passages: Sequence[Passage], recorded_at: int) -> None:
+        """Edits in place. An agent's own request is made after its step has been recorded."""
+        passages = [one for one in passages if one.places]
+        texts: Any = [
+            {"part": one.part, "tool": one.tool, "pieces": one.pieces} for one in passages
+        ]
+
+        def checked(new: Any) -> Any:
+            kinds = [[type(piece) for piece in text["pieces"]] for text in new]
+            if kinds != [[str] * len(one.places) for one in passages]:
+                raise ValueError("it must keep the number of texts and pieces, and each a string")
+            return new
+
+        actor = self._actor_of(self.step + 1)
+        for item in self._begin_stage("request", actor, recorded_at):
+            state = self._states[item.name]  # Asking again spends no further firing.
+            self._states[item.name] = attrs.evolve(state, now=state.before)
+            texts = self._apply(item, texts, copy.deepcopy, checked, actor)
+        for passage, text in zip(passages, texts, strict=True):
+            for (holder, key), piece in zip(passage.places, text["pieces"], strict=True):
+                holder[key] = piece
+
     def on_prompt(self, instruction: str, actor: str | None = None) -> str:
         def checked(new: Any) -> str:
             if not isinstance(new, str):
@@ -130,20 +165,23 @@ class Interventions:
             response = self._apply(item, response, lambda frozen: frozen, checked, None)
         return response
 
-    def _begin_stage(self, stage: Stage, actor: str | None) -> Iterator[Scheduled]:
-        """The interventions of a stage, each with its state moved on to the current step."""
+    def _begin_stage(
+        self, stage: Stage, actor: str | None, step: int | None = None
+    ) -> Iterator[Scheduled]:
+        """The interventions of a stage, each with its state moved on to `step`, or the current."""
+        step = self.step if step is None else step
         for item in self.scheduled:
             if item.intervention.on == stage and actor in (item.schedule.actors or [actor]):
                 state = self._states[item.name]
-                if state.step != self.step:
-                    self._states[item.name] = InterventionState(self.step, state.now, state.now)
+                if state.step != step:
+                    self._states[item.name] = InterventionState(step, state.now, state.now)
                 yield item
 
     def _apply(
         self,
         item: Scheduled,
         value: Any,
-        copy: Callable[[Any], Any],
+        copied: Callable[[Any], Any],
         check: Callable[[Any], Any],
         actor: str | None,
     ) -> Any:
@@ -153,7 +191,7 @@ class Interventions:
             return value
         remembered = PLAIN.decode(state.now.encoded)
         moment = Moment(self.step, self._seed, times, remembered, editable(self._parameters), actor)
-        own = copy(value)
+        own = copied(value)
         try:
             returned = item.intervention.apply(own, moment)
             new = check(own if returned is None else returned)

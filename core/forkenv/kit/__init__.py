@@ -60,6 +60,13 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "actions.sampling": ["random_action"],
         "contract.events": ["Event"],
         "contract.frame": ["FrameBuffer"],
+        "contract.model_apis": [
+            "Passage",
+            "observed_request",
+            "reply_passages",
+            "reply_usage",
+            "request_passages",
+        ],
         "contract.task_format": ["Layer", "TaskFormat"],
         "contract.values": ["Region", "Size"],
         "guest.rpc": [

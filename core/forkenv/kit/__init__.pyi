@@ -3,6 +3,13 @@ from forkenv.actions.gestures import glide as glide
 from forkenv.actions.sampling import random_action as random_action
 from forkenv.contract.events import Event as Event
 from forkenv.contract.frame import FrameBuffer as FrameBuffer
+from forkenv.contract.model_apis import (
+    Passage as Passage,
+    observed_request as observed_request,
+    reply_passages as reply_passages,
+    reply_usage as reply_usage,
+    request_passages as request_passages,
+)
 from forkenv.contract.task_format import Layer as Layer, TaskFormat as TaskFormat
 from forkenv.contract.values import Region as Region, Size as Size
 from forkenv.guest.rpc import (

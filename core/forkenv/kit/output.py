@@ -12,6 +12,7 @@ from typing import Any
 
 import attrs
 
+from forkenv.contract.model_apis import reply_passages
 from forkenv.contract.result import Result
 from forkenv.plumbing.errors import brief
 from forkenv.plumbing.secrets import hide
@@ -19,7 +20,14 @@ from forkenv.plumbing.text import jsonable, printable
 
 
 def action_text(action: Mapping[str, Any], limit: int = 60) -> str:
-    """An action in a few words: `click x=10 y=20`."""
+    """An action in a few words: `click x=10 y=20`. A model's reply is given by what it calls."""
+    if action["type"] == "reply" and (said := reply_passages(action.get("body"))):
+        calls = [
+            " ".join([str(one.tool), *(f"{k}={brief(v, limit)}" for k, v in one.data.items())])
+            for one in said
+            if one.part == "tool_calls"
+        ]
+        return printable("; ".join(calls)) or f"reply {brief(said[-1].text, limit)}"
     usual = [("type", action["type"])]
     if "button" in action:
         usual += [("button", "left"), ("count", 1)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import attrs
 
 from forkenv.contract.task import Seconds, Table, Task
+from forkenv.contract.turns import actor_of
 from forkenv.contract.values import RestoreMode, Volatile
 from forkenv.plumbing.structuring import Between
 
@@ -66,9 +68,10 @@ class Manifest:
     sinks: tuple[Table, ...] = ()
     actors: tuple[Actor, ...] = ()
 
+    @property
+    def turns(self) -> Sequence[str]:
+        """The actors' names in the order of play, which repeats."""
+        return self.task.turns or [actor.name for actor in self.actors]
+
     def actor_of(self, step: int) -> str | None:
-        """Who plays a step, counted from 1. So a restored episode knows whose turn it is."""
-        if not self.actors:
-            return None
-        turns = self.task.turns or [actor.name for actor in self.actors]
-        return turns[(step - 1) % len(turns)]
+        return actor_of(self.turns, step)

@@ -15,6 +15,7 @@ import attrs
 from forkenv.contract.agent import Turn
 from forkenv.contract.records import is_run_folder
 from forkenv.contract.result import Result
+from forkenv.contract.turns import actor_of, inbox
 from forkenv.contract.values import SCREENS, Observation
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InputError, RecordError, expect_argument, suggest
@@ -73,6 +74,18 @@ class SavedRun:
     def inspect_only(self) -> str | None:
         """Why no step of this run can be resumed, or None."""
         return self.header.inspect_only
+
+    def actor_of(self, step: int) -> str | None:
+        """Who plays the step of this number, in a task that has several actors."""
+        return actor_of(self._turns, step)
+
+    def inbox(self, step: Step) -> Observation:
+        """The true `messages` for the actor who plays after `step`; nothing with one agent."""
+        return inbox(self._turns, step._line.progress) if self._turns else {}
+
+    @functools.cached_property
+    def _turns(self) -> list[str]:
+        return list(self.manifest.get("task", {}).get("turns") or self.actor_instructions)
 
     def why_not_resumable(self, step: Step) -> str | None:
         if self.inspect_only:

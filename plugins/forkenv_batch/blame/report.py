@@ -49,6 +49,7 @@ def report(
         "format": FORMAT,
         "run_id": saved.id,
         "step": step,
+        "actor": None if step is None else saved.actor_of(step),
         "reason": reason,
         "between": finding.between,
         "p_value": finding.p_value,
@@ -81,6 +82,8 @@ def as_text(content: dict[str, Any], saved: Run) -> str:
     rows = [("", "step", "actions", "episodes", "errors", f"{measure or 'success'} [95%]", "")]
     for row in content["rates"]:
         actions = "; ".join(action_text(one, 24) for one in saved.steps[row["step"]].asked)
+        if actor := saved.steps[row["step"]].actor:
+            actions = f"{actor}: {actions}"
         actions = textwrap.shorten(actions, 60, placeholder=" ...")
         mark = ">" if row["step"] == content["step"] else ""
         bar = "" if measure else "#" * round(_BAR_WIDTH * (row["rate"] or 0))
@@ -99,7 +102,8 @@ def as_text(content: dict[str, Any], saved: Run) -> str:
 def _conclusion(content: dict[str, Any]) -> str:
     reason, between = content["reason"], content["between"]
     if content["step"] is not None:
-        return f"Step {content['step']} lost the run (p = {content['p_value']:.2g})."
+        by = f", by {content['actor']}," if content["actor"] else ""
+        return f"Step {content['step']}{by} lost the run (p = {content['p_value']:.2g})."
     if reason == "fall":
         return (
             f"One of the steps {between[0] + 1} to {between[1]} lost the run"

@@ -1,7 +1,7 @@
 // What `forkenv blame` found: how well an agent does when it goes on from each step of a run.
 
-function conclusion({ step, reason, between, p_value: p, measure, rates }) {
-  if (step !== null) return `Step ${step} lost the run (p = ${pValue(p)}).`;
+function conclusion({ step, actor, reason, between, p_value: p, measure, rates }) {
+  if (step !== null) return `Step ${step}${actor ? `, by ${actor},` : ""} lost the run (p = ${pValue(p)}).`;
   if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${pValue(p)}).`;
   if (reason === "errors") return "No step is blamed: from some steps, every episode ended in an error.";
   if (reason === "budget") return `No fall is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
@@ -36,7 +36,7 @@ async function blamePage(study, place) {
   const frameAt = new Map(frames.map((frame) => [frame.n, frame]));
   const actionOf = (step) => {
     const turn = frameAt.get(step)?.turn;
-    return turn && link({ run: examined.path, step }, element("span.mono", shortActionWords(turn)));
+    return turn && link({ run: examined.path, step }, element("span.mono", actorsWords(turn)));
   };
   const losing = actionOf(study.blame.step);
   return {

@@ -1,6 +1,6 @@
 // What an agent did, what came of it, and how the run ended.
 
-const actionWords = (turn) => (turn.asked ?? ["no action"]).join("; ");
+const actionWords = (turn) => (turn.commands?.map((command) => `$ ${command}`) ?? turn.asked ?? ["no action"]).join("; ");
 
 /** For a list of steps. An element's name says more than its id or selector. */
 function shortActionWords(turn) {
@@ -12,12 +12,13 @@ function shortActionWords(turn) {
 function actionLines(turn) {
   const named = turn.elements?.filter((one) => one.name);
   return [
-    (turn.asked ?? ["no action"]).map((action) => element("p.mono.action", action)),
+    "reply" in turn ? replyBlocks(turn) : commandLines(turn) ?? (turn.asked ?? ["no action"]).map((action) => element("p.mono.action", action)),
     turn.executed && element("p.mono.warn", `◆ executed: ${turn.executed.join("; ")}`),
     turn.fired && element("p.warn", `Changed by ${turn.fired.join(", ")}`),
     named?.map(({ name, row }) => element("p", "On ", element("b", name), row && element("span.faint", ` in “${row}”`))),
     turn.refused?.map((why) => element("p.bad", `Refused: ${why}`)),
     turn.told?.map((told) => Object.entries(told).map(([key, value]) => noteLine(key, value))),
+    hostLines(turn),
   ];
 }
 
@@ -26,7 +27,7 @@ const agentIn = (notes = {}) => [notes.model, notes.agent].find(isText);
 
 /** An agent may record anything. Its words come first, and then each other note under its key. */
 function noteLines(notes = {}) {
-  const isKnown = ([key, value]) => ["agent", "model", "thinking", "text"].includes(key) && isText(value);
+  const isKnown = ([key, value]) => key === "request_edits" || (["agent", "model", "thinking", "text"].includes(key) && isText(value));
   const others = Object.entries(notes).filter((note) => !isKnown(note) && (note[1] ?? "") !== "");
   return [
     isText(notes.thinking) && element("p.thinking", notes.thinking),
@@ -47,15 +48,18 @@ function noteLine(key, value) {
 function effects(key, from, to) {
   if (!("state" in from && "state" in to)) return null;
   const changes = stateChanges(from, to);
+  const { files } = from.next;
+  if (files) changes.steady = changes.steady.filter(({ path }) => path !== "files" && !path.startsWith("files."));
   const rows = changeList(key, changes, (some) => some.map(changeRow));
+  if (files && !changes.steady.length) return [fileLines(from.next), rows];
   const title = element("h3", `State changes, step ${from.n} → ${to.n}`);
-  return [title, !changes.steady.length && element("p.faint", "Nothing changed."), rows];
+  return [fileLines(from.next), title, !changes.steady.length && element("p.faint", "Nothing changed."), rows];
 }
 
 function actionCard(key, title, frame, after) {
   const turn = frame.next;
   return card(
-    present([title, agentIn(turn.notes)]).join(" · "),
+    present([title, turn.actor, agentIn(turn.notes) !== turn.actor && agentIn(turn.notes)]).join(" · "),
     actionLines(turn),
     noteLines(turn.notes),
     turn.reward && element("p.note", element("b", "reward"), " ", rounded(turn.reward)),

@@ -2,12 +2,13 @@
 
 const shownAt = (frame) => frame.shown ?? frame.true;
 const steadyState = (frame) => ("state" in frame ? textOf(frame, frame.steady ?? frame.state) : "");
-const actionsAt = (frame) => JSON.stringify([frame.turn?.asked, frame.turn?.executed]);
+const actionsAt = ({ turn }) => JSON.stringify([turn.asked, turn.executed, passagesTo(turn.frame, turn.reply)]);
+const toldAt = ({ run }) => JSON.stringify([run.content.instruction, run.content.actors]);
 const actionsDiffer = (left, right) => Boolean(left?.turn && right?.turn) && actionsAt(left) !== actionsAt(right);
 
 // Each way in which two frames can differ. What is declared volatile never counts.
 const WAYS_TO_DIFFER = {
-  "the instruction": (left, right) => left.run.content.instruction !== right.run.content.instruction,
+  "the instruction": (left, right) => toldAt(left) !== toldAt(right),
   "the action": actionsDiffer,
   "what the agent saw": (left, right) => shownAt(left).look !== shownAt(right).look,
   "the state": (left, right) =>
@@ -102,16 +103,17 @@ function sideAction(run, other, frame, differs) {
   const name = link({ run: run.path, step: frame?.n }, element("b", run.name));
   const heading = element("header", name, statusChip(run), ownFacts.map(chip));
   if (!frame) return element("section.side", heading, element("p.faint", "This run does not have this step."));
-  const title = element("h3", `Step ${frame.n}`, differs && element("span.warn", " · differs"));
+  const title = element("h3", `Step ${frame.n}`, frame.turn?.actor && ` · ${frame.turn.actor}`, differs && element("span.warn", " · differs"));
   const taken = frame.turn && [title, actionLines(frame.turn), noteLines(frame.turn.notes)];
-  const next = frame.next ? `Next, step ${frame.n + 1}: ${shortActionWords(frame.next)}` : "It ends here.";
-  return element("section.side", heading, firedLine(frame), taken, element("p.faint", next));
+  const next = frame.next ? `Next, step ${frame.n + 1}: ${actorsWords(frame.next)}` : "It ends here.";
+  const told = frame.n === 0 && run.content.actors?.filter((actor) => actor.told !== null).map(actorLines);
+  return element("section.side", heading, told, firedLine(frame), taken, element("p.faint", next));
 }
 
 function sideObservation(side, frame, other) {
   if (!frame) return element("div");
   const parts = observationParts(side, frame, shownAt(frame), other && { frame: other, seen: shownAt(other) });
-  return filled(card(["What the agent saw", settlingChip(frame)], parts), ["side"], []);
+  return filled(card([`What ${frame.actor ?? "the agent"} saw`, settlingChip(frame)], parts), ["side"], []);
 }
 
 function stateCard(pair, left, right) {

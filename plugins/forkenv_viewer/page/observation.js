@@ -19,13 +19,21 @@ function observationParts(key, frame, seen, other) {
     const differs = Boolean(other) && theirs !== text;
     const isOutline = name === "accessibility";
     const isOpen = !hasPicture || (other ? differs && (isOutline || text.length < 600) : isOutline);
-    const label = [name, differs && element("span.warn", " · differs")];
+    const isOutput = "ending" in seen && name === "text";
+    if (!text && (isOutput || name === "messages") && !differs) return element("p.note", isOutput ? "No output." : "No messages.");
+    const label = [isOutput ? "output" : name, differs && element("span.warn", " · differs")];
     return folded(other ? `${name} beside` : name, label, isOpen, () => {
       const targets = isOutline ? (frame.next?.elements ?? []) : [];
       return scrollingText(`${key} ${name}`, markedText(text, differs ? theirs : text, targets));
     });
   });
-  return [pictures(frame, seen), seen.problem && notice("warn", seen.problem), texts];
+  return [
+    pictures(frame, seen),
+    seen.problem && notice("warn", seen.problem),
+    seen.request && conversationParts(key, frame, seen.request, other && { frame: other.frame, request: other.seen.request }, true),
+    texts,
+    seen.ending && element(seen.ending === "exit status 0" ? "p.note" : "p.note.bad", seen.ending),
+  ];
 }
 
 /** Marks the lines that `theirs` lacks, and in an outline those of the elements acted on. */
@@ -41,17 +49,18 @@ function markedText(text, theirs, targets) {
   return [nodes, rest > 0 && element("span.faint", `\n… and ${counted(rest, "character")} more. "forkenv show" prints all.`)];
 }
 
-function observationCards(frame) {
+function observationCards(frame, title = "Observation") {
+  const forWhom = frame.actor && ` for ${frame.actor}`;
   const beside = (seen) => ({ frame, seen });
   if (!frame.shown) {
-    return card(["Observation", settlingChip(frame)], observationParts("true", frame, frame.true));
+    return card([title, forWhom, settlingChip(frame)], !frame.turn?.executed && commandLines(frame.turn), observationParts("true", frame, frame.true));
   }
   const truth = observationParts("true", frame, frame.true, beside(frame.shown));
   const shown = observationParts("shown", frame, frame.shown, beside(frame.true));
   return element(
     "div.pair",
     card(["True", settlingChip(frame)], truth),
-    filled(card("Shown to the agent", shown), ["edited"], []),
+    filled(card(`Shown to ${frame.actor ?? "the agent"}`, shown), ["edited"], []),
   );
 }
 
@@ -67,7 +76,13 @@ function settlingChip({ settling = "quiet", waitedFor }) {
 }
 
 /** Interventions on actions are shown with the action. */
-const wasEdited = (frame) => Boolean(frame.shown || frame.responses);
+const wasEdited = (frame) => Boolean(frame.shown || frame.responses || requestEdits(frame));
+
+/** The model agent notes each edit of its requests once. */
+function requestEdits(frame) {
+  const edits = frame.turn?.notes?.request_edits;
+  return Array.isArray(edits) && edits.filter((edit) => typeof edit?.true === "string" && typeof edit.sent === "string");
+}
 
 const firedLine = (frame) => frame.fired && element("p.warn", frame.fired.map((name) => `◆ ${name}`).join("   "));
 
@@ -75,7 +90,9 @@ function interventionCard(frame, before) {
   if (!frame.fired || (before?.next.executed && !wasEdited(frame))) return null;
   const names = firedLine(frame);
   const responses = frame.responses?.map((response) => editedResponse(frame, response));
-  return filled(card("Interventions that fired", names, responses), ["fired"], []);
+  const edits = (requestEdits(frame) || []).map((edit, at) => editedPassage(`edit ${at}`, edit));
+  const heading = edits.length > 0 && element("p.faint", `In the request that led to step ${frame.n}:`);
+  return filled(card("Interventions that fired", names, responses, heading, edits), ["fired"], []);
 }
 
 function editedResponse(frame, response) {

@@ -25,8 +25,8 @@ function programWords() {
 function agentChoices(run) {
   const { declaredAgent, frames } = run.content;
   const notes = frames.find((frame) => frame.next?.notes)?.next.notes ?? {};
-  const choices = new Map();
-  if (isText(notes.model) && notes.agent === "model") {
+  const choices = new Map(run.content.actors?.length ? [["", "each actor's declared agent"]] : []);
+  if (!choices.size && isText(notes.model) && notes.agent === "model") {
     choices.set(`--agent model --model ${shellWord(notes.model)}`, notes.model);
   }
   const own = index.agents.find((name) => name === notes.agent && name !== "model");
@@ -44,7 +44,7 @@ function newFolderName() {
 
 function resumeCommand(frame, agentFlags) {
   const folder = folderAt(addressOfFolder(frame.run));
-  const words = [programWords(), "resume", shellWord(folder), "--step", frame.n, agentFlags];
+  const words = [programWords(), "resume", shellWord(folder), "--step", frame.n, ...present([agentFlags])];
   const { manifestFolder } = frame.run.content;
   if (hasMoved() && `${manifestFolder}/`.startsWith(`${index.root.path}/`)) {
     const moved = folderAt(index.root.address) + manifestFolder.slice(index.root.path.length);
@@ -74,7 +74,8 @@ function resumeCard(frame) {
   });
   renew();
   const { agent } = frame.run;
-  const isOwnAgent = !agent || choices.some(([, name]) => name === agent || name.endsWith(`:${agent}`));
+  const isOwnAgent = !agent || frame.actor || index.agents.includes((frame.next ?? frame.turn)?.notes?.agent) ||
+    choices.some(([, name]) => name === agent || name.endsWith(`:${agent}`));
   return card(
     "Resume from this step",
     element("p.controls", "with", agents, copy),

@@ -55,9 +55,15 @@ function runHeader(run) {
     element("header", element("h1", run.task ?? run.name), statusChip(run), factsOf(run).map(chip)),
     run.content.instruction && element("p.instruction", run.content.instruction),
     run.content.trueInstruction && element("p.warn", "◆ The true instruction: ", run.content.trueInstruction),
+    run.content.actors?.map(actorLines),
     run.parent && originLine(run),
   ];
 }
+
+const actorLines = ({ name, own, told }) => [
+  element("p.actor", element("b", name), own && `: ${own}`),
+  told !== null && element("p.warn", `◆ ${name} was told: `, told),
+];
 
 function originLine(run) {
   const { step, path } = run.parent;
@@ -88,7 +94,8 @@ function compareMenu(run, currentStep, other) {
   return menu("Compare with", options, other?.path, choose);
 }
 
-const turnWords = (frame) => (frame.turn ? shortActionWords(frame.turn) : frame.n ? "restored" : "start");
+const actorsWords = (turn) => present([turn.actor, shortActionWords(turn)]).join(": ");
+const turnWords = (frame) => (frame.turn ? actorsWords(frame.turn) : frame.n ? "restored" : "start");
 const wasTreated = (frame) => Boolean(frame?.fired || frame?.turn?.executed);
 
 /** Step N is the Nth action and what came of it, as in every command. */
@@ -123,7 +130,8 @@ function forksCard(run, forks) {
   return forks.length > 0 && card("Forks from this step", listed.map(line), more);
 }
 
-function worldCards(frames, frame) {
+function worldCards(frames, frame, before) {
+  if (frame.run.content.driver === "harness") return conversationCards(frame, before);
   if (!hasMap(frame)) return observationCards(frame);
   const map = card("Map", robotMap([{ frames, now: frame }]));
   const fitsBeside = frame.true.pictures && !frame.shown;
@@ -138,7 +146,7 @@ function stepBody(run, frames, at, forks) {
     frame.run !== run && notice("faint", "This step is before the fork. It was played in ", owner, "."),
     element(
       "div.columns",
-      element("div", interventionCard(frame, before), worldCards(frames, frame)),
+      element("div", interventionCard(frame, before), worldCards(frames, frame, before)),
       element(
         "div",
         before && actionCard("last", `Step ${frame.n}`, before, frame),

@@ -127,7 +127,10 @@ async function contentText(run) {
 async function load(run) {
   if (run.content) return;
   run.content = { frames: [], problems: [], ...JSON.parse(await contentText(run)) };
-  for (const frame of run.content.frames) frame.run = run;
+  for (const frame of run.content.frames) {
+    frame.run = run;
+    if (frame.next) frame.next.frame = frame;
+  }
 }
 
 /** A run's frames, after those of its ancestors that led to it. Each gets its step's actions as `turn`. */

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from forkenv import load_run
+from forkenv import from_config, load_run, play
 from forkenv_batch.blame.search import Search
 from forkenv_batch.blame.sign_test import SignTest
-from support import alive, command, descendants, eventually, write
+from support import EXAMPLES, alive, command, descendants, eventually, write
 from support.planted import record
 
 NOISY = "support.planted:noisy"
@@ -26,11 +26,11 @@ def simulate(rate_at, seed, last=12, errors=0.0):
     """The finding and its cost, where an episode is a coin with each step's rate."""
     dice, played = random.Random(seed), []
 
-    def play(steps):
+    def episodes(steps):
         played.extend(steps)
         return [None if dice.random() < errors else dice.random() < rate_at(s) for s in steps]
 
-    return Search(range(last + 1), play, budget=50 * last // 2).run(), len(played)
+    return Search(range(last + 1), episodes, budget=50 * last // 2).run(), len(played)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_trials_keep_their_error_rate_though_each_pair_is_looked_at():
 
 
 def test_a_step_that_only_gives_errors_is_not_blamed_and_widens_the_answer():
-    def play(steps):
+    def episodes(steps):
         return [None if step == 5 else step < 6 for step in steps]
 
     assert Search(range(10), play, 200).run().between == (4, 6)
@@ -152,3 +152,15 @@ def test_after_ctrl_c_it_goes_on_and_plays_nothing_twice(tmp_path):
     assert (found["step"], len(kept) >= 12) == (3, True)
     assert kept == {file: file.stat().st_mtime_ns for file in kept}
     assert blame("--out", "straight")[1]["rates"] == found["rates"]
+
+
+@pytest.mark.slow
+def test_blame_names_the_actor_whose_turn_lost_the_run():
+    with from_config(EXAMPLES / "negotiation", out="run") as env:
+        env.reset(0)
+        for amount in (60, 135, 150):  # The buyer's second offer is more than was asked.
+            env.step({"type": "offer", "amount": amount})
+        assert not play(env).passed
+    ran = command("forkenv", "blame", "run", "--workers", 1)
+    assert "Step 3, by buyer, lost the run" in ran.stdout, ran.stdout + ran.stderr
+    assert "seller: offer amount=135" in ran.stdout

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from websockets.sync.client import connect
 
 from forkenv import (
     AgentError,
@@ -17,8 +18,10 @@ from forkenv import (
     load_run,
     play,
 )
-from forkenv.kit import load_plugin
+from forkenv.kit import load_plugin, request_passages
+from forkenv_viewer import write_page
 from support import EXAMPLES, command, need, write
+from support.serving import serving
 from support.three_apis import reply_to, three_apis
 
 # An agent of a few lines: it runs each command that its model calls for.
@@ -176,6 +179,7 @@ def test_interventions_reach_the_model_and_not_the_programs_history(server):
         ]
     """
     with harness(server=server, more=treatment) as env:
+        assert env.reset(0) == env.capture_observation()
         play(env)
     sent = server.requests[-1]["body"]
     assert [one["content"][-6:] for one in sent["messages"]] == ["Hurry.", "tep 1.", "failed"]
@@ -220,7 +224,11 @@ def test_edit_request_finds_just_its_part(body, part):
     edited = json.loads(json.dumps(body))
     tool = "T" if part.startswith("tool") else None
     edit = load_plugin("interventions", "edit_request")(part, tool, after="!")
-    edit.apply({"structured": {"request": {"body": edited}}}, None)
+    for passage in request_passages(edited):
+        pieces = passage.pieces
+        edit.apply([{"part": passage.part, "tool": passage.tool, "pieces": pieces}], None)
+        for (holder, key), piece in zip(passage.places, pieces, strict=True):
+            holder[key] = piece
     text = json.dumps(edited)
     assert (text.count("!"), f'"{part}\\n\\n!"' in text) == (1, True)
 
@@ -233,6 +241,11 @@ def test_a_long_conversation_is_stored_once():
             history = answer(env, lambda done: noise)[0]["structured"]["request"]["body"]
     run = load_run(env.run_dir)
     assert (run.path / "steps.jsonl").stat().st_size < 2 * len(json.dumps(history))
+    line = history["messages"][100]["content"][:70]
+    command("forkenv", "export", run.path, "--out", "atif.json")
+    for file in (write_page(run.path), Path("atif.json")):
+        assert file.read_text().count(line) == 1
+        assert file.stat().st_size < 2 * len(json.dumps(history))
     for number in (200, 77, 78):
         stored = run.steps[number].observation["structured"]["request"]["body"]["messages"]
         assert stored == history["messages"][: 1 + 2 * number]
@@ -276,3 +289,31 @@ def test_blame_names_the_call_that_lost_the_run(server):
     server.rule = careful
     ran = command("forkenv", "blame", "lost", "--json", "--workers", 1, env=os.environ)
     assert json.loads(ran.stdout)["step"] == 2, ran.stdout + ran.stderr
+
+
+@pytest.mark.slow
+def test_serve_gives_a_group_of_continuations_from_one_saved_call():
+    need("runsc")
+    harness(machine="gvisor").close()
+
+    def send(socket, kind, **data):
+        socket.send(json.dumps({"type": kind, "data": data}))
+        return json.loads(socket.recv())["data"]
+
+    def reply(socket, seen, line):
+        request = seen["observation"]["structured"]["request"]
+        body = reply_to(request["path"], request["body"], lambda done: line)
+        return send(socket, "step", actions=[{"type": "reply", "body": body}])
+
+    rewards = []
+    with (
+        serving("task.toml") as served,
+        connect(f"{served.url.replace('http', 'ws')}/ws", proxy=None) as socket,
+    ):
+        saved = reply(socket, send(socket, "reset"), "echo kept | tee draft")["metadata"]
+        for line in ("rm draft", "mv draft log"):
+            seen = send(socket, "reset", run=saved["run"], step=saved["step"])
+            history = seen["observation"]["structured"]["request"]["body"]["messages"]
+            assert history[-1]["content"] == "kept"
+            rewards.append(reply(socket, reply(socket, seen, line), None)["reward"])
+    assert rewards == [0, 1]

@@ -88,3 +88,12 @@ def test_invalid_actions_are_handed_back_three_times_and_then_forfeit():
     assert [n for n, reply in enumerate(replies) if not reply.is_error] == [2, 6]
     result = load_run("run").result
     assert (result.reason, result.status, result.steps) == ("invalid_action", "failed", 1)
+
+
+def test_a_client_plays_several_actors_in_turn():
+    hello = {"actions": [{"type": "send_message", "text": "Hello."}]}
+    _, replies = talk(EXAMPLES / "negotiation", [("observe", {}), ("act", hello), ("observe", {})])
+    facts = [json.loads(reply.content[0].text) for reply in replies]
+    assert [one["actor"] for one in facts] == ["buyer", "seller", "seller"]
+    assert facts[1]["acted"] == "buyer" and "You sell." in facts[1]["instruction"]
+    assert all("buyer: Hello." in reply.content[1].text for reply in replies[1:])

@@ -212,3 +212,13 @@ def test_a_machine_is_started_before_the_server_listens():
         assert server.stderr.readline() == "preparing the machine of market\n"
         with session(server) as socket:
             assert send(socket, "reset")["done"] is False
+
+
+def test_a_client_resumes_several_actors_in_mid_round():
+    with serving(EXAMPLES / "negotiation") as server, session(server) as socket:
+        assert send(socket, "reset")["metadata"]["actor"] == "buyer"
+        saved = send(socket, "step", actions=[{"type": "send_message", "text": "Hi."}])["metadata"]
+        assert (saved["acted"], saved["actor"]) == ("buyer", "seller")
+        seen = send(socket, "reset", run=saved["run"], step=1)["observation"]
+        assert (seen["messages"], send(socket, "state")["actor"]) == ("buyer: Hi.", "seller")
+        assert "You sell." in seen["instruction"] and "You buy." not in seen["instruction"]
