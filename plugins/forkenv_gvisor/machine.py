@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 import attrs
 
@@ -27,14 +27,18 @@ class Gvisor(Machine):
     memory_mb: Annotated[int, Between(64)] = 4096
     max_processes: Annotated[int, Between(16)] = 1024
     start_time: Annotated[str, datetime.datetime.fromisoformat] | None = None
-    user: Literal["user", "root"] = "user"
+    user: str | None = None
+    entrypoint: tuple[str, ...] | None = None
+    command: tuple[str, ...] | None = None
     runsc: str = "runsc"
 
     def __attrs_post_init__(self) -> None:
-        if self.user == "root" and self.image is None:
+        if self.user not in (None, "user") and self.image is None:
             raise ValueError(
-                'user = "root" needs an image: root could read all of this computer\'s /etc'
+                f'user = "{self.user}" needs an image: it could read more of this computer\'s /etc'
             )
+        if (self.entrypoint or self.command) and self.image is None:
+            raise ValueError("entrypoint and command need an image; use a set-up step")
         if self.start_time and not 1970 < _moment(self.start_time).year < 2200:
             raise ValueError("start_time must lie in the years 1971 to 2199")
         targets = [mount.target for mount in self.mounts]
@@ -60,6 +64,8 @@ class Gvisor(Machine):
             image=self.image,
             mounts=self.mounts,
             user=self.user,
+            entrypoint=self.entrypoint,
+            command=self.command,
             limits=Limits(self.memory_mb, self.max_processes),
             start_time=start_time,
         )

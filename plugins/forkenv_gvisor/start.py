@@ -15,7 +15,6 @@ from forkenv_gvisor.checkpoints.compatibility import Environment
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
 from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
-from forkenv_gvisor.guest import boot
 from forkenv_gvisor.images import store
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.runtime.bundle import boot_source, first_command
@@ -32,7 +31,9 @@ class Settings:
     runsc: str
     image: str | Recipe | None
     mounts: tuple[Mount, ...]
-    user: str
+    user: str | None
+    entrypoint: tuple[str, ...] | None
+    command: tuple[str, ...] | None
     limits: Limits
     start_time: datetime.datetime | None
 
@@ -50,7 +51,7 @@ class FreshStart:
         """This may build an image, or fetch runsc. A restore brings its own, and never asks."""
         runsc, image = get_runsc(self._settings.runsc), None
         if isinstance(named := self._settings.image, Recipe):
-            image = store.built_from(named)
+            image = store.built_from(named, self._contents.is_hidden)
         elif named:
             image = store.find(named)
         return Environment(runsc, image, self.layout, first_command(image is not None))
@@ -76,10 +77,7 @@ class FreshStart:
             "PATH": _PATH,
             "LANG": "C.UTF-8",
             "TZ": "UTC",
-            "SHELL": "/bin/bash",
-            **(image.variables if image else {}),
-            "HOME": "/root" if settings.user == "root" else boot.HOME,
-            "USER": settings.user,
+            **(_variables_of(image) if image else {}),
             "FORKENV_MACHINE": "gvisor",
             **(
                 {"FORKENV_START_TIME": settings.start_time.isoformat()}
@@ -94,8 +92,29 @@ class FreshStart:
             "groups": [] if image else system_accounts("group"),
             "most_threads": _THREADS_FOR_EACH_PROCESS * settings.limits.max_processes,
             "shown": self.layout.targets,
-            "user": settings.user,
+            "user": settings.user or (image and image.user) or "user",
+            # With an image that says who runs it, the accounts are the image's alone.
+            "adds_user": settings.user == "user" or not (image and image.user),
+            "folder": image and image.folder,
+            "entrypoint": _entrypoint(image, settings) if image else [],
+            "entrypoint_user": (image and image.user) or "root",
             "variables": variables,
             "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),
             "main": self._contents.main,
         }
+
+
+def _variables_of(image: store.Image) -> dict[str, str]:
+    told = {
+        "FORKENV_IMAGE_VARIABLES": " ".join(image.variables),
+        "FORKENV_IMAGE_FOLDER": image.folder,
+        "FORKENV_IMAGE_USER": image.user,
+    }
+    return image.variables | {name: value for name, value in told.items() if value}
+
+
+def _entrypoint(image: store.Image, settings: Settings) -> list[str]:
+    """As in Docker, whoever replaces the entrypoint drops the image's command too."""
+    if settings.entrypoint is not None:
+        return [*settings.entrypoint, *(settings.command or ())]
+    return [*image.entrypoint, *(image.command if settings.command is None else settings.command)]

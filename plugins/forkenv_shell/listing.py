@@ -14,6 +14,8 @@ from forkenv.kit import file_digest
 MOST_ENTRIES = 2000
 LARGEST_TO_READ = 1 << 20
 SKIPPED = (".cache", ".git", ".venv", "__pycache__", "node_modules")
+# For a working folder that is /. These change by themselves, or are this computer's.
+_NOT_FILES = ("/dev", "/proc", "/sys", "/.forkenv")
 
 
 @attrs.define
@@ -39,7 +41,11 @@ class Listing:
                     continue
                 except OSError:
                     found[name] = "unreadable"
-                if found[name] == "folder" and entry.name not in SKIPPED:
+                if (
+                    found[name] == "folder"
+                    and entry.name not in SKIPPED
+                    and entry.path not in _NOT_FILES
+                ):
                     folders.append(entry.path)
         return found, True
 

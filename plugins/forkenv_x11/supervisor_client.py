@@ -16,7 +16,17 @@ from typing import Any
 import psutil
 
 from forkenv import CommandResult, DriverError, spawn
-from forkenv.kit import Channel, Disconnected, GuestCode, Peer, RpcError, Scratch
+from forkenv.kit import (
+    Channel,
+    Disconnected,
+    GuestCode,
+    Peer,
+    RpcError,
+    Scratch,
+    image_folder,
+    image_variables,
+    shell_in,
+)
 from forkenv_x11 import sandbox
 from forkenv_x11.connection import COOKIE_KIND, Connection
 
@@ -66,6 +76,7 @@ class SupervisorClient:
             "SHELL": "/bin/bash",
             "LANG": "C.UTF-8",
             "TZ": "UTC",
+            **image_variables(),
         }
         mounts = [sandbox.Mount(folder / "code", _CODE_INSIDE), *mounts]
         wrapper = sandbox.sandbox_command(folder, home, network, mounts) if sandboxed else []
@@ -75,7 +86,7 @@ class SupervisorClient:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                cwd=home,
+                cwd=image_folder() or home,
                 mark=False,  # The supervisor ends the desktop's programs, and politely.
                 env=os.environ | {"DISPLAY": display} if display else fresh,
                 pass_fds=[viewers.fileno()] if viewers else [],
@@ -136,7 +147,7 @@ class SupervisorClient:
 
     def launch(self, command: str) -> int:
         """Start Bash text, and return an id for `status`."""
-        return int(self._call("launch", ["/bin/bash", "-c", command], []))
+        return int(self._call("launch", [shell_in(None), "-c", command], []))
 
     def status(self, pid: int) -> tuple[int | None, str]:
         """A launched program's exit status, if it has ended, and the end of its output."""

@@ -26,7 +26,7 @@ from forkenv import (
     Traits,
     hookimpl,
 )
-from forkenv.kit import LocalShell, PidNamespace
+from forkenv.kit import LocalShell, PidNamespace, image_folder, image_variables
 from forkenv_terminal.files import SKIPPED_FOLDERS, file_digests
 from forkenv_terminal.keyboard import Keyboard, LinuxConsoleKeyboard
 from forkenv_terminal.pseudo_terminal import PseudoTerminal
@@ -90,18 +90,22 @@ class Terminal:
             "TERM": self._keyboard.TERM,
             "PS1": r"\w $ ",
             "HISTFILE": "",
+            **image_variables(),
         }
+        folder = image_folder() or home
         if self._in_sandbox:  # Its way to the network, if it has one.
             environment |= {k: v for k, v in os.environ.items() if k.lower().endswith("_proxy")}
         namespace = None
         if self._has_namespace:
             namespace = self._started.enter_context(contextlib.closing(PidNamespace()))
         self._shell = self._started.enter_context(
-            contextlib.closing(LocalShell(home, environment, namespace))
+            contextlib.closing(LocalShell(folder, environment, namespace))
         )
         setup()
         size = self.columns, self.rows
-        self._terminal = PseudoTerminal(self.command, self._shell.launcher, home, environment, size)
+        self._terminal = PseudoTerminal(
+            self.command, self._shell.launcher, folder, environment, size
+        )
         self._started.callback(self._terminal.close)
         if namespace:  # It goes first: it cannot end until the launcher has reaped the shell.
             self._started.callback(namespace.close)
@@ -144,11 +148,11 @@ class Terminal:
 
     @hookimpl
     def read_file(self, path: str) -> bytes:
-        return self._commands.read_file(path.removeprefix("~/"))
+        return self._commands.read_file(self._expanded(path))
 
     @hookimpl
     def write_file(self, path: str, data: bytes) -> None:
-        self._commands.write_file(path.removeprefix("~/"), data)
+        self._commands.write_file(self._expanded(path), data)
 
     @hookimpl
     def close(self) -> None:
@@ -164,6 +168,11 @@ class Terminal:
         if self._terminal is None:
             raise DriverError("the terminal is not running")
         return self._terminal
+
+    def _expanded(self, path: str) -> str:
+        environment = self._commands.environment
+        assert environment is not None
+        return f"{environment['HOME']}{path[1:]}" if path.startswith("~/") else path
 
     @property
     def _commands(self) -> LocalShell:

@@ -47,7 +47,7 @@ class PseudoTerminal:
             termios.tcsetwinsize(slave, (rows, columns))
             # As the leader of a session, it gets the terminal's Ctrl-C and can control jobs.
             self._process = spawn(
-                [*launcher, "setsid", "--ctty", *command],
+                [*launcher, "setsid", "-c", *command],
                 stdin=slave,
                 stdout=slave,
                 stderr=slave,

@@ -23,6 +23,7 @@ class Contents:
     """The module to run as `__main__`, with this Python and with `Lanes` as descriptors 0 and 1.
 
     If it is given a function as its global `after_restore`, it calls that after each restore.
+    It calls one named `on_open` before it makes the driver, with the variables of the network.
     """
     code: tuple[Path, ...]
     """Packages and modules from outside this Python's own folders. They must be importable."""

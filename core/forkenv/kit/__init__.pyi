@@ -57,6 +57,10 @@ from forkenv.kit.corrections import Corrections as Corrections
 from forkenv.kit.debian import ImageBuild as ImageBuild
 from forkenv.kit.fonts import font_warning as font_warning
 from forkenv.kit.guest_code import GuestCode as GuestCode
+from forkenv.kit.image_settings import (
+    image_folder as image_folder,
+    image_variables as image_variables,
+)
 from forkenv.kit.images import (
     CACHE_COLUMNS as CACHE_COLUMNS,
     ImageStore as ImageStore,
@@ -120,6 +124,7 @@ from forkenv.plumbing.secrets import hide as hide
 from forkenv.plumbing.structuring import (
     Invalid as Invalid,
     Regex as Regex,
+    folders_of as folders_of,
     structure as structure,
     unstructure as unstructure,
 )

@@ -31,12 +31,17 @@ from forkenv.plumbing.structuring import structure, unstructure
 
 class Guest:
     def __init__(
-        self, calls: Channel, callbacks: Channel, after_restore: Callable[[], object] | None = None
+        self,
+        calls: Channel,
+        callbacks: Channel,
+        after_restore: Callable[[], object] | None = None,
+        on_open: Callable[[dict[str, str]], object] | None = None,
     ) -> None:
         handlers = {name: getattr(self, name) for name in ("open", "hook", "hold", "release")}
         self.peer = Peer(calls, handlers)
         self._callbacks = Peer(callbacks)
-        self._after_restore = after_restore
+        self._after_restore, self._on_open = after_restore, on_open
+        self._folder = Path.cwd()
         self._calling_back = threading.Lock()
         self._is_editing = False
         self._screens: dict[str, messages.ScreenSender] = collections.defaultdict(
@@ -45,10 +50,13 @@ class Guest:
 
     def open(self, about: Mapping[str, Any]) -> None:
         """Construct the driver, and let it say whether it can run here."""
+        network = {}
         if about["has_network"]:
             from forkenv.machines.proxy import Proxy
 
-            os.environ.update(Proxy(self._exchange).variables())
+            os.environ.update(network := Proxy(self._exchange).variables())
+        if self._on_open:
+            self._on_open(network)
         self._driver = Driver(about["name"], _construct(about))
         self._has_shell = about["has_shell"]
         observe = None if about["observe"] is None else tuple(about["observe"])
@@ -139,12 +147,12 @@ class Guest:
         """The machine's shell, for a driver that has none. Its jobs end with the sandbox."""
         variables = {**(self._driver.call("shell_variables") or {})}
         if hook == "execute":
-            job = shell_jobs.ShellJob(arguments["command"], Path.home(), os.environ | variables)
+            job = shell_jobs.ShellJob(arguments["command"], self._folder, os.environ | variables)
             return CommandResult(*job.result(arguments["timeout"]))
         path = string.Template(arguments["path"]).safe_substitute(variables, HOME=Path.home())
         if hook == "read_file":
-            return shell_jobs.read_file(path, Path.home())
-        return shell_jobs.write_file(path, arguments["data"], Path.home())
+            return shell_jobs.read_file(path, self._folder)
+        return shell_jobs.write_file(path, arguments["data"], self._folder)
 
 
 def _construct(about: Mapping[str, Any]) -> Any:
@@ -164,8 +172,9 @@ def main() -> None:
     calls, callbacks = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    # A machine whose restore forgets something starts this module with that global.
-    Guest(Channel(calls), Channel(callbacks), globals().get("after_restore")).peer.serve()
+    # A machine may start this module with these globals; see `Contents.main`.
+    given = globals().get("after_restore"), globals().get("on_open")
+    Guest(Channel(calls), Channel(callbacks), *given).peer.serve()
     os._exit(0)  # The driver's threads must not keep the sandbox alive.
 
 

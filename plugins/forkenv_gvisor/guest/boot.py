@@ -19,9 +19,10 @@ import stat
 import struct
 import sys
 import tarfile
+import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 UID = 1000
 HOME = "/home/user"
@@ -32,6 +33,18 @@ _KILL_SYSCALL = {"x86_64": 62, "aarch64": 129}
 _SIGNALS_REFUSED = ("HUP", "INT", "QUIT", "ABRT", "KILL", "TERM", "STOP", "TSTP")
 _CAPABILITY_VERSION_3 = 0x20080522
 _RECEIVE_BUFFER_BYTES = 64 << 20
+_IMAGES_TMP = "/.tmp.tar"
+_ENTRYPOINT_LOG = "/run/entrypoint.log"
+_ENTRYPOINT_PATIENCE_S = 10
+_LOOK_EVERY_S, _LOOKS_AT_REST = 0.01, 5
+
+
+class _Account(NamedTuple):
+    name: str
+    uid: int
+    gid: int
+    groups: list[int]
+    home: str
 
 
 def _read_orders() -> tuple[dict[str, Any], bytes]:
@@ -76,22 +89,122 @@ def _add_account(path: str, system: list[str], line: str) -> None:
 
 def _furnish(orders: dict[str, Any], archive: bytes) -> None:
     os.umask(0o022)
-    for folder in ("/etc", "/run", "/var/tmp", "/root", HOME):
+    for folder in ("/etc", "/run", "/var/tmp", "/root"):
         os.makedirs(folder, exist_ok=True)
     for folder in ("/", "/var/tmp", "/run"):  # At the top, tasks make their /app and /tests.
         os.chmod(folder, 0o1777)
-    _add_account("/etc/passwd", orders["users"], f"user:x:{UID}:{UID}::{HOME}:/bin/bash")
-    _add_account("/etc/group", orders["groups"], f"user:x:{UID}:")
+    if orders["adds_user"]:
+        os.makedirs(HOME, exist_ok=True)
+        os.chown(HOME, UID, UID)
+        _add_account("/etc/passwd", orders["users"], f"user:x:{UID}:{UID}::{HOME}:{_shell()}")
+        _add_account("/etc/group", orders["groups"], f"user:x:{UID}:")
+    if orders["folder"]:
+        os.makedirs(orders["folder"], exist_ok=True)
+    if os.path.exists(_IMAGES_TMP):
+        with tarfile.open(_IMAGES_TMP) as files:
+            files.extraction_filter = lambda member, _: member  # It holds only the image's own.
+            files.extractall("/tmp", numeric_owner=True)
+        os.unlink(_IMAGES_TMP)
     _write("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n")
     _write("/etc/resolv.conf", "")
     _write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
-    os.chown(HOME, UID, UID)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extraction_filter = lambda member, _: member  # We made it, a moment ago.
         for member in files:
             _extract(files, member)
     for path in orders["shown"]:
         _open_the_way_to(path)
+
+
+def _shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+
+
+def _rows(path: str, columns: int) -> list[list[str]]:
+    lines = Path(path).read_text(errors="replace").splitlines() if os.path.exists(path) else []
+    return [row for line in lines if len(row := line.split(":")) >= columns]
+
+
+def _find_account(user: str) -> _Account:
+    """From Docker's USER, which is a name or a number, and perhaps a group after a colon."""
+    name, _, group = user.partition(":")
+    users = [*_rows("/etc/passwd", 6), ["root", "x", "0", "0", "", "/root"]]
+    groups = [*_rows("/etc/group", 4), ["root", "x", "0", ""]]
+    if name.isdigit():
+        users.append([name, "x", name, "0", "", "/"])
+    if group.isdigit():
+        groups.append([group, "x", group, ""])
+    found = next((row for row in users if name in (row[0], row[2])), None)
+    gid = next((row[2] for row in groups if group in (row[0], row[2])), None)
+    if found is None or (group and gid is None):
+        sys.exit(f'the image has no user "{user}"')
+    others = [] if group else [int(row[2]) for row in groups if found[0] in row[3].split(",")]
+    return _Account(found[0], int(found[2]), int(gid or found[3]), others, found[5] or "/")
+
+
+def _become(account: _Account, orders: dict[str, Any]) -> None:
+    os.setgroups(account.groups)
+    os.setgid(account.gid)
+    os.setuid(account.uid)
+    os.environ.clear()
+    os.environ.update(HOME=account.home, USER=account.name, SHELL=_shell())
+    os.environ.update(orders["variables"])
+    os.chdir(orders["folder"] or (account.home if os.path.isdir(account.home) else "/"))
+
+
+def _prepare_entrypoint(orders: dict[str, Any]) -> Callable[[dict[str, str]], None]:
+    """Fork it while we are root. What is returned lets it go, with the variables of the network."""
+    account, words = _find_account(orders["entrypoint_user"]), orders["entrypoint"]
+    told, tell = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.close(tell)
+            os.setsid()
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(os.open(_ENTRYPOINT_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), 1)
+            os.dup2(1, 2)
+            os.fchown(1, account.uid, account.gid)  # Servers open /dev/stdout again.
+            _become(account, orders)
+            with open(told) as pipe:
+                os.environ.update(json.load(pipe))
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+                signal.signal(number, signal.SIG_DFL)
+            os.execvp(words[0], words)
+        except OSError as error:
+            print(error, file=sys.stderr, flush=True)
+        finally:
+            os._exit(127)
+    os.close(told)
+
+    def start(variables: dict[str, str]) -> None:
+        with open(tell, "w") as pipe:
+            json.dump(variables, pipe)
+        _wait_for_rest()
+        if status := os.waitstatus_to_exitcode(os.waitpid(child, os.WNOHANG)[1]):
+            said = Path(_ENTRYPOINT_LOG).read_text(errors="replace")[-2000:].strip()
+            raise RuntimeError(
+                f"the image's entrypoint {words} ended with status {status}: {said}\n"
+                "To start nothing, set entrypoint = [] in the machine's table."
+            )
+
+    return start
+
+
+def _wait_for_rest() -> None:
+    """So that what an entrypoint prepares is there for the set-up, and its server listens."""
+    deadline, at_rest = time.monotonic() + _ENTRYPOINT_PATIENCE_S, 0
+    while at_rest < _LOOKS_AT_REST and time.monotonic() < deadline:
+        time.sleep(_LOOK_EVERY_S)
+        others = [name for name in os.listdir("/proc") if name.isdigit()]
+        others.remove(str(os.getpid()))
+        at_rest = 0 if any(map(_is_busy, others)) else at_rest + 1
+
+
+def _is_busy(pid: str) -> bool:
+    try:
+        return Path("/proc", pid, "stat").read_bytes().rpartition(b") ")[2][:1] in (b"R", b"D")
+    except OSError:  # It has just ended, so another is about to go on.
+        return True
 
 
 def _extract(files: tarfile.TarFile, member: tarfile.TarInfo) -> None:
@@ -197,20 +310,19 @@ def main() -> None:
     _furnish(orders, archive)
     del archive
     _mount_forgetful_proc()
-    for_the_guest = {"after_restore": _widen_tcp_windows()}
+    for_the_guest: dict[str, object] = {"after_restore": _widen_tcp_windows()}
     _give_up_mounting()
     if guest := os.fork():
         _reap_until_it_ends(guest)
     _call_libc("prctl", _PR_SET_NAME, b"forkenv-driver", 0, 0, 0)
     _refuse_signals_to(os.getpid())
     resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
-    if orders["user"] != "root":
-        os.setgroups([])
-        os.setgid(UID)
-        os.setuid(UID)
-    os.environ.clear()
-    os.environ.update(orders["variables"])
-    os.chdir(os.environ["HOME"])
+    if orders["entrypoint"]:
+        for_the_guest["on_open"] = _prepare_entrypoint(orders)
+    is_ours = orders["user"] == "user" and orders["adds_user"]
+    _become(
+        _Account("user", UID, UID, [], HOME) if is_ours else _find_account(orders["user"]), orders
+    )
     sys.path[:0] = orders["search_path"]
     sys.path_importer_cache.clear()  # It has noted these folders as absent.
     runpy.run_module(orders["main"], for_the_guest, run_name="__main__", alter_sys=True)

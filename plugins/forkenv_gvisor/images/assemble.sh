@@ -31,5 +31,12 @@ if [ -e build/main ]; then
     rm -rf tree/.build tree/etc/resolv.conf tree/etc/hosts
 fi
 
+# A sandbox's /tmp is a file system of its own, which `boot.py` fills from this.
+rm -rf tree/.tmp.tar
+if [ -n "$(ls -A tree/tmp)" ]; then
+    tar -cf tree/.tmp.tar --numeric-owner -C tree/tmp .
+    find tree/tmp -mindepth 1 -delete
+fi
+
 # gVisor reads only images that are not compressed, and maps only files that start on a block.
 mkfs.erofs --quiet -E noinline_data "$1" tree

@@ -12,14 +12,16 @@ import shutil
 import ssl
 import time
 from pathlib import Path
+from typing import Any
 
 from forkenv.kit import Cache, ImageBuild, link_or_copy
+from forkenv_gvisor.images.dockerfile import STORAGE, Buildah, Context
 from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.images.source import fetch_flags
 
 # What the machine's shell and most install scripts expect, and what Playwright's Node.js links to.
 _DEBIAN = ("apt", "ca-certificates", "libatomic1", "procps")
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*")
-_TRANSPORTS = ("docker://", "oci:", "oci-archive:", "docker-archive:", "dir:")
 # How this computer reaches its package registries. The script gets these, and no other variable.
 _PASSED_ON = re.compile(r"(?i:(https?|no)_proxy)|(PIP|UV)_(EXTRA_)?INDEX_URL|CONDA_CHANNEL_ALIAS")
 _TRUST = (
@@ -36,20 +38,35 @@ cache = Cache("gvisor")
 _log = logging.getLogger(__name__)
 
 
-def build(recipe: Recipe, target: Path, mirror: str | None, afresh: bool) -> dict[str, str]:
-    """Write the image's file. Returns the environment variables that its base declares."""
-    tools = {"mkfs.erofs": "erofs-utils", "unshare": "util-linux"}
-    tools |= {"skopeo": "skopeo", "umoci": "umoci"} if recipe.base else {"mmdebstrap": "mmdebstrap"}
-    if os.geteuid() != 0:
-        tools["newuidmap"] = "uidmap"
-    with ImageBuild(tools) as work:
-        variables = {}
-        if recipe.base:
+def build_dockerfile(recipe: Recipe, context: Context, mirror: str | None, afresh: bool) -> str:
+    """Returns the id of the image among buildah's layers."""
+    with ImageBuild(_tools(recipe)) as work, Buildah.opened(work, cache) as buildah:
+        if buildah.lacks_debian_for(recipe):
+            with ImageBuild({"mmdebstrap": "mmdebstrap"}) as installing:
+                _install_debian(installing, sorted(_DEBIAN), mirror, afresh)
+                buildah.import_debian(installing.folder / "root.tar")
+        return buildah.build(recipe, context, afresh)
+
+
+def build(
+    recipe: Recipe, image_id: str | None, target: Path, mirror: str | None, afresh: bool
+) -> dict[str, Any]:
+    """Write the image's file. Returns what its base declares, as fields of an `Image`.
+
+    `image_id` is what `build_dockerfile` returned, if the recipe has a Dockerfile.
+    """
+    with ImageBuild(_tools(recipe)) as work:
+        if image_id:
+            with Buildah.opened(work, cache) as buildah:
+                buildah.export(image_id, "oci:oci:base")
+        elif recipe.base:
             _log.info("fetching %s", recipe.base)
-            variables = _fetch(work, recipe.base)
+            flags, source = fetch_flags(work.folder, "--policy"), recipe.base.with_transport()
+            work.run("skopeo", *flags, "copy", source, "oci:oci:base")
         else:
             _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
-        _write_script(work, recipe, variables)
+        declared = _declared(work.folder / "oci", recipe) if image_id or recipe.base else {}
+        _write_script(work, recipe, declared.get("variables", {}))
         has_script = (work.folder / "build").exists()
         _log.info("running the script, and packing" if has_script else "packing")
         # With the user's subordinate ids, so that files keep their owners.
@@ -59,7 +76,18 @@ def build(recipe: Recipe, target: Path, mirror: str | None, afresh: bool) -> dic
         work.run(
             *unshared, "sh", assemble, target, called="the script" if has_script else "packing"
         )
-    return variables
+    return declared
+
+
+def _tools(recipe: Recipe) -> dict[str, str]:
+    tools = {"mkfs.erofs": "erofs-utils", "unshare": "util-linux"}
+    if recipe.dockerfile:
+        tools |= {"buildah": "buildah", "umoci": "umoci"}
+    elif recipe.base:
+        tools |= {"skopeo": "skopeo", "umoci": "umoci"}
+    else:
+        tools["mmdebstrap"] = "mmdebstrap"
+    return tools if os.geteuid() == 0 else tools | {"newuidmap": "uidmap"}
 
 
 def _install_debian(
@@ -77,36 +105,31 @@ def _install_debian(
         work.install_debian("root.tar", packages, _LEFT_OUT, mirror)
         with cache.writing(layer, " ".join(packages)) as folder:
             link_or_copy(work.folder / "root.tar", folder / "root.tar")
-    for old in sorted(cache.entries(layers), key=cache.last_used)[:-_LAYERS_KEPT]:
+    installs = [entry for entry in cache.entries(layers) if entry.name != STORAGE]
+    for old in sorted(installs, key=cache.last_used)[:-_LAYERS_KEPT]:
         cache.remove(old)
 
 
-def _fetch(work: ImageBuild, base: str) -> dict[str, str]:
-    source = base if base.startswith(_TRANSPORTS) else f"docker://{base}"
-    # As Docker does, a registry on this computer may do without TLS.
-    is_local = re.match(r"docker://(localhost|127\.0\.0\.1|\[::1\])[:/]", source)
-    flags = ["--src-tls-verify=false"] if is_local else []
-    kind, _, path = source.partition(":")
-    if kind != "docker":
-        source = f"{kind}:{os.path.join(os.getcwd(), path)}"
-    work.run("skopeo", "--insecure-policy", "copy", *flags, source, "oci:oci:base")
-    layout = work.folder / "oci"
-
-    def blob(descriptor: dict[str, str]) -> dict[str, dict[str, str]]:
-        read: dict[str, dict[str, str]] = json.loads(
-            (layout / "blobs" / descriptor["digest"].replace(":", "/")).read_bytes()
-        )
-        return read
+def _declared(layout: Path, recipe: Recipe) -> dict[str, Any]:
+    def blob(descriptor: dict[str, str]) -> Any:
+        return json.loads((layout / "blobs" / descriptor["digest"].replace(":", "/")).read_bytes())
 
     manifest = blob(json.loads((layout / "index.json").read_bytes())["manifests"][0])
-    declared = blob(manifest["config"]).get("config", {}).get("Env") or ()
-    return dict(line.split("=", 1) for line in declared if "=" in line)
+    config = blob(manifest["config"]).get("config") or {}
+    as_docker = recipe.dockerfile or recipe.docker_defaults
+    return {
+        "variables": dict(line.split("=", 1) for line in config.get("Env") or () if "=" in line),
+        "user": config.get("User") or ("root" if as_docker else None),
+        "folder": config.get("WorkingDir") or ("/" if as_docker else None),
+        "entrypoint": config.get("Entrypoint") or [],
+        "command": config.get("Cmd") or [],
+    }
 
 
 def _write_script(work: ImageBuild, recipe: Recipe, declared: dict[str, str]) -> None:
     """The folder that `assemble.sh` shows as /.build, if there is anything to run."""
     lines = []
-    if recipe.base and recipe.packages:
+    if (recipe.base or recipe.dockerfile) and recipe.packages:
         lines += [
             "command -v apt-get >/dev/null || { echo 'the base image has no apt' >&2; exit 1; }",
             "apt-get update",

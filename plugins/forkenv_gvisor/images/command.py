@@ -11,6 +11,7 @@ from forkenv import InputError
 from forkenv.kit import ImageStore
 from forkenv_gvisor.images import builder, store
 from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.images.source import Source
 
 
 class GvisorImages(ImageStore):
@@ -19,6 +20,7 @@ class GvisorImages(ImageStore):
     def add_arguments(self, parser: argparse._ActionsContainer) -> None:
         add = parser.add_argument
         add("--from", dest="base", metavar="OCI_IMAGE", help="default: a small Debian")
+        add("--dockerfile", type=Path, metavar="FILE", help="build this, in its folder")
         add("--run", metavar="SCRIPT", help="a script's file, or shell text, run as root")
         add("--files", type=Path, metavar="DIR", help="a folder for the script to run in")
 
@@ -26,7 +28,12 @@ class GvisorImages(ImageStore):
         script = _script(flags.run or "")
         try:
             recipe = Recipe(
-                name=name, base=flags.base, packages=tuple(packages), run=script, files=flags.files
+                name=name,
+                base=None if flags.base is None else Source.from_text(flags.base),
+                dockerfile=flags.dockerfile and flags.dockerfile.absolute(),
+                packages=tuple(packages),
+                run=script,
+                files=flags.files,
             )
         except ValueError as error:
             raise InputError(str(error)) from None

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
 
 from forkenv import RequirementError
-from forkenv.kit import file_digest, suggest
+from forkenv.kit import file_digest, suggest, write_whole
 from forkenv_gvisor.images import builder
 from forkenv_gvisor.images.builder import cache
+from forkenv_gvisor.images.dockerfile import Context
 from forkenv_gvisor.images.recipe import Recipe
 
 _FILE, _FACTS = "root.erofs", "image.json"
@@ -25,7 +28,11 @@ class Image:
     sha256: str
     recipe_digest: str = ""
     variables: dict[str, str] = attrs.field(factory=dict)
-    """The environment that its OCI base declares."""
+    """This and what follows are what its OCI base declares."""
+    user: str | None = None
+    folder: str | None = None
+    entrypoint: list[str] = attrs.field(factory=list)
+    command: list[str] = attrs.field(factory=list)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Image:
@@ -46,17 +53,45 @@ def find(name: str) -> Image:
     return known[name]
 
 
-def built_from(recipe: Recipe) -> Image:
+def built_from(recipe: Recipe, is_hidden: Callable[[Path], bool]) -> Image:
     """A manifest's image. Its name holds the recipe's digest, so an edit never replaces one."""
-    return build(f"{recipe.name}-{recipe.digest()}", recipe)[0]
+    if not recipe.dockerfile:
+        return build(f"{recipe.name}-{recipe.digest()}", recipe)[0]
+    context = Context(recipe, is_hidden)
+    note = cache.section("contexts") / context.fingerprint
+    with cache.locked(note):
+        if note.exists() and (folder := cache.section("images") / note.read_text()).exists():
+            return Image.in_folder(folder)
+        _log.warning("building %s. Only what has changed is built again.", recipe.dockerfile)
+        image_id = builder.build_dockerfile(recipe, context, mirror=None, afresh=False)
+        name = f"{recipe.name}-{_digest(recipe, image_id)}"
+        image, _ = _build(name, recipe, image_id)
+        write_whole(note, name.encode())
+    return image
 
 
 def build(
     name: str, recipe: Recipe, force: bool = False, mirror: str | None = None
 ) -> tuple[Image, bool]:
     """Returns the image, and whether it had to be built."""
+    image_id = None
+    if recipe.dockerfile:
+        context = Context(recipe, is_hidden=lambda path: False)
+        image_id = builder.build_dockerfile(recipe, context, mirror, force)
+    return _build(name, recipe, image_id, force, mirror)
+
+
+def _digest(recipe: Recipe, image_id: str | None) -> str:
+    if image_id is None:
+        return recipe.digest()
+    return hashlib.sha256(f"{recipe.digest()} {image_id}".encode()).hexdigest()[:12]
+
+
+def _build(
+    name: str, recipe: Recipe, image_id: str | None, force: bool = False, mirror: str | None = None
+) -> tuple[Image, bool]:
     folder = cache.section("images") / name
-    digest = recipe.digest()
+    digest = _digest(recipe, image_id)
 
     def is_current() -> bool:
         return not force and folder.exists() and Image.in_folder(folder).recipe_digest == digest
@@ -67,16 +102,17 @@ def build(
         if is_current():  # Another process has built it meanwhile.
             return Image.in_folder(folder), False
         # A warning, so that a program which sets up no logging still says why it takes long.
-        _log.warning(
-            'building the image "%s": %s. This happens once, and takes minutes.', name, recipe
-        )
+        if image_id is None:
+            _log.warning(
+                'building the image "%s": %s. This happens once, and takes minutes.', name, recipe
+            )
         with cache.writing(folder, str(recipe)) as target:
-            variables = builder.build(recipe, target / _FILE, mirror, afresh=force)
+            declared = builder.build(recipe, image_id, target / _FILE, mirror, afresh=force)
             (target / _FILE).chmod(0o444)
             facts = {
                 "sha256": file_digest(target / _FILE),
                 "recipe_digest": digest,
-                "variables": variables,
+                **declared,
             }
             (target / _FACTS).write_text(json.dumps(facts), encoding="utf-8")
     return Image.in_folder(folder), True

@@ -13,7 +13,7 @@ from typing import Annotated
 import attrs
 
 from forkenv import Between, DriverError, spawn
-from forkenv.kit import Child
+from forkenv.kit import Child, image_variables, shell_in
 
 
 @attrs.frozen
@@ -54,10 +54,12 @@ class AppServer:
         self._copy_data()
         # So that "python" is the one that runs forkenv, activated or not.
         path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        if declared := image_variables().get("PATH"):  # But an image's own comes first.
+            path = os.pathsep.join([declared, path])
         self.variables = {"PORT": str(self.port), "SEED": str(seed), "DATA": str(self.data)}
         with self._log.open("wb") as log:
             self._child = spawn(
-                ["bash", "-c", self._options.run],
+                [shell_in(None), "-c", self._options.run],
                 cwd=self._options.folder,
                 env=os.environ | self.variables | {"PATH": path, "PYTHONHASHSEED": "0"},
                 stdout=log,

@@ -2,25 +2,20 @@
 
 import re
 import shutil
-import socket
 import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from forkenv import NotResumable, load_run, play, spawn
-from support import command, eventually, need, write
+from forkenv import NotResumable, load_run, play
+from support import command, need, write
+from support.containers import registry
 from support.sandboxes import box, proofs_of_every_step
 
 pytestmark = pytest.mark.slow
 
 CAP_SYS_ADMIN = 1 << 21
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture(scope="module")
@@ -34,16 +29,8 @@ def base(tmp_path_factory):
             libraries = subprocess.check_output(["ldd", shutil.which(name)], text=True)
             for library in re.findall(r"/\S+", libraries):
                 layer.add(library)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    storage = f"storage: {{filesystem: {{rootdirectory: {folder / 'stored'}}}}}"
-    settings = write(
-        folder / "r.yml", f"version: 0.1\n{storage}\nhttp: {{addr: '127.0.0.1:{port}'}}"
-    )
-    registry = spawn(["docker-registry", "serve", settings], stderr=subprocess.DEVNULL)
-    try:
-        eventually(lambda: listens(port), 30)
-        name = f"127.0.0.1:{port}/tiny:1"
+    with registry(folder) as address:
+        name = f"{address}/tiny:1"
         for words in (
             "umoci init --layout oci",
             "umoci new --image oci:tiny",
@@ -53,8 +40,6 @@ def base(tmp_path_factory):
         ):
             subprocess.run(words.split(), cwd=folder, check=True, capture_output=True)
         yield name
-    finally:
-        registry.stop()
 
 
 def test_a_built_image_is_the_whole_world_and_a_run_keeps_it(tmp_path, base):

@@ -1,0 +1,137 @@
+"""Building a Dockerfile with buildah, into a store of layers in our cache."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from forkenv.kit import Cache, ImageBuild
+from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.images.source import fetch_flags
+
+LOCAL_DEBIAN = "localhost/forkenv/debian"
+"""The name by which a Dockerfile asks for the small Debian that we make here."""
+STORAGE = "buildah"
+"""The entry, among the cache's layers, that holds all of buildah's."""
+_IMPORT_DEBIAN = """\
+FROM scratch
+ADD root.tar /
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+CMD ["bash"]
+"""
+# In namespaces of its own, so that no mount or process of a build outlasts it.
+_UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+
+
+class Context:
+    """The folder that `COPY` reads, less what must stay outside the sandbox."""
+
+    def __init__(self, recipe: Recipe, is_hidden: Callable[[Path], bool]) -> None:
+        assert recipe.dockerfile
+        self.dockerfile = recipe.dockerfile
+        self.folder = (recipe.context or recipe.dockerfile.parent).resolve()
+        self._hidden: list[Path] = []
+        seen = hashlib.sha256(repr((recipe.digest(), self.folder, self._own_rules())).encode())
+        for facts in self._walk(self.folder, is_hidden):
+            seen.update(repr(facts).encode())
+        self.fingerprint = seen.hexdigest()[:32]
+        """While it stays the same, so does the image. If it changes, buildah has to be asked."""
+
+    def ignore_rules(self) -> bytes:
+        names = (str(path.relative_to(self.folder)) for path in self._hidden)
+        escaped = ("/" + re.sub(r"([*?\[\]\\])", r"\\\1", name) for name in names)
+        return b"\n".join([self._own_rules(), *map(os.fsencode, escaped)])
+
+    def _own_rules(self) -> bytes:
+        files = (
+            Path(f"{self.dockerfile}.dockerignore"),
+            self.folder / ".containerignore",
+            self.folder / ".dockerignore",
+        )
+        return next((file.read_bytes() for file in files if file.is_file()), b"")
+
+    def _walk(self, folder: Path, is_hidden: Callable[[Path], bool]) -> Iterator[object]:
+        try:
+            children = sorted(folder.iterdir())
+        except OSError:  # If the build needs it, buildah will say so.
+            return
+        for path in children:
+            if is_hidden(path):
+                self._hidden.append(path)
+            elif path.is_dir() and not path.is_symlink():
+                before = len(self._hidden)
+                below = list(self._walk(path, is_hidden))
+                if below or len(self._hidden) == before:
+                    yield from (path, *below)
+                else:  # Such as a folder of runs, whose appearing should build nothing.
+                    self._hidden[before:] = [path]
+            else:
+                with contextlib.suppress(FileNotFoundError):
+                    found = path.lstat()
+                    yield path, found.st_size, found.st_mode, found.st_mtime_ns
+
+
+class Buildah:
+    def __init__(self, work: ImageBuild, storage: Path) -> None:
+        self._work, self._storage = work, storage
+
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, work: ImageBuild, cache: Cache) -> Iterator[Buildah]:
+        storage = cache.section("layers") / STORAGE
+        with cache.locked(storage):
+            storage.mkdir(exist_ok=True)
+            (storage / cache.ABOUT).write_text("the layers of Dockerfiles", encoding="utf-8")
+            yield cls(work, storage)
+
+    def lacks_debian_for(self, recipe: Recipe) -> bool:
+        """A mention that is not a `FROM` only costs the time to make it."""
+        assert recipe.dockerfile
+        if LOCAL_DEBIAN in recipe.bases:
+            return False
+        said = repr((recipe.dockerfile.read_bytes(), recipe.args, recipe.bases))
+        return LOCAL_DEBIAN in said and not (self._storage / "debian.id").exists()
+
+    def import_debian(self, tar: Path) -> None:
+        (folder := self._work.folder / "debian").mkdir()
+        tar.rename(folder / "root.tar")
+        (folder / "Dockerfile").write_text(_IMPORT_DEBIAN)
+        self._build(f"--tag={LOCAL_DEBIAN}", f"--iidfile={self._storage / 'debian.id'}", folder)
+
+    def build(self, recipe: Recipe, context: Context, afresh: bool) -> str:
+        """Returns the image's id, which is the same whenever every layer was cached."""
+        (rules := self._work.folder / "ignored").write_bytes(context.ignore_rules())
+        self._build(
+            "--layers",
+            "--pull=missing",
+            *(["--no-cache"] if afresh else []),
+            f"--file={context.dockerfile}",
+            f"--ignorefile={rules}",
+            f"--iidfile={self._work.folder / 'id'}",
+            *([f"--target={recipe.target}"] if recipe.target else []),
+            *(f"--build-arg={name}={value}" for name, value in recipe.args.items()),
+            *(
+                f"--build-context={name}=container-image://{source}"
+                for name, source in recipe.bases.items()
+            ),
+            context.folder,
+        )
+        return (self._work.folder / "id").read_text().strip().removeprefix("sha256:")
+
+    def export(self, image_id: str, destination: str) -> None:
+        flags = fetch_flags(self._work.folder, "--signature-policy")
+        self._run("push", *flags, "--disable-compression", image_id, destination)
+
+    def _build(self, *words: str | Path) -> None:
+        flags = fetch_flags(self._work.folder, "--signature-policy")
+        # Only Docker's format keeps SHELL. A chroot needs no container runtime.
+        self._run("build", *flags, "--format=docker", "--isolation=chroot", *words)
+
+    def _run(self, *words: str | Path) -> None:
+        places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"
+        unshared = _UNSHARED if os.geteuid() == 0 else ()  # For other users, buildah does that.
+        self._work.run(*unshared, "buildah", *places, *words, called="buildah")

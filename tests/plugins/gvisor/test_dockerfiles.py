@@ -1,0 +1,207 @@
+"""Dockerfiles, and what any image declares. The base has only busybox."""
+
+import base64
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from forkenv import DriverError, ForkenvError, from_config, play
+from support import command, write
+from support.containers import busybox_layout, push, registry
+from support.sandboxes import proofs_of_every_step
+
+pytestmark = pytest.mark.slow
+
+SESAME = "$2b$04$Yi798ZsuMv7iAUvjCK002OlXGoRbsiD6Qmdvg3m8WrZMoPfS79Asu"  # by bcrypt
+DECLARING = """
+    FROM {base}
+    RUN mkdir -p /etc /srv/app /tmp && chmod 1777 /tmp && chown 1234 /srv/app \\
+        && echo 'ada:x:1234:1234::/srv:/bin/sh' > /etc/passwd \\
+        && printf 'ada:x:1234:\\nstaff:x:50:ada\\n' > /etc/group
+    USER ada
+    RUN echo kept > /tmp/note
+    ENV GREETING="good day"
+    WORKDIR /srv/app
+    ENTRYPOINT ["sh", "-c", "echo $GREETING, $(id -un) > index.html; exec $0 $@"]
+    CMD ["httpd", "-f", "-p", "127.0.0.1:8080"]
+"""
+ASK = 'echo "$GREETING|$PWD|$(id -un)|$(cat /tmp/note)|$(wget -qO- 127.0.0.1:8080)"'
+ANSWER = "good day|/srv/app|ada|kept|good day, ada"
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    return busybox_layout(tmp_path_factory.mktemp("busybox"))
+
+
+def shell(folder, dockerfile=None, *, image=None, machine=None, driver="shell", **arguments):
+    if dockerfile:
+        write(folder / "Dockerfile", dockerfile)
+    manifest = write(
+        folder / "task.toml",
+        f"""
+        [environment]
+        driver = "{driver}"
+        machine = {{ type = "gvisor", image = {{ dockerfile = "Dockerfile" }} }}
+        """,
+    )
+    overrides = {"environment": {"machine": {"image": image or {}, **(machine or {})}}}
+    return from_config(manifest, overrides=overrides, **arguments)
+
+
+def said(env, text):
+    return env.step({"type": "run", "command": text})[0]["text"]
+
+
+def output_of(text, *arguments, **more):
+    with shell(*arguments, record=False, **more) as env:
+        env.reset(0)
+        return said(env, text)
+
+
+def test_what_an_image_declares_holds_and_its_server_is_forked(tmp_path, base):
+    folder = tmp_path / "task"
+    with shell(folder, DECLARING.format(base=base)) as env:
+        env.reset(0)
+        assert said(env, ASK) == f"{ANSWER}\n"
+        assert said(env, "id -G; echo $HOME $SHELL; stat -c %U /tmp/note") == (
+            "1234 50\n/srv /bin/sh\nada\n"
+        )
+        with env.fork(1)[0] as fork:
+            assert said(fork, ASK) == f"{ANSWER}\n"
+        env.finish()
+    assert set(proofs_of_every_step(env.run_dir)) == {"verified"}
+
+    with shell(folder, driver="memory-structured", record=False) as env:  # It has no shell.
+        env.reset(0)
+        assert env.world.execute(ASK).stdout == f"{ANSWER}\n"
+
+    as_root = {"user": "root", "entrypoint": []}
+    assert output_of("id -u; ls", folder, machine=as_root) == "0\n"
+    with pytest.raises(DriverError, match=r"(?s)status 127: .*absent.*entrypoint = \[\]"):
+        output_of("true", folder, machine={"command": ["absent"]})
+    with pytest.raises(DriverError, match='the image has no user "bob"'):
+        output_of("true", folder, machine={"user": "bob"})
+
+
+def test_a_terminal_starts_as_the_image_says(tmp_path, base):
+    write(tmp_path / "task/Dockerfile", DECLARING.format(base=base))
+    manifest = """
+        [environment]
+        driver = "terminal"
+        options.command = ["sh"]
+        machine = { type = "gvisor", image = { dockerfile = "Dockerfile" } }
+    """
+    with from_config(write(tmp_path / "task/task.toml", manifest), record=False) as env:
+        env.reset(0)
+        assert ANSWER in env.step({"type": "type", "text": f"{ASK}\n"})[0]["text"]
+
+
+def test_stages_arguments_ignored_files_and_the_cache(tmp_path, base, caplog):
+    folder = tmp_path / "task"
+    dockerfile = """
+        FROM localhost/absent AS first
+        ARG WORD=default
+        RUN echo $WORD > /word && head -c 8 /dev/urandom | md5sum > /drawn
+        FROM localhost/absent AS second
+        COPY --from=first /word /drawn /
+        COPY . /app
+        FROM second
+        RUN false
+    """
+    for name in ("given.txt", "ignored.txt"):
+        write(folder / name, "one")
+    write(folder / ".dockerignore", "ignored.txt")
+    image = {"args": {"WORD": "a, b"}, "target": "second", "bases": {"localhost/absent": base}}
+    ask = "cat /word /app/given.txt; echo; id -u; pwd; find /app -type f | sort; cat /drawn"
+
+    def images():
+        return sorted(os.listdir(tmp_path / "cache/forkenv/gvisor/images"))
+
+    with shell(folder, dockerfile, image=image, out=folder / "runs/one") as env:
+        env.reset(0)
+        first = said(env, ask)
+        env.finish()
+    # Neither the manifest, which holds the solution, nor the run.
+    files = ["/app/.dockerignore", "/app/Dockerfile", "/app/given.txt"]
+    assert first.splitlines()[:-1] == ["a, b", "one", "0", "/", *files]
+    assert set(proofs_of_every_step(env.run_dir)) == {"verified"}
+
+    built = images()
+    write(folder / "ignored.txt", "two")
+    assert (output_of(ask, folder, image=image), images()) == (first, built)
+    caplog.clear()
+    assert (output_of(ask, folder, image=image), "building" in caplog.text) == (first, False)
+    write(folder / "given.txt", "two")
+    assert output_of(ask, folder, image=image) == first.replace("one", "two")
+    assert str(tmp_path) not in Path("/proc/mounts").read_text()
+
+
+def test_a_base_lies_relative_to_the_manifest(tmp_path, base):
+    folder = tmp_path / "task"
+    folder.mkdir()
+    (folder / "layout").symlink_to(base.split(":")[1])
+    manifest = """
+        [environment]
+        driver = "shell"
+        machine = { type = "gvisor", image = { base = "oci:layout:busybox" } }
+    """
+    with from_config(write(folder / "task.toml", manifest), record=False) as env:
+        env.reset(0)
+        assert said(env, "id -u; pwd") == "1000\n/home/user\n"
+
+
+@pytest.mark.parametrize("flag", ["--from", "--dockerfile"])
+def test_mirrors_logins_and_the_signature_policy_count(tmp_path, base, monkeypatch, flag):
+    passwords = write(tmp_path / "passwords", f"ada:{SESAME}\n")
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    with registry(tmp_path, f"auth: {{htpasswd: {{realm: r, path: {passwords}}}}}") as address:
+        # Only now, since the registry takes such a variable for a setting of its own.
+        monkeypatch.setenv("REGISTRY_AUTH_FILE", str(write(tmp_path / "logins.json", "{}")))
+        push(base, f"{address}/mirror/tiny:1", "--dest-creds=ada:sesame")
+        name = f"{address}/empty/tiny:1"
+        write(
+            home / ".config/containers/registries.conf",
+            f"""
+            [[registry]]
+            location = "{address}/empty"
+            insecure = true
+            mirror = [{{ location = "{address}/mirror", insecure = true }}]
+            """,
+        )
+        given = name if flag == "--from" else write(tmp_path / "c/Dockerfile", f"FROM {name}")
+
+        def build():
+            return command("forkenv", "image", "build", "tiny", flag, str(given))
+
+        assert "authentication required" in build().stderr
+        login = {"auth": base64.b64encode(b"ada:sesame").decode()}
+        write(tmp_path / "logins.json", json.dumps({"auths": {address: login}}))
+        policy = write(home / ".config/containers/policy.json", '{"default":[{"type":"reject"}]}')
+        assert "rejected by policy" in build().stderr
+        policy.unlink()
+        assert (built := build()).returncode == 0, built.stderr
+
+
+@pytest.mark.parametrize(
+    ("last_line", "image", "message"),
+    [
+        ("RUN echo why; exit 7", {}, r"(?s)buildah ended with status.*why"),
+        ("", {"dockerfile": "absent"}, "absent is not a file"),
+        ("", {"base": "oci:x"}, "a base or a dockerfile, not both"),
+    ],
+)
+def test_a_dockerfile_that_cannot_be_built_says_why(tmp_path, base, last_line, image, message):
+    with pytest.raises(ForkenvError, match=message):
+        play(shell(tmp_path / "task", f"FROM {base}\n{last_line}", image=image))
+
+
+@pytest.mark.thorough
+def test_debian_is_made_here_for_a_dockerfile_that_names_it(tmp_path):
+    dockerfile = """
+        FROM localhost/forkenv/debian
+        RUN apt-get update && apt-get install -y --no-install-recommends jq
+    """
+    assert output_of("jq -n 6*7", tmp_path / "task", dockerfile) == "42\n"
