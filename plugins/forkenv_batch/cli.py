@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 from tqdm import tqdm
 
-from forkenv import InputError, from_config, list_tasks, load_agent, load_run
+from forkenv import Env, InputError, from_config, list_tasks, load_agent, load_run
 from forkenv.kit import (
     add_agent_arguments,
     add_manifest_arguments,
@@ -113,6 +113,7 @@ def _fresh(study: Study, arguments: argparse.Namespace) -> _Request:
     for task in dict.fromkeys(arguments.task or list_tasks(study.source)):
         env = from_config(study.source, task, study.overrides, record=False)
         load_agent(env, study.agent, study.agent_options)
+        _check_held_fixed(env)
         asked.facts[f"the manifest of {task}"] = env.manifest
         asked.conditions |= env.conditions
         conditions = _chosen(env.conditions, arguments.condition)
@@ -130,6 +131,7 @@ def _continuations(study: Study, arguments: argparse.Namespace) -> _Request:
     unstarted, _ = saved.prepare(
         study.step, overrides=study.overrides, manifest_dir=study.manifest_dir, record=False
     )
+    _check_held_fixed(unstarted)
     conditions = _chosen(unstarted.conditions, arguments.condition or [saved.condition or CONTROL])
     asked = _Request(conditions=unstarted.conditions, facts={"the run": saved.id})
     for condition in conditions:  # Once for real, so that a step which cannot resume starts none.
@@ -138,6 +140,15 @@ def _continuations(study: Study, arguments: argparse.Namespace) -> _Request:
             asked.facts[f"a file under {condition}"] = list(env.files.values())
     asked.add(study, saved.task_id, _seeds(arguments, 0), conditions)
     return asked
+
+
+def _check_held_fixed(env: Env) -> None:
+    for name in env.manifest.get("held_fixed", ()):
+        if name.startswith("start_state") and "state_inspection" not in env.capabilities:
+            raise InputError(
+                f'held_fixed has "{name}", but the world of {env.task.id} has no state to compare.'
+                " Give it one with environment.state_commands, or leave that out."
+            )
 
 
 def _chosen(known: Conditions, names: list[str] | None) -> Conditions:

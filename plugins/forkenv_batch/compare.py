@@ -61,7 +61,7 @@ def compare(baseline: Sequence[Outcome], other: Sequence[Outcome]) -> dict[str, 
         ours, theirs = (
             [one for one in side if one.condition == name] for side in (other, baseline)
         )
-        rows.append({"condition": name, **paired(ours, theirs, measures)})
+        rows.append({"condition": name, **paired(ours, theirs, measures, check_held_fixed=False)})
     return {
         "conditions": rows,
         "overall": _overall(baseline, other, names) if len(rows) > 1 else None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import re
@@ -15,7 +14,8 @@ import attrs
 import filelock
 
 from forkenv import InputError, RecordError
-from forkenv.kit import jsonable, structure, write_whole
+from forkenv.kit import structure, write_whole
+from forkenv_batch.digests import digest
 from forkenv_batch.job import Job, Outcome, Study
 from forkenv_batch.plan import Plan
 
@@ -23,10 +23,6 @@ T = TypeVar("T")
 
 FORMAT = 1
 SUMMARY, EPISODES = "summary.json", "episodes.csv"
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(jsonable(value), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def slug(text: str) -> str:

@@ -10,6 +10,7 @@ import attrs
 
 from forkenv import Env, ForkenvError, from_config, load_agent, load_run, play
 from forkenv.kit import describe, jsonable
+from forkenv_batch.held_fixed import Digests, digests_of
 
 CONTROL = "control"
 
@@ -63,6 +64,7 @@ class Outcome:
     measures: dict[str, Any] = attrs.field(factory=dict)
     tokens: dict[str, int | float] = attrs.field(factory=dict)
     never_fired: list[str] = attrs.field(factory=list)
+    held_fixed: Digests = attrs.field(factory=dict)
     run_dir: str = ""
 
     @classmethod
@@ -117,6 +119,7 @@ def recorded_outcome(job: Job, failure: str) -> Outcome:
         measures=jsonable(result.measures),
         tokens=tokens,
         never_fired=result.never_fired,
+        held_fixed=digests_of(run),
     )
 
 

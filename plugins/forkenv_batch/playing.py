@@ -13,8 +13,9 @@ from tqdm import tqdm
 
 from forkenv import InputError
 from forkenv.kit import Reference, file_digest, load_plugin, positive, structure
+from forkenv_batch.digests import digest
 from forkenv_batch.engine import Engine
-from forkenv_batch.folder import BatchFolder, digest, slug
+from forkenv_batch.folder import BatchFolder, slug
 from forkenv_batch.job import Job, Outcome, Study
 from forkenv_batch.pool import Pool
 

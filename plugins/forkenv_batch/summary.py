@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import attrs
 
 from forkenv.kit import structure
-from forkenv_batch import figures
+from forkenv_batch import figures, held_fixed
 from forkenv_batch.factors import Contrast, contrasts
 from forkenv_batch.job import CONTROL, Outcome
 from forkenv_batch.plan import Plan
@@ -107,10 +107,14 @@ def _measure(outcomes: Sequence[Outcome], name: str, read: Read) -> dict[str, An
 
 
 def paired(
-    treated: Sequence[Outcome], baseline: Sequence[Outcome], measures: Mapping[str, Read]
+    treated: Sequence[Outcome],
+    baseline: Sequence[Outcome],
+    measures: Mapping[str, Read],
+    check_held_fixed: bool = True,
 ) -> dict[str, Any]:
     """Episodes make a pair if they share task and seed."""
     blocks = _grouped([*treated, *baseline], lambda outcome: (outcome.task, outcome.seed))
+    unequal = _take_unequal(blocks) if check_held_fixed else []
 
     def difference(read: Read, yes_or_no: bool) -> dict[str, Any]:
         pairs = collections.defaultdict(list)
@@ -129,7 +133,17 @@ def paired(
         name: difference(read, _is_yes_or_no([*treated, *baseline], name))
         for name, read in measures.items()
     }
-    return difference(passed, yes_or_no=True) | {"measures": of_measures}
+    return difference(passed, yes_or_no=True) | {"unequal": unequal, "measures": of_measures}
+
+
+def _take_unequal(blocks: dict[tuple[str, int], list[Outcome]]) -> list[dict[str, Any]]:
+    """Removes and names each task and seed whose episodes differ in what was to be held fixed."""
+    unequal = []
+    for (task, seed), block in list(blocks.items()):
+        if len(block) > 1 and (names := held_fixed.differences(one.held_fixed for one in block)):
+            runs = [one.run_dir for one in blocks.pop((task, seed))]
+            unequal.append({"task": task, "seed": seed, "differs": names, "run_dirs": runs})
+    return unequal
 
 
 def _effect(
@@ -138,6 +152,7 @@ def _effect(
     """Each task and seed gives one value of the contrast, if it has all the conditions needed."""
     used = [outcome for outcome in outcomes if outcome.condition in contrast.weights]
     blocks = _grouped(used, lambda outcome: (outcome.task, outcome.seed))
+    unequal = _take_unequal(blocks)
 
     def effect(read: Read) -> dict[str, Any]:
         by_task = collections.defaultdict(list)
@@ -153,7 +168,7 @@ def _effect(
         return found | {"incomplete_pairs": len(blocks) - found["pairs"]}
 
     of_measures = {name: effect(read) for name, read in measures.items()}
-    return {"effect": contrast.name, **effect(passed), "measures": of_measures}
+    return {"effect": contrast.name, **effect(passed), "unequal": unequal, "measures": of_measures}
 
 
 def passed(outcome: Outcome) -> float | None:

@@ -19,6 +19,7 @@ LEFT_OPEN = (
     "Left open: the rate if all episodes without a result had failed, and if all had passed."
 )
 _ERRORS_LISTED = 5
+_UNEQUAL_LISTED = 10
 # Tabs and line feeds are at home in a quoted cell. A terminal or a spreadsheet obeys the others.
 _CONTROL_CHARACTER = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -34,6 +35,7 @@ def as_text(summary: dict[str, Any]) -> str:
     effects = [(row["effect"], row) for row in summary["effects"]]
     # Every pair of a factorial study's conditions would fill pages.
     tables.append(differences_table("effect", effects) or differences_table("paired", paired))
+    tables.append(_unequal_table(effects or paired))
     tables.append(table(_remarks(summary["episodes"])))
     tasks = len({row["task"] for row in summary["tasks"]})
     if tasks > 1:
@@ -69,6 +71,16 @@ def rates_table(title: str, named: Named) -> str:
 def differences_table(title: str, named: Named) -> str:
     heading = ("of", "pairs", "incomplete", "difference [95%]", "p")
     return _with_heading((title,), heading, list(_differences(named)))
+
+
+def _unequal_table(named: Named) -> str:
+    rows: list[Row] = []
+    for title, row in named:
+        listed, rest = row["unequal"][:_UNEQUAL_LISTED], row["unequal"][_UNEQUAL_LISTED:]
+        rows += [(title, one["task"], one["seed"], ", ".join(one["differs"])) for one in listed]
+        if rest:
+            rows.append((title, "...", "", f"{len(rest)} more are in summary.json"))
+    return _with_heading(("not held fixed, so left out of",), ("task", "seed", "differs in"), rows)
 
 
 def range_text(ends: Sequence[float] | None, form: str = ".1%") -> str:
@@ -142,7 +154,7 @@ def as_csv(summary: dict[str, Any]) -> bytes:
 
 
 def _flat(episode: dict[str, Any]) -> dict[str, Any]:
-    row = dict(episode)
+    row = {key: value for key, value in episode.items() if key != "held_fixed"}
     for key, prefix in (("factors", "factor"), ("measures", "measure"), ("tokens", "tokens")):
         for name, value in row.pop(key).items():
             row[f"{prefix}.{name}"] = value

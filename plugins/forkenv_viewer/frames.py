@@ -16,12 +16,12 @@ from forkenv.kit import (
     jsonable,
     observed_request,
     request_passages,
+    volatile_rules,
 )
 from forkenv_viewer import programs
 from forkenv_viewer.marks import action_words, elements_of, marks_of
 from forkenv_viewer.passages import Passages
 from forkenv_viewer.texts import Texts
-from forkenv_viewer.volatile import volatile_rules
 
 PHOTOGRAPHS = ("screen", "marked_screen", "camera")
 _PICTURES = (*PHOTOGRAPHS, "depth")

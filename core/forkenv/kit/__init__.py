@@ -107,6 +107,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "kit.paging": ["Pages", "ReadMore", "observation_pictures", "tool_schema"],
         "kit.pid_namespace": ["PidNamespace"],
         "kit.presenting": ["observation_image", "observation_text"],
+        "kit.run_rules": ["volatile_rules"],
         "kit.system_files": ["program_folders", "settings_folder"],
         "machines.start_cache": ["StartCache"],
         "plumbing.cache": ["Cache"],

@@ -90,6 +90,7 @@ from forkenv.kit.presenting import (
     observation_image as observation_image,
     observation_text as observation_text,
 )
+from forkenv.kit.run_rules import volatile_rules as volatile_rules
 from forkenv.kit.system_files import (
     program_folders as program_folders,
     settings_folder as settings_folder,

@@ -10,9 +10,16 @@ import attrs
 from forkenv.contract.task import Seconds, Table, Task
 from forkenv.contract.turns import actor_of
 from forkenv.contract.values import RestoreMode, Volatile
+from forkenv.plumbing.errors import suggest
 from forkenv.plumbing.structuring import Between
 
 LOCAL = "local"
+_CAN_BE_HELD = ("start_state", "prompt", "model", "parameters")
+
+
+def _check_held_fixed(name: str) -> None:
+    if name not in _CAN_BE_HELD and not name.startswith("start_state."):
+        raise ValueError(f'"{name}" cannot be held fixed. {suggest(name, _CAN_BE_HELD)}')
 
 
 @attrs.frozen
@@ -67,6 +74,8 @@ class Manifest:
     user: Table | None = None
     sinks: tuple[Table, ...] = ()
     actors: tuple[Actor, ...] = ()
+    held_fixed: tuple[Annotated[str, _check_held_fixed], ...] = ()
+    """What must be equal between the conditions of a batch."""
 
     @property
     def turns(self) -> Sequence[str]:

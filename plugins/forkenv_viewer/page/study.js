@@ -57,11 +57,27 @@ function studyNotices(study) {
       "warn", `Warning: “${name}” never fired in `, to({ idle: name, only: "counted" }, length, "episode"),
       ". It did not treat them, so they say nothing of its effect.",
     )),
+    unequalNotices(study),
     damaged > 0 && notice("bad", `The record of ${counted(damaged, "episode")} is damaged.`),
     attempts > 0 && notice("faint", "The figures leave out ", to({ status: "earlier attempt" }, attempts, "earlier attempt"), "."),
   ];
 }
 
+/** The pairs that differ in what the study was to hold fixed. */
+function unequalNotices(study) {
+  const { effects = [], differences = [] } = study.summary ?? {};
+  const pathOf = (folder) => (study.path === "." ? folder : `${study.path}/${folder}`);
+  const line = ({ task, seed, differs, run_dirs: folders }) => {
+    const [run, other] = folders.map(pathOf);
+    return element("p", link({ run, with: other }, `${task}, seed ${seed}`), ` differs in ${differs.join(", ")}.`);
+  };
+  return (effects.length ? effects : differences).filter((row) => row.unequal?.length).map((row) => {
+    const label = `Not held fixed: ${counted(row.unequal.length, "pair")} left out of ${comparisonName(row)}`;
+    return element("div.notice.warn", folded(label, label, row.unequal.length <= 5, () => row.unequal.map(line)));
+  });
+}
+
+const comparisonName = (row) => row.effect ?? `${row.condition} − ${row.baseline}`;
 const conditionsOf = (study) => study.summary?.conditions ?? [];
 
 function ratesTable(study, rows, keys) {
@@ -130,7 +146,7 @@ function differencesTable(title, rows, pick, isRate) {
   return table(
     [title, "pairs", "incomplete", "p", "difference [95%]", axis],
     figures.map((found, at) => [
-      rows[at].effect ?? `${rows[at].condition} − ${rows[at].baseline}`,
+      comparisonName(rows[at]),
       found.pairs, found.incomplete_pairs, pValue(found.p_value),
       figureCell(found.difference, found.interval, signed(isRate ? percent : inWords)), cells[at],
     ]),
