@@ -52,15 +52,17 @@ class Change:
 
 def only_these_changes(world: World, changes: list[Any]) -> Verdict:
     """Each change is `{added | changed | removed = record or kind, fields = {name: rule}}`."""
-    unasked, missing = changes_in(world), []
+    unasked, missing, done = changes_in(world), [], []
     for wanted in changes:
         if found := next((one for one in unasked if one.is_described_by(wanted)), None):
             unasked.remove(found)
+            done.append(f"required: {json.dumps(wanted, ensure_ascii=False)}; found: {found}")
         else:
             missing.append(wanted)
     problems = [f"not done: {json.dumps(wanted, ensure_ascii=False)}" for wanted in missing]
     problems += [f"not asked for: {change}" for change in unasked]
-    return Verdict(not problems, detail="; ".join(problems))
+    said = problems or [*done, "nothing else changed" if done else "nothing changed"]
+    return Verdict(not problems, detail="; ".join(said))
 
 
 def declined(success: bool | None) -> Verdict:

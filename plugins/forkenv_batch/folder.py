@@ -14,7 +14,7 @@ import attrs
 import filelock
 
 from forkenv import InputError, RecordError
-from forkenv.kit import structure, write_whole
+from forkenv.kit import jsonable, structure, write_whole
 from forkenv_batch.digests import digest
 from forkenv_batch.job import Job, Outcome, Study
 from forkenv_batch.plan import Plan
@@ -40,6 +40,19 @@ class Header:
     facts: dict[str, str] = attrs.field(factory=dict)
     """A digest of each thing that must stay the same for episodes to be comparable."""
     plan: Plan = Plan()
+    agent_options: list[str] = attrs.field(factory=list)
+    """For a reader to tell batches apart."""
+
+
+def _option_words(options: Mapping[str, Any], table: str = "") -> Iterator[str]:
+    """Text may be a secret, so all but a model's name is given by a short digest."""
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _option_words(value, f"{table}{key}.")
+        elif isinstance(value, int | float) or key in ("model", "type"):
+            yield f"{table}{key} = {json.dumps(jsonable(value))}"
+        else:
+            yield f"{table}{key} #{digest(value)[:4]}"
 
 
 @attrs.frozen
@@ -76,7 +89,8 @@ class BatchFolder:
                     f"{self.path} holds another batch: {', '.join(changed)} changed, so the"
                     " episodes could not be compared. Choose another --out."
                 )
-            self._write(Header(FORMAT, study.source, before.facts | facts, before.plan))
+            options = list(_option_words(study.overrides.get("agent", {}) | study.agent_options))
+            self._write(Header(FORMAT, study.source, before.facts | facts, before.plan, options))
             yield
 
     def header(self) -> Header:

@@ -74,8 +74,9 @@ def _prompt(run: Run, first: Step) -> list[Any]:
     passages = request_passages(observed_request(first.shown) or {})
     system = [one.text for one in passages if one.part == "system"]
     # The model agent's own prompt is an option, which a batch cannot vary. Only its edits differ.
-    notes = run.steps[first.number + 1].notes if len(run.steps) > 1 else _last_notes(run)
-    system += [one["sent"] for one in notes.get("request_edits", ()) if one["part"] == "system"]
+    for notes in (*(step.notes for step in run.steps), _last_notes(run)):
+        edits = notes.get("request_edits", ())
+        system += [one["sent"] for one in edits if one["part"] == "system"]
     return [run.instruction, run.actor_instructions, system]
 
 

@@ -141,7 +141,9 @@ def _take_unequal(blocks: dict[tuple[str, int], list[Outcome]]) -> list[dict[str
     unequal = []
     for (task, seed), block in list(blocks.items()):
         if len(block) > 1 and (names := held_fixed.differences(one.held_fixed for one in block)):
-            runs = [one.run_dir for one in blocks.pop((task, seed))]
+            first, *rest = blocks.pop((task, seed))
+            other = next((one for one in rest if one.held_fixed != first.held_fixed), rest[0])
+            runs = [first.run_dir, other.run_dir]
             unequal.append({"task": task, "seed": seed, "differs": names, "run_dirs": runs})
     return unequal
 

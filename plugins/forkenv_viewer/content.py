@@ -82,6 +82,7 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
         "texts": frames.texts.stored,
         "passages": frames.passages.stored,
         "actors": _actors(run, manifest),
+        "declaredState": _declared_state(manifest.get("environment", {})),
         "declaredAgent": manifest.get("agent", {}).get("type"),
         "manifestFolder": str(Path(dict(run.header.origins)[()]).parent),
         "ground": _ground(run, manifest),
@@ -94,6 +95,12 @@ def _read(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
         checks = _explained(result.checks, manifest.get("task", {}).get("verify", []))
         content["result"] = jsonable(attrs.asdict(result) | {"checks": checks})
     return entry, content
+
+
+def _declared_state(environment: Mapping[str, Any]) -> list[str]:
+    """The keys of the state that the manifest fills. The last two are a browser's."""
+    probes = [*environment.get("state_commands", ()), *environment.get("state_folders", ())]
+    return [*probes, "server", "custom"]
 
 
 def _machine(manifest: Mapping[str, Any]) -> str | None:

@@ -62,10 +62,13 @@ class Study:
                 entry |= {"study": self.name, "uncounted": self._why_uncounted(path)}
 
     def content(self) -> dict[str, Any]:
+        found: dict[str, Any]
         if self.is_blame:
             found = {"kind": "blame", "blame": self._blame()}
         else:
             found = {"kind": "batch", "summary": self._summary()}
+        if isinstance(options := self._header.get("agent_options"), list):
+            found["options"] = list(map(str, options))
         return without_blanks({"path": self.name, **found, "notices": self._notices})
 
     def _blame(self) -> Entry | None:

@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import string
+import sys
 import sysconfig
 import webbrowser
 from importlib import resources
@@ -22,6 +23,7 @@ from forkenv_viewer.content import read_run
 from forkenv_viewer.discovery import ancestors, being_written, find_folders
 from forkenv_viewer.run_scripts import RunScripts
 from forkenv_viewer.studies import Entry, Study, agent_comparisons
+from forkenv_viewer.watch import version_file, watch
 
 # With more, the runs go into a folder beside the page, which loads them on demand.
 MOST_RUNS_IN_THE_PAGE = 20
@@ -46,6 +48,7 @@ _SCRIPTS = (
     "study",
     "blame",
     "tree",
+    "watch",
     "main",
 )
 
@@ -58,13 +61,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, metavar="FILE", help="default: view.html in that folder"
     )
     parser.add_argument("--open", action="store_true", help="open the page in your browser")
+    parser.add_argument(
+        "--watch", action="store_true", help="keep the page up to date, until Ctrl-C"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    page = write_page(arguments.folder, arguments.out, workers=os.cpu_count() or 1)
-    print(page)
-    if arguments.open:
-        webbrowser.open(page.as_uri())
+    root, page = _places(arguments.folder, arguments.out)
+
+    def write(version: str | None) -> None:
+        _write(root, page, os.cpu_count() or 1, version)
+
+    def announce() -> None:
+        print(page, flush=True)
+        if arguments.open:
+            webbrowser.open(page.as_uri())
+
+    if not arguments.watch:
+        write(None)
+        announce()
+    elif root.is_dir():
+        print(f"watching {root} for runs; Ctrl-C ends it", file=sys.stderr)
+        watch(root, page, write, announce)
+    else:
+        raise InputError(f"{root} is not a folder. Make it first, or watch the one above it.")
     return 0
 
 
@@ -75,15 +95,28 @@ def write_page(
 
     Hundreds of runs are read by up to `workers` processes, which import the main module.
     """
+    root, page = _places(folder, out)
+    _write(root, page, workers, None)
+    return page
+
+
+def _places(
+    folder: str | os.PathLike[str], out: str | os.PathLike[str] | None
+) -> tuple[Path, Path]:
     root = Path(os.path.abspath(folder))
     page = Path(os.path.abspath(out or root / "view.html"))
+    if page.is_dir() or page.suffix in (".json", ".jsonl"):
+        raise InputError(f"{page} cannot be the page; name a file that ends in .html")
+    return root, page
+
+
+def _write(root: Path, page: Path, workers: int, version: str | None) -> None:
+    """A page that has a `version` loads itself again when there is a later one."""
     if (root / "run.json").exists():
         load_run(root)  # The run that was named must open.
     found = find_folders(root)
     if not found.runs and not found.batches:
         raise InputError(f"there is no run in {root}")
-    if page.is_dir() or page.suffix in (".json", ".jsonl"):
-        raise InputError(f"{page} cannot be the page; name a file that ends in .html")
     # A batch may be running. Its outcomes are read first, so that each one's run is whole by now.
     studies = [Study(batch, os.path.relpath(batch, root)) for batch in found.batches]
     folders = list(
@@ -116,6 +149,7 @@ def write_page(
     index = {
         "title": root.name,
         "root": {"path": str(root), "address": _address(root, page)},
+        "watch": version and {"version": version, "script": quote(version_file(page).name)},
         "written": page.as_uri(),
         "scripts": _address(scripts, page),
         "program": shutil.which("forkenv", path=sysconfig.get_path("scripts")),
@@ -127,7 +161,6 @@ def write_page(
     blocks.append(_data_block("index", json.dumps(index, separators=(",", ":"))))
     page.parent.mkdir(parents=True, exist_ok=True)
     write_whole(page, _html(blocks).encode())
-    return page
 
 
 def _parents_elsewhere(runs: dict[Path, dict[str, Any]]) -> list[Path]:

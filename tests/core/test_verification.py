@@ -3,6 +3,8 @@ import datetime
 import pytest
 
 from forkenv import InputError, SetupError, VerifierError, load_run, play
+from forkenv.planning.expectation import Expectation
+from forkenv.plumbing.codec import PLAIN
 from support import write
 from support.counter import add
 
@@ -113,3 +115,10 @@ def test_python_set_up_runs_after_reset_and_a_failure_is_an_error(make, tmp_path
     ] == {"value": 3}
     with pytest.raises(SetupError, match=r"task.setup\[0\].*ZeroDivisionError"):
         make(task={"setup": [{"python": "prepare:fill", "args": {"by": 0}}]}).reset()
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: ["same"] * 30 + [text]])
+def test_a_failed_check_shows_long_values_where_they_differ(wrap):
+    wanted, found = (wrap("alike " * 50 + word + " more" * 50) for word in ("apple", "pear"))
+    detail = Expectation(equals=wanted).judge(found, "refused", PLAIN).detail
+    assert ("alike apple" in detail, "alike pear" in detail, len(detail) < 300) == (True,) * 3

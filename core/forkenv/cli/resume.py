@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 
 import attrs
 
@@ -16,6 +17,7 @@ from forkenv.kit.arguments import (
     overrides_from,
 )
 from forkenv.kit.output import only_ours_on_stdout, report
+from forkenv.record.layout import BRANCHES, new_run_id
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--before", metavar="TYPE", help="before the first action of this type")
     parser.add_argument("--history", action="store_true", help="give the agent the earlier turns")
     parser.add_argument("--condition", metavar="NAME", help="default: the run's")
-    parser.add_argument("--out", metavar="DIR", help="the run folder; default: a new one in ./runs")
+    parser.add_argument("--out", metavar="DIR", help="the run folder; default: in RUN/branches")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     parser.add_argument(
         "--manifest-dir", metavar="DIR", help="where the manifest's folder moved to"
@@ -48,10 +50,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.fraction is not None or arguments.before is not None:
         step = parent.pause(fraction=arguments.fraction, before=arguments.before).step
     history = parent.history(step) if arguments.history else []
+    out = arguments.out
+    if out is None and os.access(parent.path, os.W_OK):  # Else in ./runs, like any other run.
+        out = parent.path / BRANCHES / new_run_id()
     with only_ours_on_stdout():
         env, checkpoint = parent.prepare(
             step,
-            out=arguments.out,
+            out=out,
             condition=arguments.condition or parent.condition,
             overrides=overrides_from(arguments),
             fast_io=True,

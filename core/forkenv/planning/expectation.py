@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import json
 import math
+import operator
 import re
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -17,8 +20,10 @@ from forkenv.contract.verifier import Absent, Uncompared
 from forkenv.plumbing import patterns
 from forkenv.plumbing.codec import Codec, is_numpy
 from forkenv.plumbing.errors import VerifierError, brief
+from forkenv.plumbing.secrets import hide
 from forkenv.plumbing.structuring import Regex
 
+_CONTEXT = 40
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -54,16 +59,28 @@ class Expectation:
                     " or a bool, or give its table equals, contains, matches, at_least or at_most."
                 )
             return Verdict(value)
-        found = f"found {brief(codec.hide(value))}"
         for test, wanted in self._wanted().items():
             if not _TESTS[test](_as_toml(value), wanted):
-                return Verdict(
-                    False, detail=f"expected {test} {brief(codec.hide(wanted))}, {found}"
-                )
-        return Verdict(True, detail=found)
+                both = codec.hide(wanted), codec.hide(value)
+                expected, found = _where_they_part(*both) if test == "equals" else map(brief, both)
+                return Verdict(False, detail=f"expected {test} {expected}, found {found}")
+        return Verdict(True, detail=f"found {brief(codec.hide(value))}")
 
     def _wanted(self) -> dict[str, Any]:
         return {test: getattr(self, test) for test in _TESTS if getattr(self, test) is not None}
+
+
+def _where_they_part(*both: Any) -> list[str]:
+    """Long values that begin alike are given from shortly before their first difference."""
+    are_texts = all(isinstance(one, str) for one in both)
+    texts = [hide(one) if are_texts else brief(one, sys.maxsize) for one in both]
+    alike = sum(itertools.takewhile(bool, map(operator.eq, *texts)))
+    if alike <= 2 * _CONTEXT:
+        return list(map(brief, both))
+    rests = [text[alike - _CONTEXT :] for text in texts]
+    if are_texts:
+        return [f"...{brief(rest)}" for rest in rests]
+    return [f"...{rest[: 3 * _CONTEXT]}{'...' * (len(rest) > 3 * _CONTEXT)}" for rest in rests]
 
 
 def _as_verdict(value: Any) -> Verdict:

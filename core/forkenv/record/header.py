@@ -57,6 +57,8 @@ class Header:
     inputs: dict[str, str]
     manifest: Any
     origins: list[tuple[tuple[str, ...], str]]
+    manifest_folder: str | None = None
+    """Relative to the run's, so that it is found after both have moved together."""
     first_step: int
     world_format: int
     """The format of the run in which this world was first reset."""

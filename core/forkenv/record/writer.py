@@ -198,6 +198,7 @@ class RunWriter:
             inputs=plan.inputs,
             manifest=PLAIN.encode(document.data),
             origins=[(tuple(map(str, keys)), str(file)) for keys, file in document.origins.items()],
+            manifest_folder=os.path.relpath(document.folder, self.run_dir),
             first_step=beginning.step,
             world_format=beginning.run_format,
             volatile=self._codec.encode(unstructure(beginning.volatile)),

@@ -69,12 +69,21 @@ def check_inputs(run_dir: Path, header: Header) -> None:
 def _places_now(
     run_dir: Path, header: Header, manifest_dir: str | os.PathLike[str] | None
 ) -> Callable[[str], Path]:
-    recorded_dir, packed = Path(dict(header.origins)[()]).parent, run_dir / PACKED_FILES
+    manifest, packed = Path(dict(header.origins)[()]), run_dir / PACKED_FILES
+    recorded_dir = manifest.parent
+    if manifest_dir is None and header.manifest_folder and not packed.is_dir():
+        beside_the_run = Path(os.path.normpath(run_dir / header.manifest_folder))
+        if not manifest.exists() and (beside_the_run / manifest.name).is_file():
+            manifest_dir = beside_the_run
 
     def now(recorded: str) -> Path:
-        if manifest_dir is not None and Path(recorded).is_relative_to(recorded_dir):
-            return Path(manifest_dir).absolute() / Path(recorded).relative_to(recorded_dir)
-        return packed / recorded.lstrip("/") if packed.is_dir() else Path(recorded)
+        path = Path(recorded)
+        if manifest_dir is not None:
+            moved = Path(os.path.abspath(Path(manifest_dir, os.path.relpath(path, recorded_dir))))
+            # A file outside the manifest's folder may have stayed, or moved with the project.
+            if path.is_relative_to(recorded_dir) or (moved.exists() and not path.exists()):
+                return moved
+        return packed / recorded.lstrip("/") if packed.is_dir() else path
 
     return now
 

@@ -1,7 +1,8 @@
 """Print what the running applications have stored, as JSON: {"KIND NAME": {field: value}}.
 
-A verifier compares this with what it was at the start. With --digest it prints a digest of each
-kind instead, which is what a proof compares. Sessions, caches and counters of visits are left out.
+A verifier compares this with what it was at the start. With --digest it prints the records that
+have changed since, and a digest of each kind, which is what a proof compares. Sessions, caches and
+counters of visits are left out.
 """
 
 from __future__ import annotations
@@ -104,6 +105,16 @@ def shop() -> Records:
     return queried("/srv/shop/shop.db", "shop.sql")
 
 
+def changes_since_the_start(now: dict[str, dict[str, object]]) -> Iterator[str]:
+    """For a reader of the run. A repository's files are left out, as they are from `now`."""
+    start = json.loads(Path("/tmp/run/start.json").read_bytes())
+    for name, fields in now.items():
+        if fields != (before := start.get(name)):
+            new = {key: value for key, value in fields.items() if (before or {}).get(key) != value}
+            yield f"{'added' if before is None else 'changed'} {name} {json.dumps(new)}"
+    yield from (f"removed {n}" for n in start if n not in now and not n.startswith("file "))
+
+
 def main() -> None:
     readers = {"gitea": gitea, "wiki": wiki, "mail": mail, "shop": shop}
     running = Path("/tmp/run/applications").read_text().split()
@@ -111,6 +122,8 @@ def main() -> None:
     if not IS_DIGEST:
         print(json.dumps(records))
         return
+    for line in changes_since_the_start(records):
+        print(line[:300])
     kinds: dict[str, list[object]] = {}
     for name, fields in records.items():
         kinds.setdefault(name.split()[0], []).append((name, fields))

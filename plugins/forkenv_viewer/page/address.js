@@ -26,11 +26,15 @@ function homePlace() {
 
 const link = (place, ...children) => withProperties(element("a", children), { href: addressOf(place) });
 
+/** What Back, and loading the page again, bring back beside the address. */
+const remember = (more) => history.replaceState({ ...history.state, ...more }, "");
+const scrollPositions = () => ({ main: byId("main").scrollTop, tree: byId("tree").scrollTop, window: scrollY });
+
 let addressRetry;
 
 /** A browser ignores changes of the address that come too fast, as a held key's do. */
 function writeAddress(place) {
   clearTimeout(addressRetry);
-  history.replaceState(null, "", addressOf(place));
+  history.replaceState(history.state, "", addressOf(place));
   if (location.hash !== addressOf(place)) addressRetry = setTimeout(writeAddress, 1000, place);
 }

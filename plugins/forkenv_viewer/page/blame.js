@@ -1,14 +1,15 @@
 // What `forkenv blame` found: how well an agent does when it goes on from each step of a run.
 
-function conclusion({ step, actor, reason, between, p_value: p, measure, rates }) {
+function conclusion({ step, actor, reason, between, p_value: p, measure, rates, lower_is_better: lower }) {
   if (step !== null) return `Step ${step}${actor ? `, by ${actor},` : ""} lost the run (p = ${pValue(p)}).`;
   if (reason === "fall") return `One of the steps ${between[0] + 1} to ${between[1]} lost the run (p = ${pValue(p)}).`;
   if (reason === "errors") return "No step is blamed: from some steps, every episode ended in an error.";
-  if (reason === "budget") return `No fall is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
+  if (reason === "budget") return `No ${lower ? "rise" : "fall"} is significant yet.${between ? ` Step ${between[1]} is the likeliest.` : ""}`;
   if (!measure && !rates.some((row) => row.rate)) return "No step is blamed: this agent succeeded from none of them, not even the first.";
   return "No step is blamed: the agent does not do much worse after any of them.";
 }
 
+const examinedBy = (study) => runNamed(study.blame.run_id, study.path, study.blame.run);
 const blameTone = (blame) => (blame.reason === "fall" ? "bad" : "faint");
 
 /** For the page of the run that was examined. */
@@ -20,10 +21,13 @@ function blameSummary(study, ...more) {
   const { blame } = study;
   if (!blame) return studyNotices(study);
   const style = blame.measure ? { include: [], form: inWords } : { include: [0, 1], form: wholePercent };
-  const title = blame.measure ? ["Mean of ", element("span.verbatim", blame.measure)] : "Success rate";
+  const direction = blame.lower_is_better ? " (lower is better)" : " (higher is better)";
+  const title = blame.measure ? ["Mean of ", element("span.verbatim", blame.measure), direction] : "Success rate";
+  const errors = blame.rates.reduce((sum, row) => sum + (row.errors ?? 0), 0);
   return [
     studyNotices(study),
     notice(blameTone(blame), element("b", conclusion(blame)), more),
+    errors > 0 && notice("warn", link({ study: study.path, status: "error" }, counted(errors, "continuation")), " gave no result, and the figures leave them out."),
     card([title, " along the run, with 95% intervals"], rateChart(blame.rates, blame.reason === "fall" ? blame.between : null, style)),
   ];
 }
@@ -31,7 +35,7 @@ function blameSummary(study, ...more) {
 async function blamePage(study, place) {
   const header = element("header", element("h1", studyName(study)), studyChips(study));
   if (!study.blame) return { content: [header, blameSummary(study), episodesCard("Continuations", study.runs, place)] };
-  const examined = runWithId.get(study.blame.run_id);
+  const examined = examinedBy(study);
   const frames = examined ? await framesOf(examined) : [];
   const frameAt = new Map(frames.map((frame) => [frame.n, frame]));
   const actionOf = (step) => {

@@ -77,7 +77,9 @@ function runNotices(run) {
   const problems = run.status === "running" ? [] : run.content.problems;
   const causes = {
     killed: "This run was killed: it has no result, and nothing on this machine was writing it when the page was made.",
-    running: 'This run was still going when the page was made. Run "forkenv view" again to see more.',
+    running: index.watch
+      ? "This run is still going. At its latest step, the page follows it."
+      : 'This run was still going when the page was made. To follow it, use "forkenv view --watch".',
     closed: "This run was closed before it ended, so nothing judged it.",
   };
   const uncounted = {

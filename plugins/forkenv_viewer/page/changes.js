@@ -24,7 +24,9 @@ function changesBetween(was, now, path = "") {
 /** The changes of state between two frames, as those that matter and those that are volatile. */
 function stateChanges(from, to) {
   const between = (key) => changesBetween(valueIn(from, from[key] ?? from.state), valueIn(to, to[key] ?? to.state));
-  const all = between("state");
+  // What the task's author chose to record says more than a browser's forms and tokens.
+  const isDeclared = ({ path }) => to.run.content.declaredState.some((key) => `${path}.`.startsWith(`${key}.`));
+  const all = between("state").sort((a, b) => isDeclared(b) - isDeclared(a));
   if (!("steady" in from && "steady" in to)) return { steady: all, volatile: [] };
   const paths = between("steady").map((change) => `${change.path}.`);
   const exact = new Set(paths);
@@ -43,7 +45,18 @@ function bothValues({ was, now }) {
   return isLong && before && after ? excerpts(before, after) : [[before], [after]];
 }
 
+/** Of a text with many lines, such as a state command's, those that went and those that came. */
+function changedLines({ path, was, now }) {
+  const sides = differingParts(...[was, now].map((text) => splitLines(`${text}\n`)));
+  const lines = (tag, sign, text) => splitLines(text).map((line) => element(`${tag}.line`, sign, line.slice(0, -1)));
+  const hunks = sides[0].map((part, at) => part.differs && [lines("del", "− ", part.text), lines("ins", "+ ", sides[1][at].text)]);
+  return element("p.mono.change", element("b", path), hunks);
+}
+
 function changeRow(change) {
+  const texts = [change.was, change.now];
+  const isLines = texts.every((text) => typeof text === "string") && texts.some((text) => text.trim().includes("\n"));
+  if (isLines && texts.every((text) => text.length < LONGEST_SHOWN)) return changedLines(change);
   const [was, now] = bothValues(change);
   const row = element("p.mono.change", element("b", change.path), " ");
   if (change.was === undefined) return filled(row, [], ["added ", element("ins", now)]);

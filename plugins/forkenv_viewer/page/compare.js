@@ -9,6 +9,7 @@ const actionsDiffer = (left, right) => Boolean(left?.turn && right?.turn) && act
 // Each way in which two frames can differ. What is declared volatile never counts.
 const WAYS_TO_DIFFER = {
   "the instruction": (left, right) => toldAt(left) !== toldAt(right),
+  "what the model was sent": (left, right) => JSON.stringify(requestEdits(left)) !== JSON.stringify(requestEdits(right)),
   "the action": actionsDiffer,
   "what the agent saw": (left, right) => shownAt(left).look !== shownAt(right).look,
   "the state": (left, right) =>
@@ -107,7 +108,7 @@ function sideAction(run, other, frame, differs) {
   const taken = frame.turn && [title, actionLines(frame.turn), noteLines(frame.turn.notes)];
   const next = frame.next ? `Next, step ${frame.n + 1}: ${actorsWords(frame.next)}` : "It ends here.";
   const told = frame.n === 0 && run.content.actors?.filter((actor) => actor.told !== null).map(actorLines);
-  return element("section.side", heading, told, firedLine(frame), taken, element("p.faint", next));
+  return element("section.side", heading, told, firedLine(frame), editBlocks(frame, run.path), taken, element("p.faint", next));
 }
 
 function sideObservation(side, frame, other) {

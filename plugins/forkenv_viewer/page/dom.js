@@ -65,6 +65,9 @@ function scrollingText(key, ...children) {
   return node;
 }
 
+/** The name of a combination of factors has no spaces, and may be broken after a "," or a "=". */
+const breakable = (name) => String(name).split(/(?<=[,=])/).map((part, at) => [at > 0 && element("wbr"), part]);
+
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
 const isObject = (value) => typeof value === "object" && value !== null;

@@ -21,9 +21,9 @@ function episodeColumns(listed) {
   const measures = new Set(listed.flatMap((run) => Object.keys(run.measures ?? {})));
   const has = (key) => listed.some((run) => run[key] !== undefined);
   return new Map(present([
-    { name: "run", value: (run) => run.name, cell: (run) => link({ run: run.path }, run.name) },
+    { name: "run", value: (run) => run.name, cell: (run) => link({ run: run.path }, breakable(run.name)) },
     { name: "task", value: (run) => run.task },
-    { name: "condition", value: conditionOf },
+    { name: "condition", value: conditionOf, cell: (run) => breakable(conditionOf(run)) },
     { name: "seed", value: (run) => run.seed },
     has("agentSeed") && { name: "agent's seed", value: (run) => run.agentSeed },
     new Set(listed.map((run) => run.agent)).size > 1 && { name: "agent", value: (run) => run.agent },
@@ -72,11 +72,19 @@ function episodesCard(title, listed, placeAtFirst) {
   const change = (key, value) => {
     place[key] = value;
     writeAddress(place);
-    draw(ROWS_AT_FIRST);
+    drawUpTo(ROWS_AT_FIRST);
+  };
+  const drawUpTo = (rows) => {
+    remember({ rows });
+    draw(rows);
   };
   const heading = ([key, { name }]) => {
     const arrow = { [key]: " ↑", [`-${key}`]: " ↓" }[place.sort] ?? "";
-    return filled(button(name + arrow, () => change("sort", place.sort === key ? `-${key}` : key)), ["sort"], []);
+    const sort = () => {
+      change("sort", place.sort === key ? `-${key}` : key);
+      results.querySelectorAll("button.sort")[[...columns.keys()].indexOf(key)].focus({ preventScroll: true });
+    };
+    return filled(button(name + arrow, sort), ["sort"], []);
   };
   const cell = (run, column) => column.cell?.(run) ?? inWords(column.value(run) ?? "–");
   const row = (run) => [...[...columns.values()].map((column) => cell(run, column)), compareLink(run)];
@@ -84,7 +92,7 @@ function episodesCard(title, listed, placeAtFirst) {
     const chosen = sortedRuns(listed.filter((run) => matches(run, place)), columns, place.sort);
     count.textContent = `${chosen.length.toLocaleString("en")} of ${listed.length.toLocaleString("en")}`;
     results.replaceChildren(table([...[...columns].map(heading), ""], chosen.slice(0, limit).map(row)));
-    if (chosen.length > limit) results.append(button("Show more", () => draw(limit * 5)));
+    if (chosen.length > limit) results.append(button("Show more", () => drawUpTo(limit * 5)));
   };
   const menus = Object.entries(FILTERS).map(([key, value]) => {
     const options = [...new Set(present([listed.map(value), place[key]]))].map((option) => [option, option]);
@@ -94,7 +102,7 @@ function episodesCard(title, listed, placeAtFirst) {
   find.oninput = () => change("find", find.value);
   const narrowings = Object.entries(NARROWINGS).map(([key, { words }]) =>
     place[key] && link({ ...place, [key]: null }, `${words(place[key])} ✕`));
-  draw(ROWS_AT_FIRST);
+  draw(history.state?.rows ?? ROWS_AT_FIRST);
   return withProperties(card(title, element("p.controls", menus, find, narrowings, count), results), { id: "episodes" });
 }
 

@@ -50,10 +50,15 @@ async function show(place) {
   byId("steps").hidden = byId("steps-title").hidden = !stepper;
   byId("steps").replaceChildren(element("div", page.steps));
   byId("main").replaceChildren(element("div", page.content));
+  const scroll = history.state?.scroll;
   byId("main").scrollTop = 0;
   scrollTo(0, 0);
   stepper?.go(page.step);
-  if (isFiltered(place)) byId("episodes")?.scrollIntoView();
+  if (scroll) {
+    byId("main").scrollTop = scroll.main;
+    byId("tree").scrollTop = scroll.tree;
+    scrollTo(0, scroll.window);
+  } else if (isFiltered(place)) byId("episodes")?.scrollIntoView();
 }
 
 function openPlace(place, beforehand) {
@@ -64,7 +69,12 @@ function openPlace(place, beforehand) {
   });
 }
 
-const visit = (place, address = addressOf(place)) => openPlace(place, () => history.pushState(null, "", address));
+function visit(place, address = addressOf(place)) {
+  openPlace(place, () => {
+    remember({ scroll: scrollPositions() });
+    history.pushState(null, "", address);
+  });
+}
 
 function setMenuOpen(isOpen) {
   byId("menu").ariaExpanded = isOpen;
@@ -92,5 +102,8 @@ byId("menu").onclick = () => setMenuOpen(byId("menu").ariaExpanded !== "true");
 byId("enlarged").onclick = () => byId("enlarged").close();
 byId("enlarged").onclose = () => byId("enlarged").replaceChildren();
 document.title = `${index.title} · forkenv`;
+history.scrollRestoration = "manual";
+for (const [key, isOpen] of history.state?.unfolded ?? []) unfolded.set(key, isOpen);
 linkRuns();
 openPlace(placeAt(location.hash));
+if (index.watch) followChanges();

@@ -76,13 +76,15 @@ function settlingChip({ settling = "quiet", waitedFor }) {
 }
 
 /** Interventions on actions are shown with the action. */
-const wasEdited = (frame) => Boolean(frame.shown || frame.responses || requestEdits(frame));
+const wasEdited = (frame) => Boolean(frame.shown || frame.responses || requestEdits(frame).length);
 
 /** The model agent notes each edit of its requests once. */
 function requestEdits(frame) {
   const edits = frame.turn?.notes?.request_edits;
-  return Array.isArray(edits) && edits.filter((edit) => typeof edit?.true === "string" && typeof edit.sent === "string");
+  return Array.isArray(edits) ? edits.filter((edit) => typeof edit?.true === "string" && typeof edit.sent === "string") : [];
 }
+
+const editBlocks = (frame, key) => requestEdits(frame).map((edit, at) => editedPassage(`${key} ${at}`, edit));
 
 const firedLine = (frame) => frame.fired && element("p.warn", frame.fired.map((name) => `◆ ${name}`).join("   "));
 
@@ -90,7 +92,7 @@ function interventionCard(frame, before) {
   if (!frame.fired || (before?.next.executed && !wasEdited(frame))) return null;
   const names = firedLine(frame);
   const responses = frame.responses?.map((response) => editedResponse(frame, response));
-  const edits = (requestEdits(frame) || []).map((edit, at) => editedPassage(`edit ${at}`, edit));
+  const edits = editBlocks(frame, "edit");
   const heading = edits.length > 0 && element("p.faint", `In the request that led to step ${frame.n}:`);
   return filled(card("Interventions that fired", names, responses, heading, edits), ["fired"], []);
 }

@@ -15,7 +15,7 @@ async function runPage(run, place) {
   if (!frames.length) return { content: heading };
   const first = frames[0].n;
   const forksAt = Map.groupBy(forksAlong(run), (fork) => fork.parent.step);
-  const blamed = index.studies.filter((study) => study.blame && study.blame.run_id === run.id);
+  const blamed = index.studies.filter((study) => study.blame && examinedBy(study) === run);
   const here = { run: run.path };
   const rows = frames.map((frame) => runRow(here, run, frame, blamed));
   const draw = (n) => stepBody(run, frames, n - first, forksAt.get(n) ?? []);

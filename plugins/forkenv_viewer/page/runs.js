@@ -26,12 +26,23 @@ const conditionOf = (run) => run.condition ?? "control";
 const lastName = (path) => (path === "." ? index.title : path.split("/").pop());
 const studyName = (study) => (study.path === "." ? index.title : study.path);
 
+/** A copy of a run has the same id, so the one that lies at `path` from `folder` comes first. */
+function runNamed(id, folder, path = "") {
+  const names = [];
+  for (const name of `${folder}/${path}`.split("/")) {
+    if (name === ".." && names.length && names.at(-1) !== "..") names.pop();
+    else if (name && name !== ".") names.push(name);
+  }
+  const there = runAt.get(names.join("/") || ".");
+  return there?.id === id ? there : runWithId.get(id);
+}
+
 /** Gives each run `from` (its parent), `forks` and `name`, and each study its `runs`, `tasks` and `conditions`. */
 function linkRuns() {
   for (const study of index.studies) study.runs = [];
   for (const run of runs) run.forks = [];
   for (const run of runs) {
-    const parent = runWithId.get(run.parent?.id);
+    const parent = run.parent && runNamed(run.parent.id, run.path, run.parent.path);
     if (parent && !lineageOf(parent).includes(run)) {
       run.from = parent;
       parent.forks.push(run);
@@ -58,7 +69,10 @@ function lineageOf(run) {
   return lineage.reverse();
 }
 
-const forkName = (run) => `${run.agent ?? "fork"} from step ${run.parent.step}`;
+function forkName(run) {
+  const isTreatedAnew = !run.study && conditionOf(run) !== conditionOf(run.from ?? {});
+  return `${run.agent ?? "fork"} from step ${run.parent.step}${isTreatedAnew ? ` · ${conditionOf(run)}` : ""}`;
+}
 
 function nameFor(run) {
   const folder = lastName(run.path);
@@ -112,13 +126,19 @@ function deliver(json) {
   delivered = json;
 }
 
+/** Runs a script from beside the page, and says whether it was there. */
+async function loadScript(src) {
+  const script = withProperties(element("script"), { src });
+  const event = await new Promise((done) => document.head.append(withProperties(script, { onload: done, onerror: done })));
+  script.remove();
+  return event.type === "load";
+}
+
 async function contentText(run) {
   if (run.block) return byId(run.block).textContent;
   if (!run.file) return "{}";
-  const script = withProperties(element("script"), { src: index.scripts + run.file });
   delivered = null;
-  await new Promise((done) => document.head.append(withProperties(script, { onload: done, onerror: done })));
-  script.remove();
+  await loadScript(index.scripts + run.file);
   if (delivered) return delivered;
   throw new Error(`${decodeURI(index.scripts)}${run.file} is missing. Reload, or run "forkenv view" again.`);
 }

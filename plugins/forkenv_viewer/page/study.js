@@ -40,7 +40,7 @@ function studyChips(study) {
   const missing = conditionsOf(study).reduce((sum, row) => sum + (row.missing ?? 0), 0);
   const size = missing ? `${episodes.length.toLocaleString("en")} of ${counted(episodes.length + missing, "episode")}` : counted(episodes.length, "episode");
   return [
-    [study.kind, size, ...agents].map(chip),
+    [study.kind, size, ...agents, ...(study.options ?? [])].map(chip),
     start && chip(parent.from ? link({ run: parent.from.path, step: parent.parent.step }, start) : start),
   ];
 }
@@ -71,10 +71,13 @@ function unequalNotices(study) {
     const [run, other] = folders.map(pathOf);
     return element("p", link({ run, with: other }, `${task}, seed ${seed}`), ` differs in ${differs.join(", ")}.`);
   };
-  return (effects.length ? effects : differences).filter((row) => row.unequal?.length).map((row) => {
-    const label = `Not held fixed: ${counted(row.unequal.length, "pair")} left out of ${comparisonName(row)}`;
-    return element("div.notice.warn", folded(label, label, row.unequal.length <= 5, () => row.unequal.map(line)));
-  });
+  const rows = (effects.length ? effects : differences).filter((row) => row.unequal?.length);
+  const pairs = rows.flatMap((row) => row.unequal);
+  if (!pairs.length) return null;
+  const names = [...new Set(pairs.flatMap((pair) => pair.differs))].join(", ");
+  const label = `Not held fixed: ${names}. ${counted(rows.length, "comparison")} left out ${counted(pairs.length, "pair")} in all.`;
+  const list = () => rows.map((row) => [element("h3", comparisonName(row)), row.unequal.map(line)]);
+  return element("div.notice.warn", folded("unequal", label, pairs.length <= 5, list));
 }
 
 const comparisonName = (row) => row.effect ?? `${row.condition} − ${row.baseline}`;
@@ -92,8 +95,8 @@ function ratesTable(study, rows, keys) {
   const drawn = table(
     [...keys, ...Object.keys(statuses), ...missing, "pass rate [95%]", axis],
     rows.map((row, at) => [
-      ...keys.map((key) => row[key]), ...counts(row), ...missing.map((key) => row[key]),
-      figureCell(row.pass_rate, row.interval, percent, row.pass_rate_range), cells[at],
+      ...keys.map((key) => breakable(row[key])), ...counts(row), ...missing.map((key) => row[key]),
+      [figureCell(row.pass_rate, row.interval, percent, row.pass_rate_range), !row.task && theseTasks(study, row, percent)], cells[at],
     ]),
   );
   return [drawn, rows.some((row) => row.pass_rate_range) && element("p.faint", LEFT_OPEN)];
@@ -104,10 +107,22 @@ const figureCell = (value, interval, form, range) => [
   range && element("div.figure.warn", `left open: ${range.map(form).join(" to ")}`),
 ];
 
+/** The figure that takes the study's tasks for the only ones of interest, and not for a sample. */
+function theseTasks(study, { interval_these_tasks: interval, p_value_these_tasks: p }, form) {
+  if (!interval || study.tasks.size < 2) return null;
+  return element("div.note", `these tasks: [${interval.map(form).join(", ")}]`, typeof p === "number" && `, p = ${pValue(p)}`);
+}
+
+function whyNoInterval({ interval, pairs, interval_these_tasks: forTheseTasks }) {
+  if (interval || !pairs) return null;
+  const why = pairs === 1 ? "there is only one pair" : `every ${forTheseTasks ? "task" : "pair"} differs by the same amount`;
+  return element("div.note", `no interval: ${why}`);
+}
+
 function attemptsCard(study) {
   const cell = (found, key) => figureCell(found[key], null, percent, found[`${key}_range`]);
   const rows = conditionsOf(study).flatMap(({ condition, attempts = [] }) =>
-    attempts.slice(1).map((found) => [condition, found.k, cell(found, "pass_at_k"), cell(found, "pass_hat_k")]));
+    attempts.slice(1).map((found) => [breakable(condition), found.k, cell(found, "pass_at_k"), cell(found, "pass_hat_k")]));
   const draw = () => table(["condition", "k", "pass@k: any of k passes", "pass^k: all k pass"], rows);
   return rows.length > 0 && card("Repeated attempts", folded("attempts", "pass@k and pass^k", rows.length <= 8, draw));
 }
@@ -117,8 +132,8 @@ function agentsCard({ study, baseline, conditions, overall }) {
   const rows = [...conditions.map((row) => ({ ...row, effect: row.condition })), ...present([overall && { ...overall, effect: "all conditions" }])];
   const name = (path) => link({ study: path }, element("span.verbatim", studyName(studyAt.get(path))));
   const measures = Object.keys(conditions[0].measures).map((measure) =>
-    differencesTable(measure, rows.slice(0, conditions.length), (row) => row.measures[measure], false));
-  return card(["Agents compared: ", name(study), " − ", name(baseline)], differencesTable("pass rate", rows, (row) => row, true), measures);
+    differencesTable(studyAt.get(study), measure, rows.slice(0, conditions.length), (row) => row.measures[measure], false));
+  return card(["Agents compared: ", name(study), " − ", name(baseline)], differencesTable(studyAt.get(study), "pass rate", rows, (row) => row, true), measures);
 }
 
 const taskCount = (study) => new Set(episodesOf(study).map((run) => run.task)).size;
@@ -138,17 +153,17 @@ function tasksCard(study) {
 }
 
 /** `pick` finds the figures in a row of the summary: those of the pass rate, or of one measure. */
-function differencesTable(title, rows, pick, isRate) {
+function differencesTable(study, title, rows, pick, isRate) {
   const figures = rows.map(pick);
   const estimates = figures.map((found) => ({ value: found.difference, interval: found.interval }));
-  const form = signed(isRate ? wholePercent : inWords);
+  const [form, exact] = isRate ? [signed(wholePercent), signed(percent)] : [signed(inWords), signed(inWords)];
   const { axis, cells } = intervalColumn(estimates, { include: [0], form, zeroLine: true });
   return table(
     [title, "pairs", "incomplete", "p", "difference [95%]", axis],
     figures.map((found, at) => [
-      comparisonName(rows[at]),
+      breakable(comparisonName(rows[at])),
       found.pairs, found.incomplete_pairs, pValue(found.p_value),
-      figureCell(found.difference, found.interval, signed(isRate ? percent : inWords)), cells[at],
+      [figureCell(found.difference, found.interval, exact), whyNoInterval(found), theseTasks(study, found, exact)], cells[at],
     ]),
   );
 }
@@ -157,9 +172,9 @@ function differencesTable(title, rows, pick, isRate) {
 function comparisons(study, key, pick, isRate) {
   const { effects = [], differences = [] } = study.summary ?? {};
   const [known, paired] = [effects, differences].map((rows) => rows.filter(pick));
-  const pairs = () => differencesTable("conditions", paired, pick, isRate);
+  const pairs = () => differencesTable(study, "conditions", paired, pick, isRate);
   if (!known.length) return paired.length > 0 && pairs();
-  return [differencesTable("effect", known, pick, isRate), folded(`pairs ${key}`, "every pair of conditions", false, pairs)];
+  return [differencesTable(study, "effect", known, pick, isRate), folded(`pairs ${key}`, "every pair of conditions", false, pairs)];
 }
 
 function comparisonCards(study) {
@@ -181,7 +196,7 @@ function measureCards(study) {
     const { axis, cells } = intervalColumn(estimates, {});
     const means = estimates.map(({ value, interval, each }, at) => {
       const sorted = link({ study: study.path, condition: rows[at].condition, has: name, only: "counted", sort: `-measure.${name}` }, each.length);
-      return [rows[at].condition, sorted, figureCell(value, interval, inWords), cells[at]];
+      return [breakable(rows[at].condition), sorted, [figureCell(value, interval, inWords), theseTasks(study, rows[at].measures?.[name] ?? {}, inWords)], cells[at]];
     });
     const heading = estimates.some(({ interval }) => interval) ? "mean [95%]" : "mean";
     return card(

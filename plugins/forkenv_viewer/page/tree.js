@@ -42,7 +42,7 @@ function treeEntry(run, current) {
   const isNamedByOrigin = run.parent && run.name.startsWith(forkName(run));
   const remark = run.uncounted ?? (run.parent && !run.study && !isNamedByOrigin && forkName(run));
   const entry = link(
-    { run: run.path }, signOf(run), element("span.label", run.name),
+    { run: run.path }, signOf(run), element("span.label", breakable(run.name)),
     run.problems && run.status !== "damaged" && rowSign("warn", "!", "Its record is damaged"),
     remark && element("small", remark),
   );

@@ -153,3 +153,13 @@ def test_the_export_tells_each_actor_before_its_turn(negotiation):
     told = [json.dumps(step["message"]) for step in steps[::2]]
     assert "You sell." in told[0] and "You buy." in told[1] and "You sell." not in told[2]
     assert "seller: 70 is too little." in told[1]
+
+
+def test_an_edit_of_the_model_agents_request_parts_it_from_its_control(tab):
+    edit = {"part": "system", "tool": None, "true": "Be brief.", "sent": "Be rude."}
+    for name, notes in {"control": {}, "edited": {"request_edits": [edit]}}.items():
+        with from_config(EXAMPLES / "memory/market.toml", out=f"runs/{name}") as env:
+            env.reset(0)
+            env.step({"type": "pay"}, mark_done=True, notes=notes)
+    tab.open(write_page("runs"), "#run=edited&with=control")
+    tab.shows("step 1, in what the model was sent", "True Be brief. ◆ Sent to the model Be rude.")

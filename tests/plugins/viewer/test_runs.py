@@ -1,16 +1,18 @@
 """One run, its forks, and two runs side by side."""
 
+import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from forkenv import InterventionError, from_config, load_run, play
+from forkenv import InterventionError, from_config, load_run, play, spawn
 from forkenv_viewer import write_page
-from support import EXAMPLES, ROOT, command, counter, write
+from support import EXAMPLES, ROOT, command, counter, eventually, write
 
 pytestmark = pytest.mark.slow
 NOTES = EXAMPLES / "memory/notes.toml"
@@ -378,3 +380,49 @@ def test_a_thousand_steps_load_one_frame_at_a_time(tab, long_run):
     tab.open(long_run).press("End")
     tab.shows("value 999 → 1000")
     assert (len(tab.each("img")), long_run.stat().st_size < 1_000_000) == (1, True)
+
+
+def test_a_project_that_moved_resumes_and_its_forks_are_told_apart(tab, tmp_path):
+    check = '[[task.verify]]\ntype = "python"\nfunction = "../check.py:fine"'
+    manifest = write(Path("project/tasks/notes.toml"), f"{NOTES.read_text()}\n{check}")
+    write(Path("project/check.py"), "def fine():\n    return True")
+    with from_config(manifest, out="project/runs/first") as env:
+        play(env)
+    runs = Path("project").rename("moved") / "runs"
+    shutil.copytree(runs / "first", runs / "second")
+    for condition in ("control", "false-notice"):
+        ran = command("forkenv", "resume", runs / "second", "--step", 1, "--condition", condition)
+        assert "restored, verified" in ran.stdout, ran.stderr
+    tab.open(write_page(runs), "#run=first")
+    assert tab.each("#tree .label") == [
+        "first",
+        "second",
+        "scripted from step 1",
+        "scripted from step 1 · false-notice",
+    ]
+
+
+def test_watch_follows_a_run_from_its_latest_step(tab, tmp_path):
+    Path("live").mkdir()
+    words = [sys.executable, "-m", "forkenv", "view", "live", "--watch"]
+    watcher = spawn(words, stdout=subprocess.PIPE, text=True)
+
+    def shows(words):
+        """The page may be loading itself again just then."""
+        with contextlib.suppress(Exception):
+            return words in tab.text()
+
+    try:
+        with counter.make(tmp_path, out="live/run") as env:
+            env.reset(0)
+            tab.open(watcher.stdout.readline().strip()).shows("the page follows it", "Step 0 of 0")
+            env.step(counter.add())
+            eventually(lambda: shows("Step 1 of 1"))
+            tab.press("Home")
+            env.step(counter.add(), mark_done=True)
+        eventually(lambda: shows("Step 0 of 2") and shows("Ended at step 2"))
+        os.kill(watcher.pid, signal.SIGINT)
+        eventually(lambda: sorted(os.listdir("live")) == ["run", "view.html"])
+        assert '"watch":null' in Path("live/view.html").read_text()
+    finally:
+        watcher.stop()

@@ -29,6 +29,17 @@ def shop(observation, briefing, step):
         return {"type": "buy", "item": cheapest if briefing.seed % 2 else "apple"}
     return None if seen["paid"] else {"type": "pay"}
 """
+TUNED = """
+import attrs, forkenv
+
+@attrs.define
+class Tuned(forkenv.Agent):
+    heat: float
+    key: str
+
+    def act(self, observation, info):
+        return None
+"""
 SHOP = ["--agent", "agent.py:shop", "--workers", "1"]
 SHOWN = "#episodes tr:has(td) td:first-child"
 
@@ -266,3 +277,49 @@ def test_viewing_again_writes_only_the_runs_that_changed(studies, tmp_path):
     write(tmp_path / "study/runs/market.control.0/result.json", "{")
     after = written()
     assert (len(before - after), len(after - before), len(after)) == (1, 1, 24)
+
+
+@pytest.fixture(scope="module")
+def factorial(tmp_path_factory):
+    """Two tasks, three factors with long names, and one level that changes the prompt."""
+    folder = tmp_path_factory.mktemp("factorial")
+    factors = """
+        held_fixed = ["prompt"]
+        environment.driver = "memory-structured"
+        environment.options.state = { sold = true }
+        task.verify = [{ type = "state", path = "sold", equals = true }]
+        factors.the_price_of_pears = { true = [], far_too_cheap = [] }
+        factors.the_price_of_apples = { true = [], far_too_cheap = [] }
+        factors.time_that_is_left = { true = [], short = [{ type = "edit_prompt", after = "Go." }] }
+    """
+    write(folder / "study/env.toml", factors)
+    write(folder / "agent.py", TUNED)
+    for task in "ab":
+        write(folder / f"study/tasks/{task}.toml", "task.max_steps = 1")
+    options = ["--agent-option", "heat=0.5", "--agent-option", 'key="sesame"']
+    agent = ["--agent", "agent.py:Tuned", *options, "--workers", 1]
+    ran = command("forkenv", "batch", "study", *agent, "--seeds", 7, "--out", "out", cwd=folder)
+    assert ran.returncode == 0, ran.stderr
+    return write_page(folder / "out")
+
+
+def test_a_wide_study_fits_and_says_what_its_figures_lack(tab, factorial):
+    tab.resize(1280, 900)
+    tab.open(factorial).shows("heat = 0.5", "key #", "these tasks: [", "Not held fixed: prompt.")
+    assert "sesame" not in factorial.read_text() + factorial.with_name("batch.json").read_text()
+    assert not any(tab.each(".table:has(.plot)", "node.scrollWidth > node.clientWidth"))
+    tab.click("summary", "Not held fixed")
+    tab.click(".notice a", "a, seed 0")
+    tab.shows("They first part at step 0, in the instruction")
+
+
+def test_a_long_list_keeps_its_place_and_the_focus(tab, factorial):
+    tab.open(factorial).click("button.sort", "seed")
+    tab.press("Enter")
+    tab.shows("seed ↓")
+    tab.click("button", "Show more")
+    tab.click("#episodes tr:last-child a")
+    tab.shows("Step 0 of")
+    tab.evaluate("history.back()")
+    tab.wait_until(f"document.querySelectorAll({SHOWN!r}).length === 112")
+    assert 0 < tab.each(SHOWN, "node.getBoundingClientRect().top")[-1] < 900
