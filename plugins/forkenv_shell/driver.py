@@ -8,8 +8,18 @@ from typing import Annotated, Any
 
 import attrs
 
-from forkenv import ActionResult, Between, InvalidAction, Observation, Setup, hookimpl
+from forkenv import (
+    ActionResult,
+    Between,
+    DriverError,
+    InvalidAction,
+    Observation,
+    RequirementError,
+    Setup,
+    hookimpl,
+)
 from forkenv.actions import Wait
+from forkenv_shell.accounts import find_account
 from forkenv_shell.interpreter import Interpreter
 from forkenv_shell.workspace import Seconds, Workspace
 
@@ -26,6 +36,7 @@ class Run:
 class Shell(Workspace):
     """A shell, in which the agent runs one command after another."""
 
+    user: str | None = None
     _interpreter: Interpreter = attrs.field(init=False)
     _printed: str = attrs.field(init=False, default="")
     _ending: dict[str, Any] = attrs.field(init=False, factory=dict)
@@ -35,14 +46,28 @@ class Shell(Workspace):
         return {"run": Run, "wait": Wait}
 
     @hookimpl
+    def preflight(self, machine: str) -> None:
+        super().preflight(machine)
+        if self.user and not self._in_sandbox:
+            raise RequirementError('user needs a sandbox. Use machine = "gvisor".')
+
+    @hookimpl
     def reset(self, workdir: Path, setup: Setup) -> None:
         running = self._open(workdir)
         setup()
+        try:
+            account = find_account(self.user)
+        except LookupError as error:
+            raise DriverError(f"user: {error}") from None
         commands = running.commands
         assert commands.environment is not None
         self._interpreter = self._closing(
             Interpreter(
-                commands.folder, commands.environment, commands.launcher, running.output.writer
+                commands.folder,
+                commands.environment,
+                commands.launcher,
+                running.output.writer,
+                account,
             )
         )
         self._printed, self._ending = "", {"exit_status": None}

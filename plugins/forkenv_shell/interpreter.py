@@ -19,6 +19,7 @@ import psutil
 
 from forkenv import DriverError, Forfeit
 from forkenv.kit import keep_from_forks, shell_in
+from forkenv_shell.accounts import Account
 
 TIMED_OUT = 124
 """The exit status that `timeout` gives too."""
@@ -61,11 +62,17 @@ class Interpreter:
     """Bash, or `sh` where there is none. `launcher` are words to put before it."""
 
     def __init__(
-        self, folder: Path, environment: Mapping[str, str], launcher: Sequence[str], output: IO[Any]
+        self,
+        folder: Path,
+        environment: Mapping[str, str],
+        launcher: Sequence[str],
+        output: IO[Any],
+        account: Account,
     ) -> None:
         self.folder = str(folder)
         """The working folder after the last command."""
-        self._first_folder, self._environment = folder, environment
+        self._first_folder, self._environment = folder, {**environment, **account.variables}
+        self._account = account
         self._launcher, self._output = launcher, output
         self._settings = ""
         self._process: subprocess.Popen[bytes] | None = None
@@ -87,6 +94,8 @@ class Interpreter:
 
     def _start(self) -> None:
         self._stop()
+        if uid := self._account.arguments.get("user"):  # Programs open /dev/stdout again.
+            os.fchown(self._output.fileno(), uid, -1)
         try:  # The agent may have removed it, and a shell must not start in any other.
             self._first_folder.mkdir(parents=True, exist_ok=True)
             os.stat(f"{self._first_folder}/.")
@@ -104,6 +113,7 @@ class Interpreter:
             pass_fds=[self._text.fileno()],
             bufsize=0,
             start_new_session=True,
+            **self._account.arguments,
         )
         keep_from_forks(process.stdin, process.stderr)
         as_it_was = f"eval {shlex.quote(self._settings)}; cd -- {shlex.quote(self.folder)}"

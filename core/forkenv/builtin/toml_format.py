@@ -18,6 +18,17 @@ class TomlFormat:
     def claims(self, path: Path) -> bool:
         return _manifest(path).is_file() if path.is_dir() else path.suffix.lower() == ".toml"
 
+    def may_be_foreign(self, path: Path) -> bool:
+        """Other systems have a task.toml too, which names no driver."""
+        file = _manifest(path)
+        if file.name != "task.toml" or not file.is_file():
+            return False
+        try:
+            environment = _read(file).data.get("environment")
+        except ManifestError:
+            return True
+        return not (isinstance(environment, dict) and "driver" in environment)
+
     def tasks(self, path: Path) -> list[str]:
         return list(_files_by_task(path))
 

@@ -16,7 +16,7 @@ import attrs
 from forkenv.contract.records import is_run_folder
 from forkenv.engine.opening import from_config
 from forkenv.kit.arguments import add_manifest_arguments, overrides_from
-from forkenv.manifest.formats import list_tasks
+from forkenv.manifest.formats import is_foreign_task, list_tasks
 from forkenv.plumbing.errors import ForkenvError, ManifestError
 
 _EXAMPLES_SHOWN = 3
@@ -61,15 +61,18 @@ def run(arguments: argparse.Namespace) -> int:
             _note(report.refusals, str(error), label)
             continue
         for task_id in task_ids:
-            name = label if manifest.is_file() else f"{label}: {task_id}"
+            name = (
+                label if manifest.is_file() or is_foreign_task(manifest) else f"{label}: {task_id}"
+            )
             _try(report, name, manifest, task_id, overrides)
     print(json.dumps(attrs.asdict(report), indent=2) if arguments.json else _text(report))
     return 1 if report.refused else 0
 
 
 def _manifests(path: Path) -> Iterator[Path]:
-    """A folder with an `env` file is one environment. Any other is searched."""
-    if path.is_dir() and not (any(path.glob("env.*")) and _is_claimed(path)):
+    """A folder with an `env` file, or with a foreign task, is one whole. Any other is searched."""
+    is_whole = path.is_dir() and (any(path.glob("env.*")) or is_foreign_task(path))
+    if path.is_dir() and not (is_whole and _is_claimed(path)):
         children = [child for child in sorted(path.iterdir()) if _may_hold_tasks(child)]
         within = [manifest for child in children for manifest in _manifests(child)]
         if within:

@@ -99,7 +99,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "kit.debian": ["ImageBuild"],
         "kit.fonts": ["font_warning"],
         "kit.guest_code": ["GuestCode"],
-        "kit.image_settings": ["image_folder", "image_variables"],
+        "kit.image_settings": ["image_folder", "image_user", "image_variables"],
         "kit.images": ["CACHE_COLUMNS", "ImageStore", "cache_rows", "remove_image"],
         "kit.input_timing": ["InputTiming", "Pause", "PointerState", "TimedInput"],
         "kit.local_shell": ["LocalShell"],

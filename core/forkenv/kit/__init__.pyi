@@ -59,6 +59,7 @@ from forkenv.kit.fonts import font_warning as font_warning
 from forkenv.kit.guest_code import GuestCode as GuestCode
 from forkenv.kit.image_settings import (
     image_folder as image_folder,
+    image_user as image_user,
     image_variables as image_variables,
 )
 from forkenv.kit.images import (

@@ -16,3 +16,8 @@ def image_folder() -> Path | None:
     """The image's `WORKDIR`, which a machine puts in `FORKENV_IMAGE_FOLDER`, unless it is /."""
     folder = os.environ.get("FORKENV_IMAGE_FOLDER")
     return Path(folder) if folder and folder != "/" else None
+
+
+def image_user() -> str | None:
+    """The image's `USER`, from `FORKENV_IMAGE_USER`. The driver may be running as another."""
+    return os.environ.get("FORKENV_IMAGE_USER")

@@ -21,6 +21,12 @@ def list_tasks(path: str | os.PathLike[str]) -> list[str]:
     return list(task_format.tasks(absolute))
 
 
+def is_foreign_task(folder: Path) -> bool:
+    """Whether it has a task.toml of another system's. All else in it then belongs to that task."""
+    file = folder / "task.toml"
+    return file.is_file() and not hasattr(_claim(file)[0], "may_be_foreign")
+
+
 def read_document(
     path: str | os.PathLike[str], task_id: str | None, overrides: Mapping[str, Any] | None = None
 ) -> Document:
@@ -45,7 +51,7 @@ def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:
     absolute = Path(os.path.abspath(os.path.expanduser(path)))
     if not absolute.exists():
         raise ManifestError(f"{path}: no such file or folder")
-    unusable = []
+    unusable, unless_claimed = [], None
     # Ours goes first, so that reading a manifest imports no other format.
     for name in sorted(plugin_names("formats"), key=lambda name: name != "toml"):
         try:
@@ -53,8 +59,14 @@ def _claim(path: str | os.PathLike[str]) -> tuple[TaskFormat, Path]:
         except PluginError as error:
             unusable.append(f"\n{error}")
             continue
-        if task_format.claims(absolute):
+        if not task_format.claims(absolute):
+            continue
+        may_be_foreign = getattr(task_format, "may_be_foreign", None)
+        if not (may_be_foreign and may_be_foreign(absolute)):
             return task_format, absolute
+        unless_claimed = task_format
+    if unless_claimed:
+        return unless_claimed, absolute
     raise ManifestError(
         f"{path} is not a .toml file or a folder with an env.toml or a task.toml, and no other"
         f" task format ({', '.join(plugin_names('formats'))}) claims it.{''.join(unusable)}"

@@ -3,12 +3,13 @@
 import base64
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from forkenv import DriverError, ForkenvError, from_config, play
-from support import command, write
+from support import ROOT, command, write
 from support.containers import busybox_layout, push, registry
 from support.sandboxes import proofs_of_every_step
 
@@ -205,3 +206,13 @@ def test_debian_is_made_here_for_a_dockerfile_that_names_it(tmp_path):
         RUN apt-get update && apt-get install -y --no-install-recommends jq
     """
     assert output_of("jq -n 6*7", tmp_path / "task", dockerfile) == "42\n"
+
+
+@pytest.mark.thorough
+def test_the_tutorial_goes_from_a_dockerfile_to_a_fork(tmp_path):
+    section = (ROOT / "docs/tutorial.md").read_text().partition("from a Dockerfile")[2]
+    *files, commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    for text in files:
+        write(tmp_path / text.split()[1], text)
+    first, second = (command(*line.split(), cwd=tmp_path) for line in commands.splitlines())
+    assert ("passed" in first.stdout, "verified" in second.stdout) == (True, True), second.stderr

@@ -1,0 +1,3 @@
+FROM localhost/forkenv/debian
+WORKDIR /app
+COPY access.log .

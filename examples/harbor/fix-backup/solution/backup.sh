@@ -1,0 +1,2 @@
+#!/bin/sh
+mkdir -p "$BACKUPS" && cp -- "$1" "$BACKUPS/"

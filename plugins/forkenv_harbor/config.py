@@ -1,0 +1,148 @@
+"""The keys of Harbor's task.toml that we read, as of its schema 1.4."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import attrs
+import tomli
+
+from forkenv import Between, ManifestError
+from forkenv.kit import Invalid, structure
+
+_MOST_BYTES = 4 << 20
+_Seconds = Annotated[float, Between(0)]
+_Mode = Literal["public", "no-network", "allowlist"]
+# These describe the task, or tell a provider what to reserve and to collect.
+_PASSED_OVER = {
+    "": ("schema_version", "version", "task", "source", "artifacts", "multi_step_reward_strategy"),
+    "environment": ("build_timeout_sec", "cpus", "storage", "storage_mb", "gpu_types"),
+}
+_UNSUPPORTED = {
+    "steps": "a task of several steps",
+    "environment.gpus": "a GPU",
+    "environment.tpu": "a TPU",
+    "environment.mcp_servers": "MCP servers",
+    "environment.skills_dir": "skills for the agent",
+    "verifier.environment": "a container for the verifier",
+    "verifier.collect": "commands that collect artifacts",
+}
+_UNSUPPORTED_FILES = {
+    "environment/docker-compose.yaml": "several services",
+    "trajectory.json": "an earlier conversation",
+    "tests/**/.harborignore": "leaving files out",
+    "solution/**/.harborignore": "leaving files out",
+}
+
+
+@attrs.frozen(kw_only=True)
+class Networked:
+    network_mode: _Mode | None = None
+    allowed_hosts: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Agent(Networked):
+    timeout_sec: _Seconds | None = None
+    user: str | int | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Verifier(Networked):
+    timeout_sec: _Seconds = 600.0
+    user: str | int | None = None
+    env: dict[str, str] = attrs.field(factory=dict)
+    environment_mode: Literal["shared", "separate"] = "shared"
+
+
+@attrs.frozen(kw_only=True)
+class Healthcheck:
+    command: str
+    interval_sec: _Seconds = 5.0
+    timeout_sec: _Seconds = 30.0
+    start_period_sec: _Seconds = 0.0
+    start_interval_sec: _Seconds = 5.0
+    retries: Annotated[int, Between(0)] = 3
+
+
+@attrs.frozen(kw_only=True)
+class Environment(Networked):
+    docker_image: str | None = None
+    os: str = "linux"
+    memory_mb: int | None = None
+    memory: str | None = attrs.field(
+        default=None,
+        validator=attrs.validators.optional(attrs.validators.matches_re(r"[\d.]+[GMK]", re.I)),
+    )
+    env: dict[str, str] = attrs.field(factory=dict)
+    workdir: str | None = None
+    healthcheck: Healthcheck | None = None
+    allow_internet: bool = True
+
+    @property
+    def megabytes(self) -> int:
+        if self.memory_mb is None and self.memory:
+            unit = {"G": 1024, "M": 1, "K": 1 / 1024}[self.memory[-1].upper()]
+            return int(float(self.memory[:-1]) * unit)
+        return self.memory_mb or 0
+
+
+@attrs.frozen(kw_only=True)
+class Solution:
+    env: dict[str, str] = attrs.field(factory=dict)
+
+
+@attrs.frozen(kw_only=True)
+class Config:
+    metadata: dict[str, Any] = attrs.field(factory=dict)
+    environment: Environment = Environment()
+    agent: Agent = Agent()
+    verifier: Verifier = Verifier()
+    solution: Solution = Solution()
+
+
+def read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > _MOST_BYTES:
+            raise ManifestError(f"{file}: it may hold at most {_MOST_BYTES >> 20} MiB")
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
+    except OSError as error:
+        raise ManifestError(f"{file}: {error.strerror}") from None
+
+
+def read_config(file: Path) -> tuple[Config, list[str]]:
+    """Also returns a line for each part of the task that we do not support."""
+    text = read_text(file)
+    try:
+        data = tomli.loads(text)
+    except (RecursionError, ValueError) as error:
+        raise ManifestError(f"{file}: not valid TOML: {error}") from None
+
+    def take(table: str, key: str) -> Any:
+        holder = data.get(table) if table else data
+        return holder.pop(key, None) if isinstance(holder, dict) else None
+
+    for table, keys in _PASSED_OVER.items():
+        for key in keys:
+            take(table, key)
+    refused = [
+        f"{name}: {what}" for name, what in _UNSUPPORTED.items() if take(*name.rpartition(".")[::2])
+    ]
+    refused += [
+        f"{pattern.replace('**/', '')}: {what}"
+        for pattern, what in _UNSUPPORTED_FILES.items()
+        if any(file.parent.glob(pattern))
+    ]
+    try:
+        config = structure(data, Config)
+    except Invalid as error:
+        raise ManifestError(f"{file}: {error}") from None
+    if config.environment.os.lower() != "linux":
+        refused.append("environment.os: any system but Linux")
+    if config.verifier.environment_mode == "separate":
+        refused.append("verifier.environment_mode: a container for the verifier")
+    return config, refused
