@@ -88,6 +88,21 @@ agents: .venv/agents/.codex .venv/agents/.claude-code .venv/agents/.mini
 		--target .venv/agents/mini mini-swe-agent==2.4.6
 	@touch $@
 
+.PHONY: frameworks
+
+# Inspect and Harbor on our sandbox, where they have only loopback. Harbor needs Python 3.12.
+FRAMEWORKS_PYTHON ?= python3.12
+frameworks: .venv/frameworks/.installed | setup
+	$(BIN)/forkenv image build conformance --package adduser
+	HARBOR_TELEMETRY=0 LITELLM_LOCAL_MODEL_COST_MAP=True bwrap --dev-bind / / --unshare-net \
+		--die-with-parent .venv/frameworks/bin/pytest tests/frameworks/in_*.py
+
+.venv/frameworks/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(FRAMEWORKS_PYTHON) .venv/frameworks
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/frameworks --editable '.[gvisor]' \
+		harbor==0.26.0 inspect-ai==0.3.299 pytest pytest-timeout
+	@touch $@
+
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check --quiet .

@@ -1,0 +1,38 @@
+"""Harbor's real command on our environment. `make frameworks` runs this file."""
+
+import json
+import shutil
+
+import pytest
+
+from support import EXAMPLES, command
+from support.containers import busybox_layout
+from support.loopback import has_only_loopback
+from support.sandboxes import proofs_of_every_step
+
+assert has_only_loopback(), "run this with `make frameworks`"
+
+
+@pytest.fixture(scope="module")
+def tasks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("harbor")
+    base = busybox_layout(folder)
+    for file in shutil.copytree(EXAMPLES / "harbor", folder / "tasks").rglob("Dockerfile"):
+        file.write_text(file.read_text().replace("localhost/forkenv/debian", base))
+    return folder / "tasks"
+
+
+@pytest.mark.parametrize(("agent", "reward"), [("oracle", 1), ("nop", 0)])
+def test_harbor_runs_our_tasks_and_each_trial_resumes(tasks, tmp_path, monkeypatch, agent, reward):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tasks.with_name("cache")))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    flags = "--path", tasks, "--agent", agent, "--env", "forkenv_harbor:Environment"
+    ran = command("harbor", "run", *flags, "--jobs-dir", "jobs")
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    results = [json.loads(file.read_text()) for file in tmp_path.glob("jobs/*/*/result.json")]
+    assert [result["exception_info"] for result in results] == [None] * 3
+    assert [result["verifier_result"]["rewards"]["reward"] for result in results] == [reward] * 3
+    runs = [file.parent for file in tmp_path.glob("jobs/*/*/forkenv/*/steps.jsonl")]
+    assert len(runs) == 3
+    for run in runs if agent == "oracle" else ():
+        assert set(proofs_of_every_step(run)) == {"verified"}

@@ -1,0 +1,82 @@
+"""Inspect's own conformance suite, and a real evaluation. `make frameworks` runs this file."""
+
+import asyncio
+
+import inspect_ai
+import pytest
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput, get_model
+from inspect_ai.scorer import includes
+from inspect_ai.solver import generate, use_tools
+from inspect_ai.tool import bash
+from inspect_ai.util._sandbox.self_check import *  # noqa: F403
+
+from forkenv import load_run
+from forkenv_inspect.sandbox import ForkenvSandbox
+from support import write
+from support.loopback import has_only_loopback
+from support.sandboxes import proofs_of_every_step
+
+assert has_only_loopback(), "run this with `make frameworks`"
+pytestmark = pytest.mark.anyio
+
+MANIFEST = """
+    [environment]
+    machine = {{ type = "gvisor", image = "conformance" }}
+    options = {{ user = "{user}", folder = "/tmp" }}
+"""
+# Root may read and write any file, in any sandbox, so these run as another user.
+NOT_AS_ROOT = (
+    "test_read_file_not_allowed",
+    "test_write_text_file_without_permissions",
+    "test_write_binary_file_without_permissions",
+)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def sandbox_env(request, tmp_path):
+    user = "nobody" if request.node.originalname in NOT_AS_ROOT else "root"
+    config = str(write(tmp_path / "task/forkenv.toml", MANIFEST.format(user=user)))
+    environments = await ForkenvSandbox.sample_init("conformance", config, {})
+    yield environments["default"]
+    await ForkenvSandbox.sample_cleanup("conformance", config, environments, False)
+
+
+async def test_ours_a_cancelled_command_is_killed_and_no_variable_is_recorded(
+    sandbox_env, tmp_path
+):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(sandbox_env.exec(["sleep", "777"], env={"KEY": "hunter22"}), 2)
+    assert (await sandbox_env.exec(["pgrep", "-x", "sleep"])).returncode == 1
+    (steps,) = tmp_path.glob("runs/inspect/*/steps.jsonl")
+    assert ("777" in steps.read_text(), "hunter22" in steps.read_text()) == (True, False)
+
+
+def test_ours_an_evaluation_leaves_a_run_that_resumes_at_each_command(tmp_path):
+    commands = ("cat given.txt > made", "echo more >> made; cat made")
+    replies = [ModelOutput.for_tool_call("m", "bash", {"command": text}) for text in commands]
+    replies.append(ModelOutput.from_content("m", "done"))
+    for reply in replies:  # Or the mock would fetch a tokenizer.
+        reply.usage = inspect_ai.model.ModelUsage()
+    task = inspect_ai.Task(
+        dataset=[Sample(input="Go.", target="done", files={"given.txt": "given "})],
+        solver=[use_tools(bash()), generate()],
+        scorer=includes(),
+        sandbox="forkenv",
+    )
+    model = get_model("mockllm/model", custom_outputs=replies)
+    (log,) = inspect_ai.eval(task, model=model, display="none")
+    assert log.status == "success", log.error
+    assert [one.text for one in log.samples[0].messages if one.role == "tool"][-1] == "given more\n"
+
+    (steps,) = tmp_path.glob("runs/inspect/*/steps.jsonl")
+    assert set(proofs_of_every_step(steps.parent)) == {"verified"}
+    run = load_run(steps.parent)
+    first = next(step.number for step in run.steps if commands[0] in str(step.executed))
+    with run.resume(step=first, record=False)[0] as env:
+        assert env.step({"type": "run", "command": "cat made"})[0]["text"] == "given "
