@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -60,8 +61,9 @@ def is_in_a_machine() -> bool:
 @contextlib.contextmanager
 def home_in_a_machine(mounts: Sequence[Mount]) -> Iterator[Path]:
     """The usual home, with the mounts linked in. One that started empty is left empty."""
-    home = Path(HOME)
-    home.mkdir(parents=True, exist_ok=True)
+    # An image's own user has another home, or none.
+    writable = (one for one in (Path(HOME), Path.home()) if os.access(one, os.W_OK))
+    home = next((one for one in writable if one != Path("/")), None) or Path(tempfile.mkdtemp())
     was_empty = not any(home.iterdir())
     with contextlib.ExitStack() as afterwards:
         if was_empty:

@@ -216,3 +216,17 @@ def test_the_tutorial_goes_from_a_dockerfile_to_a_fork(tmp_path):
         write(tmp_path / text.split()[1], text)
     first, second = (command(*line.split(), cwd=tmp_path) for line in commands.splitlines())
     assert ("passed" in first.stdout, "verified" in second.stdout) == (True, True), second.stderr
+
+
+@pytest.mark.thorough
+def test_a_desktop_starts_as_the_image_says(tmp_path):
+    dockerfile = """
+        FROM localhost/forkenv/debian
+        RUN apt-get update && apt-get install -y --no-install-recommends xvfb xkb-data x11-xkb-utils
+        USER daemon
+        ENV GREETING=hello
+        WORKDIR /srv
+    """
+    with shell(tmp_path / "task", dockerfile, driver="x11", record=False) as env:
+        env.reset(0)
+        assert env.world.execute("echo $GREETING $PWD $(id -un)").stdout == "hello /srv daemon\n"
