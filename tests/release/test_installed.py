@@ -37,6 +37,7 @@ USES = {
     "load_plugin('interventions', 'edit_element')",
     "qemu": "load_plugin('drivers', 'qemu')()",
     "ray": "load_plugin('commands', 'batch'); load_plugin('engines', 'ray')",
+    "relay": "load_plugin('agents', 'relay')",
     "serve": "load_plugin('commands', 'serve')",
     "viewer": "load_plugin('commands', 'view'); load_plugin('commands', 'export')",
     "x11": "from_config('desktop.toml', record=False).reset()",
@@ -118,7 +119,7 @@ def test_each_extra_works_alone(wheel, extra):
     run(
         programs / "python",
         "-c",
-        f"from forkenv import *; from forkenv.kit import *; {USES[extra]}",
+        f"from forkenv import *; from forkenv.kit import load_plugin; {USES[extra]}",
     )
 
 

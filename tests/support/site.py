@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import forkenv
 from support import ROOT
 
 _LINK = re.compile(r"\]\((?!https?:|#)([^)#]+)")
@@ -23,6 +24,7 @@ def build(target, project=ROOT):
             copy = pages / file.relative_to(project)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
+        _list_lazy_names(pages / "docs/api.md")
         settings = Path(folder, "mkdocs.yml")
         settings.write_text(json.dumps(_settings(project, pages, target)))
         mkdocs = [sys.executable, "-m", "mkdocs", "build", "--strict", "--config-file", settings]
@@ -40,6 +42,13 @@ def _linked_from(start):
                 if file.suffix == ".md":
                     unread.append(file)
     return found
+
+
+def _list_lazy_names(reference):
+    """mkdocstrings reads the source, in which `forkenv.__all__` is yet to be computed."""
+    if reference.exists():
+        listed = f"::: forkenv\n    options:\n      members: {json.dumps(forkenv.__all__)}\n"
+        reference.write_text(reference.read_text().replace("::: forkenv\n", listed))
 
 
 def _navigation(project):

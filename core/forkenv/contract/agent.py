@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import attrs
 
-from forkenv.contract.model_apis import Passage
 from forkenv.contract.values import Observation
 from forkenv.plumbing.errors import expect_argument
+from forkenv.plumbing.model_apis import Passage
 
 
 class _RecordedStep(Protocol):

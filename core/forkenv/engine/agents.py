@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from forkenv.contract.agent import Agent, Briefing, Decision, Turn
-from forkenv.contract.model_apis import Passage
 from forkenv.contract.result import Result
 from forkenv.contract.values import Observation
 from forkenv.engine.actors import own_history
@@ -22,6 +21,7 @@ from forkenv.plumbing.errors import (
     describe,
     expect_argument,
 )
+from forkenv.plumbing.model_apis import Passage
 
 
 def play(

@@ -134,6 +134,10 @@ class AsyncEnv:
             self._plays.discard(awaiter)
         return await self.finish()
 
+    async def add_secret(self, name: str) -> None:
+        """Keep this environment variable's value out of the record from now on."""
+        await self._call(self._env.add_secret, name)
+
     async def call(self, function: Callable[[Env], T]) -> T:
         """Call a function with the `Env` inside, on its thread. This is the way to `world`."""
         return await self._call(function, self._env)

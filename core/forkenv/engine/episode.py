@@ -9,7 +9,6 @@ from typing import Any
 import attrs
 
 from forkenv.actions.common import Done
-from forkenv.contract.model_apis import Passage, observed_request
 from forkenv.contract.observation import with_edits
 from forkenv.contract.records import (
     UNSETTLED,
@@ -33,6 +32,7 @@ from forkenv.engine.judging import judge
 from forkenv.engine.outputs import Outputs
 from forkenv.engine.responses import ResponseEditor
 from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RestoreDiverged
+from forkenv.plumbing.model_apis import Passage, observed_request
 from forkenv.proof.proof import KeepPicture, Proof
 from forkenv.record.layout import FORMAT
 from forkenv.record.writer import RunWriter

@@ -18,13 +18,13 @@ from forkenv.contract.intervention import (
     Stage,
     Veto,
 )
-from forkenv.contract.model_apis import Passage, observed_request, request_passages
 from forkenv.contract.observation import checked_observation, editable, with_edits
 from forkenv.contract.records import Edits
 from forkenv.contract.values import PICTURES, TEXTS, Observation, Response
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import InterventionError, describe, suggest
+from forkenv.plumbing.model_apis import Passage, observed_request, request_passages
 from forkenv.world.live import LiveWorld
 
 _NO_EDITS = Edits()

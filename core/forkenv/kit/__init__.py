@@ -60,7 +60,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "actions.sampling": ["random_action"],
         "contract.events": ["Event"],
         "contract.frame": ["FrameBuffer"],
-        "contract.model_apis": [
+        "plumbing.model_apis": [
             "Passage",
             "observed_request",
             "reply_passages",

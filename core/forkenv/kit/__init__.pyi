@@ -3,13 +3,6 @@ from forkenv.actions.gestures import glide as glide
 from forkenv.actions.sampling import random_action as random_action
 from forkenv.contract.events import Event as Event
 from forkenv.contract.frame import FrameBuffer as FrameBuffer
-from forkenv.contract.model_apis import (
-    Passage as Passage,
-    observed_request as observed_request,
-    reply_passages as reply_passages,
-    reply_usage as reply_usage,
-    request_passages as request_passages,
-)
 from forkenv.contract.task_format import Layer as Layer, TaskFormat as TaskFormat
 from forkenv.contract.values import Region as Region, Size as Size
 from forkenv.guest.rpc import (
@@ -113,6 +106,13 @@ from forkenv.plumbing.files import (
 from forkenv.plumbing.json_schema import json_schema as json_schema
 from forkenv.plumbing.loading import importing_from as importing_from, load_source as load_source
 from forkenv.plumbing.loop import LoopThread as LoopThread
+from forkenv.plumbing.model_apis import (
+    Passage as Passage,
+    observed_request as observed_request,
+    reply_passages as reply_passages,
+    reply_usage as reply_usage,
+    request_passages as request_passages,
+)
 from forkenv.plumbing.patterns import spans_of as spans_of, substitute as substitute
 from forkenv.plumbing.peer_process import PeerProcess as PeerProcess
 from forkenv.plumbing.plugins import load_plugin as load_plugin, plugin_names as plugin_names

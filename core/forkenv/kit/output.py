@@ -12,9 +12,9 @@ from typing import Any
 
 import attrs
 
-from forkenv.contract.model_apis import reply_passages
 from forkenv.contract.result import Result
 from forkenv.plumbing.errors import brief
+from forkenv.plumbing.model_apis import reply_passages
 from forkenv.plumbing.secrets import hide
 from forkenv.plumbing.text import jsonable, printable
 

@@ -42,7 +42,8 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
         for name, options in plugins("drivers").items()
     ]
     machine = environment["properties"]["machine"]
-    machine["anyOf"] = [{"type": "string"}, _by_type(plugins("machines"), MachineKeys)]
+    table = _by_type(plugins("machines"), MachineKeys) | {"required": []}
+    machine["anyOf"] = [{"type": "string"}, table]
     schema["required"] = environment["required"] = []
     task["verify"]["items"] = _by_type(verifiers, Expectation)
     task["measure"]["items"] = _by_type(verifiers, Measure)

@@ -87,7 +87,7 @@ def enter_date(p):
 
 def login_user(p):
     p.enter(p.said(f"username {QUOTED}"))
-    p.enter(p.said(f"password {QUOTED}"), 'textbox type="password"')
+    p.enter(p.said(f"password {QUOTED}"), 'textbox "Password"')
     p.press('button "Login"')
 
 

@@ -39,8 +39,10 @@ def stored(tmp_path):
 def test_a_stored_run_opens_whole_and_resumes(stored, run_format):
     run = load_run(stored / f"format_{run_format}")
     assert (run.header.format, run.problems(), len(run.steps)) == (run_format, [], 7)
-    for step in (5, 6):  # A replay plays all the steps before, too.
-        env, _ = run.resume(step, manifest_dir=stored, record=False)
+    # Step 6 opens a tab, to which a busy Chromium sometimes sends a mouse move of its own.
+    stray_move = {"environment": {"volatile": [{"state": "custom.mousemove"}]}}
+    for step, overrides in ((5, None), (6, stray_move)):  # A replay plays the steps before, too.
+        env, _ = run.resume(step, manifest_dir=stored, record=False, overrides=overrides)
         with env:
             assert env.proof.level == "verified"
 
