@@ -100,6 +100,7 @@ class FreshStart:
             "entrypoint_user": (image and image.user) or "root",
             "variables": variables,
             "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),
+            "packages": [] if image else site.getsitepackages(),
             "main": self._contents.main,
         }
 

@@ -43,12 +43,12 @@ def overhead(report):
         ) as env:
             env.reset(0)
             driver, lowered = env.world.driver, env._plan.actions.parse(actions)
-            arguments = [("structured",)] if task == "market" else []
+            acting, looking = ([None], [("structured",)]) if task == "market" else ([], [])
 
-            def directly(driver=driver, lowered=lowered, arguments=arguments):
+            def directly(driver=driver, lowered=lowered, acting=acting, looking=looking):
                 for action in lowered:
-                    driver.act(action.lowered)
-                    driver.observe(*arguments)
+                    driver.act(action.lowered, *acting)
+                    driver.observe(*looking)
 
             def stepping(env=env, actions=actions):
                 for action in actions:

@@ -123,6 +123,12 @@ def test_each_extra_works_alone(wheel, extra):
     )
 
 
+def test_an_editable_install_in_tmp_starts_a_sandbox():
+    programs = install(sys.executable, "--editable", f"{ROOT}[gvisor]")
+    in_sandbox = "from forkenv import from_config; " + USES["gvisor"]
+    run(programs / "python", "-c", in_sandbox)
+
+
 def test_every_extra_is_tried():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert project["optional-dependencies"].keys() == {*USES, "all"}

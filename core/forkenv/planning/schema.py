@@ -42,7 +42,7 @@ def manifest_schema(on_unusable: Callable[[PluginError], object]) -> Schema:
         for name, options in plugins("drivers").items()
     ]
     machine = environment["properties"]["machine"]
-    table = _by_type(plugins("machines"), MachineKeys) | {"required": []}
+    table: Schema = _by_type(plugins("machines"), MachineKeys) | {"required": []}
     machine["anyOf"] = [{"type": "string"}, table]
     schema["required"] = environment["required"] = []
     task["verify"]["items"] = _by_type(verifiers, Expectation)

@@ -324,6 +324,8 @@ def main() -> None:
         _Account("user", UID, UID, [], HOME) if is_ours else _find_account(orders["user"]), orders
     )
     sys.path[:0] = orders["search_path"]
+    # Python started before its pyvenv.cfg could be put into /tmp, if that is where it lives.
+    sys.path += [folder for folder in orders["packages"] if folder not in sys.path]
     sys.path_importer_cache.clear()  # It has noted these folders as absent.
     runpy.run_module(orders["main"], for_the_guest, run_name="__main__", alter_sys=True)
 
