@@ -83,4 +83,4 @@ class Manifest:
         return self.task.turns or [actor.name for actor in self.actors]
 
     def actor_of(self, step: int) -> str | None:
-        return actor_of(self.turns, step)
+        return actor_of(self.turns, step) if self.actors else None

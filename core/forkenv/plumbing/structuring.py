@@ -229,11 +229,14 @@ def _annotated_hook(hint: Any) -> Hook:
     return hook
 
 
+_shape_of_member = functools.lru_cache(maxsize=1024)(shape_of)  # Most actions have a union.
+
+
 def _union(value: Any, hint: Any) -> Any:
     members = typing.get_args(hint)
     if value is None and type(None) in members:
         return None
-    fitting = [member for member in members if _fits(value, shape_of(member))]
+    fitting = [member for member in members if _fits(value, _shape_of_member(member))]
     if not fitting:
         raise _mismatch(value, [shape_of(member) for member in members])
     failures = []
