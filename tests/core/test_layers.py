@@ -37,6 +37,15 @@ def test_the_architecture_page_lists_the_linters_layers_and_only_files_that_exis
             assert (ROOT / "core/forkenv" / folder / name).exists(), name
 
 
+def test_the_architecture_page_lists_every_plugin_and_only_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = dict(re.findall(r"^\| `(forkenv_\w+)` \|(.*)", page, re.M))
+    assert rows.keys() == {file.parent.name for file in ROOT.glob("plugins/*/__init__.py")}
+    for package, text in rows.items():
+        for name in re.findall(r"`([\w/]+\.py)`", text):
+            assert (ROOT / "plugins" / package / name).exists(), name
+
+
 def test_no_folder_holds_more_than_twenty_modules():
     files = [*ROOT.glob("core/**/[!_]*.py"), *ROOT.glob("plugins/**/[!_]*.py")]
     counts = collections.Counter(file.parent for file in files)
