@@ -187,6 +187,9 @@ class Interpreter:
             if self._process.poll() is None:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     _kill([self._shell()])
+                # A PID namespace cannot end until the launcher has reaped the shell.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(1)
             with self._process:  # It closes the pipes, and waits.
                 self._process.kill()
         self._process = None

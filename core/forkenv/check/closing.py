@@ -44,6 +44,7 @@ def close_leaks(lab: Lab) -> str:
         _leave_jobs(lab, world)
     deadline = time.monotonic() + _PATIENCE_S
     while (left := _resources() - before) and time.monotonic() < deadline:
+        _reap_orphans()
         time.sleep(0.05)
     if left:
         raise AssertionError(
@@ -61,6 +62,14 @@ def adopt_orphans() -> None:
     """Make what our descendants leave behind our own children, so that it can still be found."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _reap_orphans() -> None:
+    """As init would. A PID namespace cannot end until each of its processes has been reaped."""
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error, ChildProcessError):
+            if child.status() == psutil.STATUS_ZOMBIE:
+                os.waitpid(child.pid, os.WNOHANG)
 
 
 def own_processes() -> dict[int, str]:

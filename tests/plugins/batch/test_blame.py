@@ -77,7 +77,7 @@ def test_a_step_that_only_gives_errors_is_not_blamed_and_widens_the_answer():
     def episodes(steps):
         return [None if step == 5 else step < 6 for step in steps]
 
-    assert Search(range(10), play, 200).run().between == (4, 6)
+    assert Search(range(10), episodes, 200).run().between == (4, 6)
     assert Search(range(3), lambda steps: [None] * len(steps), 200).run().reason == "errors"
 
 
