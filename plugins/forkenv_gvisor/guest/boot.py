@@ -311,11 +311,12 @@ def main() -> None:
     del archive
     _mount_forgetful_proc()
     for_the_guest: dict[str, object] = {"after_restore": _widen_tcp_windows()}
-    _give_up_mounting()
     if guest := os.fork():
+        _give_up_mounting()
         _reap_until_it_ends(guest)
     _call_libc("prctl", _PR_SET_NAME, b"forkenv-driver", 0, 0, 0)
-    _refuse_signals_to(os.getpid())
+    _refuse_signals_to(os.getpid())  # This needs the capability that is given up next.
+    _give_up_mounting()
     resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
     if orders["entrypoint"]:
         for_the_guest["on_open"] = _prepare_entrypoint(orders)
