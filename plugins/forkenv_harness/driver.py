@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import attrs
 
@@ -25,6 +27,8 @@ from forkenv_harness.apis import Json
 from forkenv_harness.program import Program
 from forkenv_harness.server import Answer, ModelServer, Request
 from forkenv_harness.streams import as_stream
+from forkenv_shell.accounts import find_account
+from forkenv_shell.interpreter import Interpreter
 from forkenv_shell.workspace import Seconds, Workspace
 
 _NO_KEY = "forkenv-keeps-the-real-key-outside"
@@ -39,6 +43,14 @@ class Reply:
     status: Annotated[int, Between(200, 599)] = 200
 
 
+@attrs.frozen
+class Run:
+    """A person's command beside the program, whose request goes on waiting."""
+
+    command: Annotated[str, Between(0, 1_000_000)]
+    for_agents: ClassVar[bool] = False
+
+
 @attrs.define(eq=False, kw_only=True)
 class Harness(Workspace):
     """Runs an installed agent's `command`, and shows each request that it sends to its model."""
@@ -50,6 +62,7 @@ class Harness(Workspace):
     _server: ModelServer = attrs.field(init=False)
     _program: Program | None = attrs.field(init=False, default=None)
     _request: Request | None = attrs.field(init=False, default=None)
+    _interpreter: Interpreter | None = attrs.field(init=False, default=None)
     _printed: str = attrs.field(init=False, default="")
     _ending: Json = attrs.field(init=False, factory=dict)
 
@@ -59,12 +72,12 @@ class Harness(Workspace):
 
     @hookimpl
     def actions(self) -> dict[str, type]:
-        return {"reply": Reply}
+        return {"reply": Reply, "run": Run}
 
     @hookimpl
     def reset(self, workdir: Path, setup: Setup) -> None:
         self._open(workdir)
-        self._program = self._request = None
+        self._program = self._request = self._interpreter = None
         self._printed, self._ending = "", {"exit_status": None}
         setup()
         self._server = self._closing(ModelServer(self._changed))
@@ -87,12 +100,17 @@ class Harness(Workspace):
             raise DriverError(f"the command {how}, and asked no model:\n{self._printed[-3000:]}")
 
     @hookimpl
-    def validate(self, action: Reply) -> None:
-        if self._request:
+    def validate(self, action: Reply | Run) -> None:
+        if isinstance(action, Run):
+            if "\0" in action.command:
+                raise InvalidAction("invalid run: a command cannot hold the character NUL")
+        elif self._request:
             _answer(self._request, action)
 
     @hookimpl
-    def act(self, action: Reply, opens_step: bool) -> ActionResult:
+    def act(self, action: Reply | Run, opens_step: bool) -> ActionResult:
+        if isinstance(action, Run):
+            return self._run_beside(action.command)
         if not opens_step:
             return ActionResult(ok=False, error="a step answers the one request that it was shown")
         if self._request is None:
@@ -113,13 +131,28 @@ class Harness(Workspace):
 
     @hookimpl
     def execute(self, command: str, timeout: float) -> CommandResult:
-        if not (self._program and self._program.is_paused):
+        with self._program_awake():
             return super().execute(command, timeout)
-        self._program.resume()  # A verifier may ask a server that the program has started.
-        try:
-            return super().execute(command, timeout)
-        finally:
-            self._program.pause()
+
+    @contextlib.contextmanager
+    def _program_awake(self) -> Iterator[None]:
+        """A command may ask a server that the program has started."""
+        with contextlib.ExitStack() as after:
+            if self._program and self._program.is_paused:
+                self._program.resume()
+                after.callback(self._program.pause)
+            yield
+
+    def _run_beside(self, command: str) -> ActionResult:
+        commands, output = self._running.commands, self._running.output
+        if self._interpreter is None:
+            where = commands.folder, commands.environment or {}, commands.launcher
+            shell = Interpreter(*where, output.writer, find_account(None))
+            self._interpreter = self._closing(shell)
+        with self._program_awake():
+            ended = self._interpreter.run(command, self.timeout_s)
+        self._printed = output.take()[0]
+        return ActionResult(info={"exit_status": ended.status})
 
     def _run_on(self) -> None:
         """Until the next request or the program's end. After `timeout_s`, it has ended."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import threading
-import webbrowser
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,10 +15,9 @@ from forkenv.kit import (
     overrides_from,
     result_text,
 )
-from forkenv_recorder.recording import Recording
-from forkenv_recorder.server import PageServer
-
-_NEEDED = ("visual_observation", "pointer_action")
+from forkenv_recorder.recording import Recording, missing_for_a_page
+from forkenv_recorder.server import PageServer, add_page_arguments
+from forkenv_recorder.taking_over import check_not_over, restore
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     taking_over.add_argument(
         "--manifest-dir", metavar="DIR", help="where the manifest's folder moved to"
     )
-    parser.add_argument("--port", type=_port, default=0, help="on 127.0.0.1; default: a free one")
-    parser.add_argument("--no-open", action="store_true", help="only print the page's address")
+    add_page_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -43,10 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
             _check_screen(env)
             begin()
             recording = Recording(env, arguments.manifest_dir)
-            print(f"Do the task at {server.address}", file=sys.stderr)
-            if not arguments.no_open:
-                # With $BROWSER set, this returns only when the browser has closed.
-                threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+            server.invite("Do the task at", not arguments.no_open)
             server.serve(recording)
     finally:  # After Ctrl-C or an error too, since the steps so far are still of use.
         if recording:
@@ -78,25 +71,19 @@ def _taking_over(arguments: argparse.Namespace) -> tuple[Env, Callable[[], objec
         manifest_dir=arguments.manifest_dir,
     )
 
-    def restore() -> None:
-        with checkpoint:
-            env.restore(checkpoint, write_now=True)
-        if env.done:
-            raise InputError(
-                f"the episode was over at step {env.step_count}; take over an earlier --step"
-            )
-        print(f"restored, {env.proof}", file=sys.stderr)
+    def begin() -> None:
+        restore(env, checkpoint)
+        check_not_over(env)
 
-    return env, restore
+    return env, begin
 
 
 def _check_screen(env: Env) -> None:
-    for capability in _NEEDED:
-        if capability not in env.capabilities:
-            raise RequirementError(
-                "a person needs a screen and a pointer, and the driver"
-                f' "{env.manifest["environment"]["driver"]}" has no "{capability}"'
-            )
+    if capability := missing_for_a_page(env):
+        raise RequirementError(
+            "a person needs a screen and a pointer, and the driver"
+            f' "{env.manifest["environment"]["driver"]}" has no "{capability}"'
+        )
 
 
 def _report(env: Env, recording: Recording) -> None:
@@ -104,9 +91,3 @@ def _report(env: Env, recording: Recording) -> None:
     if env.result:
         print(result_text(env.result), file=sys.stderr)
     print(f"run: {recording.run_dir}\nactions: {recording.actions_file}", file=sys.stderr)
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 2**16):
-        raise argparse.ArgumentTypeError(f"a port is a number from 0 to 65535, not {text!r}")
-    return int(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from forkenv.kit import action_text, result_text, write_whole
 from forkenv_recorder.screen import Screen
 from forkenv_recorder.secrets import Secrets
 from forkenv_recorder.solution import Solution
+from forkenv_recorder.taking_over import PERSON, check_earlier, go_back, verdict_words
 
 
 @attrs.frozen(kw_only=True)
@@ -44,20 +46,32 @@ class Finish(Look):
     success: bool = True
 
 
+@attrs.frozen(kw_only=True)
+class Leave(Look):
+    """Stop without an ending, so that an agent can go on."""
+
+
 REQUESTS: dict[str, type[Look]] = {
     "look": Look,
     "act": Act,
     "back": GoBack,
     "check": Check,
     "finish": Finish,
+    "leave": Leave,
 }
+
+
+def missing_for_a_page(env: Env) -> str | None:
+    needed = ("visual_observation", "pointer_action")
+    return next((name for name in needed if name not in env.capabilities), None)
 
 
 class Recording:
     """The actions are read back from the run, which has its parents' steps and masks secrets."""
 
-    def __init__(self, env: Env, manifest_dir: str | None = None) -> None:
-        self._env, self._manifest_dir = env, manifest_dir
+    def __init__(self, env: Env, manifest_dir: str | None = None, command: str = "record") -> None:
+        self._env, self._manifest_dir, self._command = env, manifest_dir, command
+        self._has_left = False
         self._secrets = Secrets(env)
         self._screen = Screen(env)
         self.run_dir, self.actions_toml = Path(), ""
@@ -66,7 +80,7 @@ class Recording:
 
     @property
     def is_over(self) -> bool:
-        return self._env.done
+        return self._env.done or self._has_left
 
     @property
     def actions_file(self) -> Path:
@@ -90,9 +104,9 @@ class Recording:
                 self._go_back(step)
             case Check():
                 verdict = self._env.evaluate()
-                words = "The verifiers pass." if verdict.passed else "The verifiers do not pass."
-                text = f"{words} {verdict.detail}".strip()
-                return {"tone": "good" if verdict.passed else "bad", "text": text}
+                return {"tone": "good" if verdict.passed else "bad", "text": verdict_words(verdict)}
+            case Leave():
+                self._has_left = True
             case Finish(answer=None, success=True):
                 self._env.finish()
             case Finish(answer=answer, success=success):
@@ -110,19 +124,12 @@ class Recording:
         self._step(actions, notes)
 
     def _step(self, actions: list[dict[str, Any]], notes: dict[str, str]) -> None:
-        self._env.step(actions, settle=True, notes=notes | {"agent": "person"})
+        self._env.step(actions, settle=True, notes=notes | PERSON)
         self._take_stock()
 
     def _go_back(self, step: int) -> None:
-        """The steps after it stay in their run, and the episode goes on in a branch."""
-        if not 0 <= step < self._env.step_count:
-            raise InputError(f"step {step} is not an earlier step")
-        run = load_run(self.run_dir)
-        while run.parent and step < run.steps.first:
-            run = load_run(run.parent.as_origin(run.path).run_dir)
-        unused, checkpoint = run.prepare(step, manifest_dir=self._manifest_dir)
-        with unused, checkpoint:
-            self._env.restore(checkpoint, write_now=True)
+        check_earlier(self._env, step)
+        go_back(self._env, self.run_dir, step, self._manifest_dir)
         self._take_stock()
 
     def _take_stock(self) -> None:
@@ -136,6 +143,7 @@ class Recording:
     def _view(self) -> dict[str, Any]:
         env = self._env
         view = {
+            "command": self._command,
             "task": env.task.id,
             "instruction": env.instruction,
             "maxSteps": env.task.max_steps,
@@ -148,6 +156,9 @@ class Recording:
         if env.result:
             where = f"The run is {self.run_dir}, and its actions are in actions.toml there."
             view |= {"ending": f"{result_text(env.result)}\n{where}", "toml": self.actions_toml}
+        elif self._has_left:
+            command = shlex.join(["forkenv", "resume", str(self.run_dir)])
+            view["ending"] = f"An agent goes on from step {env.step_count} with:\n{command}"
         return view
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import json
 import queue
 import secrets
+import sys
 import threading
+import webbrowser
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -29,6 +32,17 @@ _HEADERS = {
 }
 
 
+def add_page_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=_port, default=0, help="on 127.0.0.1; default: a free one")
+    parser.add_argument("--no-open", action="store_true", help="only print the page's address")
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**16):
+        raise argparse.ArgumentTypeError(f"a port is a number from 0 to 65535, not {text!r}")
+    return int(text)
+
+
 @attrs.frozen
 class _Waiting:
     request: Look
@@ -46,6 +60,11 @@ class PageServer(ThreadingHTTPServer):
         self.token = secrets.token_urlsafe(16)
         self.address = f"http://127.0.0.1:{self.server_port}/{self.token}/"
         self.waiting: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
+
+    def invite(self, words: str, opens_browser: bool) -> None:
+        print(words, self.address, file=sys.stderr)
+        if opens_browser:  # With $BROWSER set, this returns only when the browser has closed.
+            threading.Thread(target=webbrowser.open, args=[self.address], daemon=True).start()
 
     def serve(self, recording: Recording) -> None:
         """Answer the page until the episode is over."""
@@ -70,7 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
         folder = resources.files(__package__) / "page"
         files = {file.name: file for file in folder.iterdir()} | {"": folder / "page.html"}
         if name is None or name not in files:
-            self._refuse(HTTPStatus.NOT_FOUND, "Open the address that forkenv record printed.")
+            self._refuse(HTTPStatus.NOT_FOUND, "Open the address that forkenv printed.")
             return
         file = files[name]
         self._send(HTTPStatus.OK, _TYPES[file.name.rpartition(".")[2]], file.read_bytes())
@@ -78,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         name = self._name()
         if name is None or name not in REQUESTS:
-            self._refuse(HTTPStatus.NOT_FOUND, "Open the address that forkenv record printed.")
+            self._refuse(HTTPStatus.NOT_FOUND, "Open the address that forkenv printed.")
             return
         try:
             length = int(self.headers.get("Content-Length", 0))

@@ -20,7 +20,7 @@ WINDOW = (1300, 800)
 class Recording:
     def __init__(self, process):
         self.process, self.said = process, ""
-        while "Do the task at" not in self.said:
+        while " at http:" not in self.said:
             line = process.stderr.readline()
             assert line, self.said
             self.said += line
@@ -46,8 +46,8 @@ class Recording:
 
 
 @contextlib.contextmanager
-def recording(*arguments, opens=False):
-    words = [sys.executable, "-m", "forkenv", "record", *map(str, arguments)]
+def recording(*arguments, opens=False, command="record"):
+    words = [sys.executable, "-m", "forkenv", command, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     process = spawn(words if opens else [*words, "--no-open"], **pipes)
     try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 
 import attrs
 
@@ -12,12 +11,12 @@ from forkenv.engine.agents import play
 from forkenv.engine.run import load_run
 from forkenv.kit.arguments import (
     add_agent_arguments,
-    add_set_argument,
+    add_restore_arguments,
     agent_from,
+    branch_folder,
     overrides_from,
 )
 from forkenv.kit.output import only_ours_on_stdout, report
-from forkenv.record.layout import BRANCHES, new_run_id
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,21 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--fraction", type=float, metavar="F", help="this far through, from 0 to 1")
     where.add_argument("--before", metavar="TYPE", help="before the first action of this type")
     parser.add_argument("--history", action="store_true", help="give the agent the earlier turns")
-    parser.add_argument("--condition", metavar="NAME", help="default: the run's")
-    parser.add_argument("--out", metavar="DIR", help="the run folder; default: in RUN/branches")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    parser.add_argument(
-        "--manifest-dir", metavar="DIR", help="where the manifest's folder moved to"
-    )
-    parser.add_argument(
-        "--allow-changed-inputs", action="store_true", help="go on though an outside file changed"
-    )
-    parser.add_argument(
-        "--allow-changed-pixels",
-        action="store_true",
-        help="go on if the state matches and only pixels differ",
-    )
-    add_set_argument(parser)
+    add_restore_arguments(parser)
     add_agent_arguments(parser)
 
 
@@ -50,13 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.fraction is not None or arguments.before is not None:
         step = parent.pause(fraction=arguments.fraction, before=arguments.before).step
     history = parent.history(step) if arguments.history else []
-    out = arguments.out
-    if out is None and os.access(parent.path, os.W_OK):  # Else in ./runs, like any other run.
-        out = parent.path / BRANCHES / new_run_id()
     with only_ours_on_stdout():
         env, checkpoint = parent.prepare(
             step,
-            out=out,
+            out=arguments.out or branch_folder(parent),
             condition=arguments.condition or parent.condition,
             overrides=overrides_from(arguments),
             fast_io=True,

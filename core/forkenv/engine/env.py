@@ -79,18 +79,21 @@ class Env:
         settle: bool | None = None,
         notes: Mapping[str, Any] | None = None,
         stop_on_failure: bool = False,
+        unrestricted: bool = False,
     ) -> tuple[Observation, float, bool, dict[str, Any]]:
         """Play one action or a list, and return (observation, reward, done, info).
 
         An invalid action raises before any is sent. `mark_done` ends the episode and runs the
         verifiers. `settle` overrides the mode's default. `notes` are plain values for the record.
-        With `stop_on_failure`, the actions after one that fails are not played.
+        With `stop_on_failure`, the actions after one that fails are not played. `unrestricted`
+        also allows those of `all_action_types` that agents are not offered.
         """
         episode = self._running()
         if self.done:
             reason = episode.result.reason if episode.result else episode.limit_reached
             raise NotRunning(f"the episode is over ({reason}); call reset or restore")
-        asked = self._plan.actions.of_the_agent.parse(actions)
+        space = self._plan.actions
+        asked = (space if unrestricted else space.of_the_agent).parse(actions)
         with contextlib.suppress(Forfeit):  # The step itself ends the episode for that.
             episode.world.validate(asked)
         check_notes(notes)
@@ -240,6 +243,11 @@ class Env:
     @property
     def action_types(self) -> Mapping[str, type]:
         return self._plan.actions.of_the_agent.types
+
+    @property
+    def all_action_types(self) -> Mapping[str, type]:
+        """With those that the driver keeps for the experimenter."""
+        return self._plan.actions.types
 
     @property
     def instruction(self) -> str:

@@ -41,7 +41,9 @@ from forkenv.kit.arguments import (
     add_agent_arguments as add_agent_arguments,
     add_episode_arguments as add_episode_arguments,
     add_manifest_arguments as add_manifest_arguments,
+    add_restore_arguments as add_restore_arguments,
     agent_from as agent_from,
+    branch_folder as branch_folder,
     open_episode as open_episode,
     overrides_from as overrides_from,
     positive as positive,
@@ -130,7 +132,7 @@ from forkenv.plumbing.structuring import (
     structure as structure,
     unstructure as unstructure,
 )
-from forkenv.plumbing.text import jsonable as jsonable, table as table
+from forkenv.plumbing.text import jsonable as jsonable, printable as printable, table as table
 from forkenv.plumbing.time_limit import time_limit as time_limit
 from forkenv.proof.volatile import VolatileRules as VolatileRules
 from forkenv.record.kept import KEPT as KEPT, kept_file as kept_file

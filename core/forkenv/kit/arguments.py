@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import tomli
@@ -12,9 +14,11 @@ import tomli
 from forkenv.contract.agent import AgentFlag
 from forkenv.engine.env import Env
 from forkenv.engine.opening import from_config
+from forkenv.engine.run import Run
 from forkenv.manifest.model import LOCAL
 from forkenv.plumbing.errors import InputError, PluginError
 from forkenv.plumbing.plugins import load_plugin, plugin_names
+from forkenv.record.layout import BRANCHES, new_run_id
 
 _log = logging.getLogger(__name__)
 
@@ -51,6 +55,29 @@ def open_episode(arguments: argparse.Namespace) -> tuple[Env, int]:
         record=True,
     )
     return env, env.task.seed if arguments.seed is None else arguments.seed
+
+
+def add_restore_arguments(parser: argparse.ArgumentParser) -> None:
+    """What a command that goes on from a saved run takes."""
+    parser.add_argument("--condition", metavar="NAME", help="default: the run's")
+    parser.add_argument("--out", metavar="DIR", help="the run folder; default: in RUN/branches")
+    parser.add_argument(
+        "--manifest-dir", metavar="DIR", help="where the manifest's folder moved to"
+    )
+    parser.add_argument(
+        "--allow-changed-inputs", action="store_true", help="go on though an outside file changed"
+    )
+    parser.add_argument(
+        "--allow-changed-pixels",
+        action="store_true",
+        help="go on if the state matches and only pixels differ",
+    )
+    add_set_argument(parser)
+
+
+def branch_folder(parent: Run) -> Path | None:
+    """A new folder below a run, where the viewer finds it. None if the run is read-only."""
+    return parent.path / BRANCHES / new_run_id() if os.access(parent.path, os.W_OK) else None
 
 
 def positive(kind: Callable[[str], float]) -> Callable[[str], float]:

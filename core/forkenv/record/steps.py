@@ -77,6 +77,11 @@ class Step:
         return float(self._line.read("reward", 0))
 
     @property
+    def elapsed_s(self) -> float:
+        """The seconds so far that count towards the task's `timeout_s`."""
+        return self._line.progress.elapsed_s
+
+    @property
     def reason(self) -> str | None:
         """Why the episode ended here, if it did."""
         reason: str | None = self._line.read("reason")

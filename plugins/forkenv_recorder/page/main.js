@@ -55,7 +55,8 @@ function stepRow({ number, words, replies, refused }) {
 }
 
 function drawTask() {
-  document.title = `${world.task} · forkenv record`;
+  document.title = `${world.task} · forkenv ${world.command}`;
+  byId("command").textContent = world.command;
   byId("task").textContent = world.task;
   byId("instruction").textContent = world.instruction;
   byId("browser").hidden = !takes("goto");
@@ -97,6 +98,7 @@ byId("chord").onsubmit = inOrder(() => act({ type: "key", keys: byId("keys").val
 byId("asking").onsubmit = inOrder(() => act({ type: "ask_user", question: byId("question").value }));
 byId("wait").onclick = inOrder(() => act({ type: "wait", seconds: 1 }));
 byId("check").onclick = inOrder(() => ask("check"));
+byId("leave").onclick = inOrder(() => ask("leave"));
 byId("password").onchange = takeFocus;
 byId("finish").onclick = finish(true);
 byId("decline").onclick = finish(false);

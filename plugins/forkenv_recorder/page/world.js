@@ -12,7 +12,7 @@ async function post(name, request) {
     const response = await fetch(name, { method: "POST", body });
     return response.ok ? await response.json() : { message: { tone: "bad", text: await response.text() } };
   } catch {
-    return { ending: "forkenv record has stopped. Its terminal says why, and where the run is." };
+    return { ending: "forkenv has stopped. Its terminal says why, and where the run is." };
   }
 }
 

@@ -1,5 +1,7 @@
 // The command that resumes a step. It names the run where the page now lies.
 
+const YOURSELF = "open";
+
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
 /** Where a folder that was at `address`, relative to the page, is now. */
@@ -33,7 +35,7 @@ function agentChoices(run) {
   for (const name of present([own, declaredAgent, "scripted", "random"])) {
     choices.set(`--agent ${shellWord(name)}`, name);
   }
-  return [...choices];
+  return [...choices, [YOURSELF, "yourself"]];
 }
 
 /** As forkenv names a run's folder, so that the tree calls it by its agent and step. */
@@ -44,7 +46,8 @@ function newFolderName() {
 
 function resumeCommand(frame, agentFlags) {
   const folder = folderAt(addressOfFolder(frame.run));
-  const words = [programWords(), "resume", shellWord(folder), "--step", frame.n, ...present([agentFlags])];
+  const [command, flags] = agentFlags === YOURSELF ? ["open"] : ["resume", agentFlags];
+  const words = [programWords(), command, shellWord(folder), "--step", frame.n, ...present([flags])];
   const { manifestFolder } = frame.run.content;
   if (hasMoved() && `${manifestFolder}/`.startsWith(`${index.root.path}/`)) {
     const moved = folderAt(index.root.address) + manifestFolder.slice(index.root.path.length);

@@ -1,12 +1,13 @@
 """Synthetic input on a real window. A full Chromium calls home, so these have only loopback."""
 
+import shlex
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from forkenv import from_config, load_run, play
-from support import EXAMPLES, eventually, need, write
+from forkenv import from_config, load_agent, load_run, play
+from support import EXAMPLES, command, eventually, need, write
 from support.person import person_at_a_window, recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.loopback_only]
@@ -170,3 +171,19 @@ def test_each_gesture_is_one_action(person):
         {"type": "ask_user", "question": "Who?"},
         {"type": "done", "success": False, "answer": "No list"},
     ]
+
+
+def test_a_person_opens_a_step_and_leaves_it_to_an_agent(person):
+    with from_config(EXAMPLES / "memory/notes.toml", out="agent") as env:
+        play(env, load_agent(env, "random"))
+    with recording("agent", "--step", 0, command="open") as session:
+        person.open(session.address)
+        expect(person.page.locator("h1")).to_contain_text("forkenv open")
+        person.click(200, 96)
+        person.sees_step(1)
+        person.click_ours("#leave")
+        expect(person.page.locator("#message")).to_contain_text("An agent goes on from step 1")
+        assert session.process.wait() == 0
+        words = shlex.split(session.process.stdout.read().partition("step 1: ")[2])
+    assert Path(words[-1]).parent == Path("agent/branches")
+    assert "passed" in command(*words).stdout

@@ -1,0 +1,1 @@
+"""A fork in the person's own terminal, for worlds that have no screen."""
