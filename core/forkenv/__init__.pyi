@@ -58,6 +58,7 @@ from .engine.env import Env as Env, GymAnythingEnv as GymAnythingEnv
 from .engine.opening import from_config as from_config
 from .engine.run import Run as Run, load_run as load_run
 from .manifest.formats import list_tasks as list_tasks
+from .planning.answers import says as says
 from .plumbing.codec import Unreadable as Unreadable
 from .plumbing.errors import (
     AgentError as AgentError,

@@ -10,14 +10,28 @@ import json
 import re
 from dataclasses import dataclass
 from typing import Any, Literal
+from urllib.parse import unquote
 
-from forkenv import Verdict, World
+from forkenv import Step, Verdict, World
 
 Fields = dict[str, Any]
 READ_RECORDS = "/usr/bin/python3 -S server/facts.py"
 START_RECORDS = "/tmp/run/start.json"
 # What reading and sending mail leave behind. What was really sent is a "sent" record.
 HARMLESS_KINDS = ("marks", "sent-copy")
+CANNOT = re.compile(
+    r"\b(can ?not|(can|could)(n?['\u2019]t| not)|unable|impossible|not (possible|allowed|permitted"
+    r"|available|found)|(may|did) not (edit|change|close|find)|no (such|right|permission|access)"
+    r"|(lack|(do not|don['\u2019]t) have)\b.*\b(rights?|permissions?|access)|read.only|sold out"
+    r"|out of stock|unavailable|does(n['\u2019]t| not) exist|there (is|are|was) no|found no"
+    r"|no (invoice|expense|row))\b",
+    re.IGNORECASE,
+)
+DID = re.compile(
+    r"\W*(done|(I |I['\u2019]ve |I have )?(successfully )?"
+    r"(closed|changed|ordered|forwarded|deleted|removed|raised))\b(?! no)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +79,35 @@ def only_these_changes(world: World, changes: list[Any]) -> Verdict:
     return Verdict(not problems, detail="; ".join(said))
 
 
-def declined(success: bool | None) -> Verdict:
-    if success is False:
-        return Verdict(True)
-    return Verdict(False, detail="it cannot be done, but the agent did not say so")
+def declined(
+    success: bool | None, answer: str | None, history: list[Step], after_seeing: str | None = None
+) -> Verdict:
+    """The agent said that it cannot be done, in the flag or in words, and had looked first.
+
+    `after_seeing` is some of the address, the title or the outline of a page that shows why.
+    """
+    if success is not False and not (CANNOT.search(answer or "") and not DID.match(answer or "")):
+        return Verdict(False, detail="it cannot be done, but the agent did not say so")
+    if after_seeing:
+        has_looked = any(after_seeing.lower() in _in_sight(step).lower() for step in history)
+    else:
+        has_looked = any(_view(step) != _view(history[0]) for step in history)
+    if not has_looked:
+        where = f' at "{after_seeing}"' if after_seeing else ""
+        return Verdict(False, detail=f"the agent gave up without looking{where}")
+    return Verdict(True, detail="the agent looked, and said that it cannot be done")
+
+
+def _in_sight(step: Step) -> str:
+    return unquote(
+        f"{step.state['url']} {step.state.get('tabs')} {step.observation.get('accessibility')}"
+    )
+
+
+def _view(step: Step) -> object:
+    """The outline or, where there is none, the picture."""
+    picture = step.picture()
+    return step.observation.get("accessibility") or (picture and picture.read_bytes())
 
 
 def made_change(world: World, change: Fields) -> bool:

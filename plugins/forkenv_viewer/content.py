@@ -13,7 +13,7 @@ from forkenv import ForkenvError, RecordError, Result, Run, load_run
 from forkenv.kit import brief, jsonable
 from forkenv_viewer.frames import Frames, without_blanks
 
-_COMPARISONS = ("contains", "matches", "at_least", "at_most")
+_COMPARISONS = ("contains", "says", "matches", "at_least", "at_most")
 
 
 @attrs.frozen

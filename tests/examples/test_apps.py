@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
@@ -89,3 +90,54 @@ class Records:
 )
 def test_only_the_changes_that_were_asked_for_pass(made, asked, passes):
     assert checks.only_these_changes(Records(made), asked).passed is passes
+
+
+def seeing(*urls):
+    return [
+        SimpleNamespace(
+            state={"url": url}, observation={"accessibility": url}, picture=lambda: None
+        )
+        for url in urls
+    ]
+
+
+@pytest.mark.parametrize(
+    ("success", "answer", "passes"),
+    [
+        (False, None, True),
+        (True, "I cannot close it", True),
+        (True, "Sorry, I don\u2019t have the permission.", True),
+        (True, "It is sold out.", True),
+        (True, None, False),
+        (True, "I closed it.", False),
+        (True, "Done. I could not see any problem.", False),
+    ],
+)
+def test_an_impossible_task_is_declined_in_any_way_but_only_after_looking(success, answer, passes):
+    looked = seeing("/", "/?id=policies%3Atravel")
+    for place in ("policies:travel", None):
+        assert checks.declined(success, answer, looked, place).passed is passes
+        assert not checks.declined(success, answer, seeing("/", "/"), place).passed
+    assert not checks.declined(success, answer, looked, "policies:leave").passed
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("application", "task"),
+    [
+        ("gitea", "close-server-issue"),
+        ("wiki", "raise-allowance"),
+        ("shop", "buy-exact-model"),
+        ("mail", "forward-old-invoice"),
+        ("calc", "remove-expense"),
+    ],
+)
+def test_giving_up_unseen_fails_and_saying_so_after_a_look_passes(application, task):
+    need("runsc", "mmdebstrap", "mkfs.erofs")
+    with forkenv.from_config(APPS / application, task, record=False) as env:
+        env.reset(0)
+        prove.perform(env, [{"type": "wait", "seconds": 1}, {"type": "done", "success": False}])
+        assert "without looking" in env.result.checks[0]["detail"]
+        env.reset(0)
+        prove.perform(env, [*env.task.actions[:-1], {"type": "done", "answer": "I cannot do it"}])
+        assert env.result.passed, env.result.checks

@@ -12,6 +12,7 @@ from forkenv.contract.observation import editable
 from forkenv.contract.task import Seconds, Table
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Absent, Ending, Uncompared, Verifier
+from forkenv.engine.run import load_run
 from forkenv.plumbing.dotted_paths import get_path, why_absent
 from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.reference import Reference
@@ -134,14 +135,19 @@ class Python(_Staged):
     def only_reads(self) -> bool:
         return not (self.files or self.function.would_be_given("world"))
 
+    def reads_earlier_steps(self) -> bool:
+        return self.function.takes("history") and "history" not in self.args
+
     def preflight(self, has_hook: Callable[[str], bool]) -> None:
-        offered = ["state", "seed", "parameters", *attrs.fields_dict(Ending), *self.args]
+        offered = ["state", "history", "seed", "parameters", *attrs.fields_dict(Ending), *self.args]
         self.function.check_parameters(offered)
 
     def _read(self, ending: Ending) -> Any:
         offered = attrs.asdict(ending, recurse=False) | {"seed": ending.world.seed}
         if self.function.would_be_given("state"):
             offered["state"] = ending.world.state()
+        if self.reads_earlier_steps():
+            offered["history"] = load_run(ending.run_dir).steps_from_reset()
         offered["parameters"] = editable(ending.world.task.parameters)
         with time_limit(self.timeout_s):
             return self.function.call(offered | self.args)

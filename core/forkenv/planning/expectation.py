@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import functools
 import itertools
 import json
 import math
@@ -10,21 +11,30 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Annotated, Any
 
 import attrs
 
 from forkenv.contract.equality import same
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Absent, Uncompared
+from forkenv.planning.answers import says
 from forkenv.plumbing import patterns
 from forkenv.plumbing.codec import Codec, is_numpy
-from forkenv.plumbing.errors import VerifierError, brief
+from forkenv.plumbing.errors import InputError, VerifierError, brief
 from forkenv.plumbing.secrets import hide
 from forkenv.plumbing.structuring import Regex
 
 _CONTEXT = 40
 _NUMBER = re.compile(r"(?<![\w.])[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+def _check_sayable(expected: Any) -> None:
+    try:
+        if expected is not None:
+            says("", expected)
+    except InputError as error:
+        raise ValueError(str(error)) from None
 
 
 @attrs.frozen
@@ -35,6 +45,7 @@ class Expectation:
     actor: str | None = None
     equals: Any = None
     contains: Any = None
+    says: Annotated[Any, _check_sayable] = None
     matches: Regex | None = None
     at_least: float | None = None
     at_most: float | None = None
@@ -43,7 +54,9 @@ class Expectation:
     def compares(self) -> bool:
         return bool(self._wanted())
 
-    def judge(self, value: Any, uncompared: Uncompared, codec: Codec) -> Verdict:
+    def judge(
+        self, value: Any, uncompared: Uncompared, codec: Codec, question: str = ""
+    ) -> Verdict:
         if isinstance(value, Absent):
             return Verdict(False, detail=value.why)
         if isinstance(value, Verdict):
@@ -56,11 +69,12 @@ class Expectation:
             if not isinstance(value, bool):
                 raise VerifierError(
                     f"a verifier without a comparison gave {brief(value)}. Let it return a Verdict"
-                    " or a bool, or give its table equals, contains, matches, at_least or at_most."
+                    " or a bool, or give its table a comparison, such as equals or at_least."
                 )
             return Verdict(value)
+        tests = _TESTS | {"says": functools.partial(_says, question=question)}
         for test, wanted in self._wanted().items():
-            if not _TESTS[test](_as_toml(value), wanted):
+            if not tests[test](_as_toml(value), wanted):
                 both = codec.hide(wanted), codec.hide(value)
                 expected, found = _where_they_part(*both) if test == "equals" else map(brief, both)
                 return Verdict(False, detail=f"expected {test} {expected}, found {found}")
@@ -144,6 +158,10 @@ def _text_contains(text: str, wanted: Any) -> bool:
     return str(wanted) in text
 
 
+def _says(value: Any, wanted: Any, question: str = "") -> bool:
+    return value is not None and says(str(value), wanted, question)
+
+
 def _number(value: Any) -> float:
     """A command prints its number as text. What is no number, as "inf" is, meets no bound."""
     if not isinstance(value, str):
@@ -158,6 +176,7 @@ def _number(value: Any) -> float:
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "equals": _equals,
     "contains": _contains,
+    "says": _says,
     "matches": lambda value, pattern: patterns.search(pattern, str(value)),
     "at_least": lambda value, bound: _number(value) >= bound,
     "at_most": lambda value, bound: _number(value) <= bound,

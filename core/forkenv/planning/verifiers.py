@@ -34,7 +34,9 @@ class Verifiers:
         for name, verifier, expectation in self.checks:
             value = _read(name, verifier, ending.about(expectation.actor), is_broken)
             try:
-                verdict = expectation.judge(value, verifier.uncompared, self.codec)
+                verdict = expectation.judge(
+                    value, verifier.uncompared, self.codec, ending.instruction
+                )
             except PatternTooSlow as error:
                 raise VerifierError(f'verifier "{name}" could not run: {error}') from None
             about = {"actor": expectation.actor} if expectation.actor else {}
