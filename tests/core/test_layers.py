@@ -164,7 +164,7 @@ def test_the_smallest_plugins_work_or_say_what_they_lack(make, mine):
     with pytest.raises(PluginError, match="has no apply"):
         make('[[interventions]]\ntype = "mine:Nothing"')
     assert play(make('[[task.verify]]\ntype = "mine:Judges"')).score == 0.75
-    with pytest.raises(VerifierError, match="give its table equals"):
+    with pytest.raises(VerifierError, match="give its table a comparison"):
         play(make('[[task.verify]]\ntype = "mine:Reads"'))
 
 
