@@ -1,18 +1,18 @@
-"""The gvisor machine on Gitea in Chromium, and on LibreOffice Calc on x11.
+"""The gvisor machine on Gitea in Chromium, on LibreOffice Calc on x11, and on the shell driver.
 
-Both run on this computer's programs, so that the local machine can do the same work. Gitea comes
-from conda-forge through micromamba, unless it is on the PATH. On Gitea the episode signs in, makes
-a repository, and then opens one issue after another. On Calc it fills one cell after another and
-saves nothing. Every step settles, as the commands' steps do.
+All run on this computer's programs. Gitea comes from conda-forge through micromamba, unless it is
+on the PATH. On Gitea the episode signs in, makes a repository, and then opens one issue after
+another. On Calc it fills one cell after another. In the shell it writes one small file after
+another. Every step settles, and each of our restores includes its proof.
 
-The peer of a restore is `runsc restore` on runsc's own uncompressed files, timed until the guest
-answers. Ours starts from a run's compressed pages, in a process that has none of them unpacked,
-and ends with the proof. A restored program is slow at first, so a second row gives the peer the
-first look at the world too. The peer of a late resume is a replay on the local machine, which is
-not verified, since it could not be.
+The peers are runsc's own commands, on the same sandbox. A bare restore reads files that were never
+compressed, and is timed until the guest answers. A restored program is slow at first, so the first
+restore of a stored step, which starts from a run's compressed pages, is set beside a bare restore
+and one look at the world. Between two restores of a checkpoint that is in use lies a pause of
+THINKING_S, as an agent's turn would.
 
-Recording the long episodes takes most of the time. With KEEP=DIR they are kept there, and reused.
-ONLY=gitea or ONLY=calc picks one application, and STEPS=N another length.
+ONLY=gitea,shell picks worlds, and PARTS=restores,saves picks rows. STEPS=N is the length of the
+long episode, which KEEP=DIR keeps for the next time. FORKS=N replaces the number of forks.
 """
 
 import contextlib
@@ -22,28 +22,30 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 import psutil
-import zstandard
 
 from forkenv import from_config, load_run
-from forkenv.kit import Channel, Peer, Scratch, cache_dir
-from forkenv_gvisor.checkpoints.packs import PAGE
-from forkenv_gvisor.checkpoints.raw import KERNEL, RawCheckpoint
+from forkenv.kit import Channel, Peer, cache_dir
+from forkenv_gvisor.checkpoints.raw import RawCheckpoint
+from forkenv_gvisor.runtime.process import SandboxProcess
 from support import ROOT, descendants
-from support.bench import Report, timed
+from support.bench import Report, ms, timed
 
 STEPS = int(os.environ.get("STEPS", 300))
 ROUNDS = 5
-SHORT = 18
-THINKING_S = 3
+SHORT = 12
+THINKING_S = 2
 INSIDE = {"type": "gvisor"}
+UNSAVED = {"checkpoint_every": 10_000}
+TRUE = {"type": "run", "command": "true"}
 
 
 class Gitea:
-    name = "Gitea"
+    name, forks, max_live = "Gitea", 64, 4
     manifest = ROOT / "tests/benchmarks/gitea/task.toml"
 
     def __init__(self):
@@ -64,7 +66,7 @@ class Gitea:
 
 
 class Calc:
-    name = "Calc"
+    name, forks, max_live = "Calc", 16, 4
     manifest = ROOT / "tests/support/applications/calc.toml"
 
     def __init__(self):
@@ -77,11 +79,23 @@ class Calc:
             yield {"type": "type", "text": f"={number}*7\n"}
 
 
-def make(app, inside, **arguments):
-    where = {"machine": app.machine, "restore": "native"} if inside else {"restore": "replay"}
-    environment = {"options": app.options, **where, **arguments.pop("environment", {})}
-    overrides = {"environment": environment}
-    return from_config(app.manifest, overrides=overrides, fast_io=True, **arguments)
+class Shell:
+    name, forks, max_live = "shell", 1000, 16
+    manifest = ROOT / "tests/benchmarks/shell.toml"
+
+    def __init__(self):
+        self.options, self.machine = {}, INSIDE
+
+    def actions(self, env):
+        for number in itertools.count(1):
+            yield {"type": "run", "command": f"seq {number} > file{number}"}
+
+
+def make(app, out=None, machine=None, **environment):
+    environment |= {"options": app.options, "machine": app.machine | (machine or {})}
+    overrides = {"environment": {"restore": "native", **environment}}
+    out = out and tempfile.mkdtemp(dir=out)
+    return from_config(app.manifest, overrides=overrides, fast_io=True, out=out, record=bool(out))
 
 
 def step_times(app, env, count, thinking_s=0):
@@ -97,166 +111,224 @@ def step_times(app, env, count, thinking_s=0):
 
 
 def long_run(app, folder):
-    if not (folder / "result.json").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        with make(app, True, out=folder, record=True) as env:
+    kept = Path(os.environ.get("KEEP", folder), f"{app.name}-{STEPS}")
+    if not kept.exists():
+        with make(app, folder) as env:
             step_times(app, env, STEPS)
-    return load_run(folder)
+        shutil.move(env.run_dir, kept)
+    return load_run(kept)
 
 
-def resume_s(run, step):
+def sandbox_of(env):
+    return env.world.host._guest.sandbox
+
+
+def runsc_s(env, verb, *after_the_id):
+    running = sandbox_of(env)._running
+    runsc = running.environment.runsc
+    words = runsc.command()
+    command = [*words[words.index(runsc.path) :], *verb, running._id, *after_the_id]
+    return timed(lambda: subprocess.run(command, cwd=running.folder, check=True))
+
+
+def bare_restore_s(env, checkpoint):
+    """Seconds for runsc alone on the same checkpoint and mounts, and for one look after that."""
+    saved, raw = checkpoint._point.source.saved, RawCheckpoint()
+    saved.wait()
+    raw.unpack_state(saved.folder.path, None, mend_epoll=True)
+    raw.unpack_pages(saved.folder.path)
+    ours = sandbox_of(env)._running
     started = time.perf_counter()
-    env, _ = run.resume(step, record=False)
-    took = time.perf_counter() - started
-    with env:
-        assert (env.proof.level, env.proof.ignored) == ("verified", ()), env.proof
-    return took
-
-
-def restore_times(run, step):
-    """Seconds for `env.restore`, for runsc alone on the same checkpoint and mounts, and for the
-    first observation and state after that.
-    """
-    env, point = run.prepare(step, record=False)
-    with env:
-        ours = timed(lambda: env.restore(point))
-        assert env.proof.level == "verified"
-        sandbox = env.world.host._guest.sandbox
-        saved = point._point.source.saved.folder.path
-        raw = RawCheckpoint(Scratch())
-        raw.unpack(saved, None)
-        sandbox.stop()
-
-        started = time.perf_counter()
-        verb = ["restore", f"--image-path={raw.path}"]
-        running = sandbox._launch(sandbox._environment, verb)
-        running.wait_until_created()
-        running.go_on()
-        lanes = running.lanes
-        guest = Peer(Channel(lanes.calls.fileno()))
-        guest.call("release", False, True)
-        answered = time.perf_counter()
-        guest.call("hook", "observe", {"modalities": env.world.plan.observe})
-        guest.call("hook", "state", {})
-        return ours, answered - started, time.perf_counter() - answered
+    running = SandboxProcess(
+        ours.environment, ["restore", f"--image-path={raw.path}"], ours._limits
+    )
+    running.wait_until_created()
+    running.usage.pause()
+    running.go_on()
+    guest = Peer(Channel(running.lanes.calls.fileno()))
+    guest.call("release", False, True)
+    answered = time.perf_counter()
+    guest.call("hook", "observe", {"modalities": env.world.plan.observe})
+    guest.call("hook", "state", {})
+    looked = time.perf_counter()
+    running.abandon()
+    return answered - started, looked - answered
 
 
 def median_ratio(pairs):
     ours, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
-    return statistics.median(a / b for a, b in pairs), f"{ours:.2f} s vs {peer:.2f} s"
+    return statistics.median(a / b for a, b in pairs), ms(ours, peer)
 
 
-def restores(report, run):
-    middle = min(20, STEPS)
-    times = [restore_times(run, middle) for _ in range(ROUNDS)]
-    pairs = [(ours, bare) for ours, bare, _ in times]
-    report.add("A verified restore, over a bare runsc restore", *median_ratio(pairs), at_most=1.5)
-    pairs = [(ours, bare + look) for ours, bare, look in times]
-    report.add("The same, over that and a first look", *median_ratio(pairs))
+def after_thinking(work):
+    time.sleep(THINKING_S)
+    return timed(work)
+
+
+def repeats(report, app, folder):
+    def times_faster(env, work, checkpoint):
+        work(), work()
+        pairs = []
+        for _ in range(ROUNDS):
+            ours = after_thinking(work)
+            time.sleep(THINKING_S)
+            pairs.append((bare_restore_s(env, checkpoint)[0], ours))
+        return median_ratio(pairs)
+
+    with make(app, folder) as env:
+        env.reset(0)
+        figures = times_faster(env, lambda: env.reset(0), env.checkpoint())
+        report.add("A warm, recorded reset, times faster than a bare restore", *figures, at_least=2)
+        step_times(app, env, 8)
+        point = env.checkpoint()
+        figures = times_faster(env, lambda: env.restore(point), point)
+        assert env.proof.level == "verified"
+        report.add("Restoring a checkpoint in use, times faster", *figures, at_least=2)
+
+
+def first_restore(run, step):
+    env, point = run.prepare(step, record=False)
+    with env:
+        ours = timed(lambda: env.restore(point))
+        assert (env.proof.level, env.proof.ignored) == ("verified", ()), env.proof
+        return ours, sum(bare_restore_s(env, point))
+
+
+def resume_s(run, step):
+    started = time.perf_counter()
+    with run.resume(step, record=False)[0]:
+        return time.perf_counter() - started
+
+
+def restores(report, app, folder):
+    run = long_run(app, folder)
+    pairs = [first_restore(run, min(20, STEPS)) for _ in range(ROUNDS)]
+    report.add("A first restore, over a bare one and a look", *median_ratio(pairs), at_most=1.3)
     pairs = [(resume_s(run, STEPS), resume_s(run, 3)) for _ in range(ROUNDS)]
     report.add(f"Resuming step {STEPS}, over step 3", *median_ratio(pairs), at_most=1.3)
-    return statistics.median(late for late, _ in pairs)
 
 
-def disk(report, run):
-    def whole_bytes(step):
-        folder = run.path / f"checkpoints/step_{step:05d}"
-        table, kernel = (folder / name for name in ("pages.table", f"{KERNEL}.zst"))
-        pages = len(zstandard.decompress(table.read_bytes())) // 4
-        return pages * PAGE + len(zstandard.decompress(kernel.read_bytes()))
+def size_of(folder):
+    files = (file for file in folder.rglob("*") if file.parent.name != "kept")
+    return sum(file.stat().st_size for file in files if file.is_file())
 
-    def size(files):
-        return sum(file.stat().st_size for file in files if file.is_file())
 
+def disk(report, app, folder):
+    run = long_run(app, folder)
     first = run.prepare(0, record=False)[1]
-    first_bytes = size(first._point.source.saved.folder.path.rglob("*"))
-    each = (size((run.path / "checkpoints").rglob("*")) - first_bytes) / STEPS
-    whole = statistics.mean(map(whole_bytes, range(1, STEPS + 1)))
-    detail = f"{each / 1e6:.1f} MB of {whole / 1e6:.0f} MB; the first takes {first_bytes / 1e6:.0f}"
-    report.add("Disk for each further step, % of a whole", 100 * each / whole, detail, at_most=3)
+    first_bytes = size_of(first._point.source.saved.folder.path)
+    each = (size_of(run.path / "checkpoints") - first_bytes) / STEPS
+    detail = f"the first takes {first_bytes / 1e6:.0f}"
+    report.add("MB of disk for each further step", each / 1e6, detail, at_most=4)
 
 
-def resets(report, app):
-    def first_reset_s(inside):
-        with make(app, inside, record=False) as env:
-            return timed(lambda: env.reset(0))
-
-    first_reset_s(inside=True)
-    pairs = [(first_reset_s(inside=False), first_reset_s(inside=True)) for _ in range(3)]
-    report.add("A warm reset, times faster than a cold local", *median_ratio(pairs), at_least=2)
-
-
-def steps(report, app, folder):
-    def mean_s(inside, thinking_s=0, **arguments):
-        with make(app, inside, out=tempfile.mkdtemp(dir=folder), record=True, **arguments) as env:
+def saves(report, app, folder):
+    def mean_s(thinking_s, **environment):
+        with make(app, folder, **environment) as env:
             return statistics.mean(step_times(app, env, SHORT, thinking_s))
 
-    unsaved = {"environment": {"checkpoint_every": 10_000}}
-    inside, outside = mean_s(True, 1, **unsaved), mean_s(False, 1)
-    report.add("A settled step inside, over outside", *median_ratio([(inside, outside)]), at_most=2)
-    saving, not_saving = mean_s(True, THINKING_S), mean_s(True, THINKING_S, **unsaved)
-    added = 100 * (saving / not_saving - 1)
-    detail = f"{saving:.2f} s vs {not_saving:.2f} s"
-    report.add(f"% that saving adds, with {THINKING_S} s of thought", added, detail, at_most=10)
-    report.add("Seconds a step, saving, with no thought", mean_s(True))
+    saved, unsaved = mean_s(THINKING_S), mean_s(THINKING_S, **UNSAVED)
+    added = 100 * (saved / unsaved - 1)
+    report.add("% that saving adds to a step, with thought", added, ms(saved, unsaved), at_most=10)
+    with make(app, folder, **UNSAVED) as env:
+        unsaved = statistics.mean(step_times(app, env, SHORT)[1:])
+        flags = "--leave-running", "--compression=none", "--exclude-committed-zero-pages"
+        bare = []
+        for _ in range(ROUNDS):
+            with tempfile.TemporaryDirectory() as image:
+                bare.append(runsc_s(env, ["checkpoint", *flags, f"--image-path={image}"]))
+    saved, bare = mean_s(0), statistics.median(bare)
+    work = "What it adds with no thought, over a bare checkpoint"
+    report.add(work, (saved - unsaved) / bare, ms(saved, unsaved, bare), at_most=1.2)
 
 
-def replay(report, app, resume_late_s):
-    with make(app, False, record=False) as env:
-        step_times(app, env, STEPS)
-        point = env.checkpoint()
-        replay_s = timed(lambda: env.restore(point, verify=False))
-    figures = median_ratio([(replay_s, resume_late_s)])
-    report.add(f"Resuming step {STEPS}, times faster than replay", *figures, at_least=10)
+@contextlib.contextmanager
+def peak_of(measure, every_s):
+    """Gives a list, whose one item is the largest measure so far."""
+    peak, is_over = [0], threading.Event()
+
+    def watch():
+        while not is_over.wait(every_s):
+            peak[0] = max(peak[0], measure())
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield peak
+    finally:
+        is_over.set()
+        watcher.join()
 
 
-def sandboxes_mb():
-    """Their processes' own memory, and the file in which each keeps its programs' memory."""
+def memory_bytes():
+    """Ours and the sandboxes' own, with the files in memory that hold their programs' pages."""
     total = 0
-    for process in descendants():
-        with contextlib.suppress(psutil.Error):
-            if process.cmdline()[:1] in (["runsc-sandbox"], ["runsc-gofer"]):
+    for process in (psutil.Process(), *descendants()):
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.pid == os.getpid() or "runsc" in "".join(process.cmdline()[:1]):
                 memory = process.memory_info()
                 total += memory.rss - memory.shared
                 for link in Path(f"/proc/{process.pid}/fd").iterdir():
                     with contextlib.suppress(FileNotFoundError):
-                        if "runsc-memory" in os.readlink(link):
+                        if os.readlink(link).startswith(("/memfd:runsc-mem", "/memfd:forkenv")):
                             total += link.stat().st_blocks * 512
-    return total / 1e6
+    return total
 
 
-def forks(report, app):
-    with make(app, True, record=False) as env:
+def forks(report, app, folder):
+    many, seconds = int(os.environ.get("FORKS", app.forks)), {}
+    with make(app, folder, {"max_live": app.max_live}) as env:
         step_times(app, env, 8)
-        seconds = {}
-        for count in (1, 4, 16):
-            with contextlib.ExitStack() as stack:
-                before, started = sandboxes_mb(), time.perf_counter()
-                made = [stack.enter_context(fork) for fork in env.fork(count)]
-                seconds[count] = time.perf_counter() - started
-                for fork in made:
-                    fork.step(next(itertools.islice(app.actions(fork), 8, None)), settle=True)
-                detail = f"each after a step of its own; made in {seconds[count]:.1f} s"
-                report.add(f"MB for {count} forks", sandboxes_mb() - before, detail)
-    report.add("env.fork(4), over env.fork(1)", seconds[4] / seconds[1], at_most=2.5)
+        actions = list(itertools.islice(app.actions(env), 8, 10))
+        for count in (many // 4, many):
+            started = time.perf_counter()
+            with peak_of(memory_bytes, 1) as peak, contextlib.ExitStack() as stack:
+                for fork in [stack.enter_context(fork) for fork in env.fork(count)]:
+                    for action in actions:
+                        assert fork.step(action, settle=True)[3]["action_result"]["ok"]
+            seconds[count] = (time.perf_counter() - started) / count
+    work = f"GB for {many} forks, each stepped twice"
+    report.add(work, peak[0] / 1e9, f"max_live = {app.max_live}", at_most=3)
+    figures = median_ratio([(seconds[many], seconds[many // 4])])
+    report.add(f"Time for each, over that among {many // 4}", *figures, at_most=1.2)
+
+
+def commands(report, app, folder):
+    if isinstance(app, Shell):
+        with make(app) as env:
+            env.reset(0)
+            pairs = [
+                (runsc_s(env, ["exec"], "/bin/true"), timed(lambda: env.step(TRUE, settle=True)))
+                for _ in range(30)
+            ]
+        report.add("`true`, times faster than runsc exec", *median_ratio(pairs), at_least=5)
+
+
+def files(report, app, folder):
+    if isinstance(app, Shell):
+        with make(app, folder) as env:
+            env.reset(0)
+            env.step({"type": "run", "command": "head -c 1G /dev/urandom > large"})
+            env.checkpoint()._point.source.saved.wait()
+            used, stored = shutil.disk_usage(folder).used, size_of(env.run_dir)
+            with peak_of(lambda: shutil.disk_usage(folder).used - used, 0.01) as peak:
+                seconds = timed(lambda: [env.step(TRUE) for _ in range(ROUNDS)]) / ROUNDS
+        each = (size_of(env.run_dir) - stored) / ROUNDS
+        report.add("With 1 GB of files: MB of disk in use while saving", peak[0] / 1e6)
+        report.add("MB stored for a step that does nothing", each / 1e6, f"it takes {ms(seconds)}")
+
+
+def chosen(variable, choices):
+    names = os.environ.get(variable, "").lower().split(",")
+    return [one for one in choices if one.__name__.lower() in names or names == [""]]
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        kept = Path(os.environ.get("KEEP", folder))
-        for kind in (Gitea, Calc):
-            if os.environ.get("ONLY", kind.name).lower() != kind.name.lower():
-                continue
-            app, report = kind(), Report(f"gvisor, on {kind.name}")
-            run = long_run(app, kept / f"{app.name}-{STEPS}")
-            disk(report, run)
-            resume_late_s = restores(report, run)
-            resets(report, app)
-            steps(report, app, folder)
-            forks(report, app)
-            if kind is Gitea:
-                replay(report, app, resume_late_s)
-            report.print()
+    for kind in chosen("ONLY", (Gitea, Calc, Shell)):
+        app, report = kind(), Report(f"gvisor, on {kind.name}")
+        with tempfile.TemporaryDirectory() as folder:
+            for part in chosen("PARTS", (repeats, restores, disk, saves, forks, commands, files)):
+                part(report, app, Path(folder))
+        report.print()
 
 
 if __name__ == "__main__":

@@ -83,6 +83,12 @@ class Sandbox(abc.ABC):
         That is None if the guest is of an earlier release.
         """
 
+    def expect_same_restore(self) -> None:  # noqa: B027
+        """A hint that the last restore may be asked for again, and that there is memory to spare.
+
+        The machine can then make it ready beforehand. Its clocks must not run meanwhile.
+        """
+
     def crashed_since_restore(self) -> list[str]:
         """Each process that ran at the save and has crashed since, in words. It fails a proof."""
         return []

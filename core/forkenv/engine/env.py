@@ -69,6 +69,7 @@ class Env:
         seed = int.from_bytes(os.urandom(4)) >> 1 if seed is None else operator.index(seed)
         episode = self._begin(plan_on_seed(self._plan, seed), seed)
         self._guarded(episode.start)
+        episode.world.host.expect_same_restore()
         return self._guarded(self._screens.present, episode.shown)
 
     def step(
@@ -168,9 +169,8 @@ class Env:
         run's folder is made at its first step, or at once with `write_now`.
         """
         expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
-        plan, point = checkpoint._fitted_to(self._plan)
-        episode = self._begin(plan, point.beginning.seed, point, checkpoint._temporary_runs)
-        self._guarded(episode.restore, point, verify, allow_changed_pixels, self._keep_difference)
+        episode = self._restore(checkpoint, verify, allow_changed_pixels)
+        episode.world.host.expect_same_restore()
         if write_now:
             self._guarded(episode.announce)
         return self._guarded(self._screens.present, episode.shown)
@@ -183,7 +183,7 @@ class Env:
         with self.checkpoint() as checkpoint:
 
             def restore(fork: Env) -> None:
-                fork.restore(checkpoint, verify=verify, allow_changed_pixels=allow_changed_pixels)
+                fork._restore(checkpoint, verify, allow_changed_pixels)
 
             return restore_all([self._sibling() for _ in range(n)], restore, self._plan.any_thread)
 
@@ -300,6 +300,12 @@ class Env:
         if self._recording and self._episode and self._episode.writer:
             return self._episode.writer.run_dir
         return self._recording.folders.out if self._recording else None
+
+    def _restore(self, checkpoint: Checkpoint, verify: bool, allow_changed_pixels: bool) -> Episode:
+        plan, point = checkpoint._fitted_to(self._plan)
+        episode = self._begin(plan, point.beginning.seed, point, checkpoint._temporary_runs)
+        self._guarded(episode.restore, point, verify, allow_changed_pixels, self._keep_difference)
+        return episode
 
     def _sibling(self) -> Env:
         """An environment like this one, not yet started, whose runs go beside this one's."""

@@ -9,7 +9,7 @@ from typing import Any
 from forkenv.contract.frame import Frame
 from forkenv.contract.observation import editable
 from forkenv.contract.values import SCREENS, Observation
-from forkenv.plumbing.process import Scratch
+from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record.writer import RunWriter
 
 
@@ -43,7 +43,7 @@ class Screens:
     def _file_of(self, frame: Frame) -> Path:
         if self._writer and self._writer.pictures and self._writer.has_begun:
             return self._writer.pictures.path(frame)
-        self._temporary = self._temporary or Scratch()
+        self._temporary = self._temporary or light_scratch()
         path = self._temporary.path / f"{os.urandom(4).hex()}.png"
         path.write_bytes(frame.png())
         return path

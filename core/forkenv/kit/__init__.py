@@ -6,6 +6,7 @@ Those in `__all__` are public. The rest are shared by forkenv's own plugins, and
 import lazy_loader
 
 __all__ = [
+    "Background",
     "BadMessage",
     "Cache",
     "Channel",
@@ -112,6 +113,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "kit.run_rules": ["volatile_rules"],
         "kit.system_files": ["program_folders", "settings_folder"],
         "machines.start_cache": ["StartCache"],
+        "plumbing.background": ["Background"],
         "plumbing.cache": ["Cache"],
         "plumbing.codec": ["Codec", "is_too_deep"],
         "plumbing.descriptors": ["keep_from_forks"],
@@ -120,6 +122,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "plumbing.files": [
             "cache_dir",
             "file_digest",
+            "light_scratch",
             "link_or_copy",
             "link_tree",
             "tree_digests",
@@ -131,7 +134,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "plumbing.patterns": ["spans_of", "substitute"],
         "plumbing.peer_process": ["PeerProcess"],
         "plumbing.plugins": ["load_plugin", "plugin_names"],
-        "plumbing.process": ["Child", "Scratch", "python_environment"],
+        "plumbing.process": ["Child", "Scratch", "light_scratch", "python_environment"],
         "plumbing.reference": ["Reference"],
         "plumbing.secrets": ["hide"],
         "plumbing.structuring": ["Invalid", "Regex", "folders_of", "structure", "unstructure"],

@@ -92,6 +92,7 @@ from forkenv.kit.system_files import (
     settings_folder as settings_folder,
 )
 from forkenv.machines.start_cache import StartCache as StartCache
+from forkenv.plumbing.background import Background as Background
 from forkenv.plumbing.cache import Cache as Cache
 from forkenv.plumbing.codec import Codec as Codec, is_too_deep as is_too_deep
 from forkenv.plumbing.descriptors import keep_from_forks as keep_from_forks
@@ -121,6 +122,7 @@ from forkenv.plumbing.plugins import load_plugin as load_plugin, plugin_names as
 from forkenv.plumbing.process import (
     Child as Child,
     Scratch as Scratch,
+    light_scratch as light_scratch,
     python_environment as python_environment,
 )
 from forkenv.plumbing.reference import Reference as Reference

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+import contextlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from forkenv.machines.link import Link
 from forkenv.machines.parking import Parking
 from forkenv.planning.driver import ANSWERS
 from forkenv.planning.placement import MachineKeys
+from forkenv.plumbing.background import Background
 from forkenv.plumbing.errors import (
     DriverError,
     Forfeit,
@@ -51,11 +53,13 @@ class GuestConnection:
         self.parking = Parking(self._put_away, self.restore, park_after_s, keys.max_live)
         self.gateway = Gateway(keys)
         self._link: Link | None = None
-        self._copier = ThreadPoolExecutor(1, "forkenv-save")
-        self._storer = ThreadPoolExecutor(1, "forkenv-store")
+        self._copier = Background("forkenv-save")
+        self._storer = Background("forkenv-store")
         self._copying: Future[Any] | None = None
         self._storing: list[Future[None]] = []
         self._restored_from: Scratch | None = None
+        self._unchanged_since: Scratch | None = None
+        """The last save or restore, if the guest has had no call since."""
         self.agent_has_acted = False
         """Until it has, a sandbox that breaks is the task's fault."""
         self._broken: str | None = None
@@ -71,9 +75,18 @@ class GuestConnection:
         self._restored_from = folder  # The sandbox may go on reading it.
         now = self.call("restore", "release", self.edit_response is not None, True)
         self.sandbox.check_restored(now if isinstance(now, float) else None)
+        self._unchanged_since = folder
+
+    @contextlib.contextmanager
+    def staying_as_saved(self) -> Iterator[None]:
+        saved = self._unchanged_since
+        yield
+        self._unchanged_since = saved
 
     def call(self, doing: str, name: str, *arguments: Any, extra_s: float = 0) -> Any:
         """Call the guest. `doing` is the hook that a message will name."""
+        if doing != "validate":
+            self._unchanged_since = None
         if copying := self._copying:
             self._copying = None
             copying.result()
@@ -99,19 +112,25 @@ class GuestConnection:
                 raise self._fault(f"could not be saved: {error}") from error
 
         self._storing.append(self._storer.submit(store, folder))
+        self._unchanged_since = folder
         return self._storing[-1]
 
     def close(self) -> None:
         self.parking.close()
-        self._copier.shutdown()
-        self._storer.shutdown()
+        self._copier.wait()
+        self._storer.wait()
         self._disconnect()
         self.gateway.close()
         self.sandbox.close()
-        self._restored_from = None
+        self._restored_from = self._unchanged_since = None
 
     def _put_away(self) -> Scratch:
-        self.save(folder := light_scratch()).result()
+        """On its last checkpoint, unless it may have done more since than let time pass."""
+        folder = self._unchanged_since
+        if folder is None or self._keys.has_network:
+            self.save(folder := light_scratch())
+        for storing in self._storing:
+            storing.result()
         self._disconnect()
         self.sandbox.stop()
         return folder

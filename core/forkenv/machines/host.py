@@ -71,6 +71,13 @@ class Host(abc.ABC):
     @abc.abstractmethod
     def restore(self, saved: SavedWorld, arguments: StartArguments) -> None: ...
 
+    def expect_same_restore(self) -> None:  # noqa: B027
+        """The last reset or restore is over, and the same may well be asked for again."""
+
+    def looking(self) -> contextlib.AbstractContextManager[object]:
+        """Meanwhile, calls only compare the world with what was saved, and change nothing."""
+        return contextlib.nullcontext()
+
     def crashed_since_restore(self) -> list[str]:
         """The saved world's processes that have crashed, where that can be known."""
         return []

@@ -66,6 +66,10 @@ class Parking:
             self._take_a_place()
             yield
 
+    @property
+    def has_room_to_spare(self) -> bool:
+        return self._max_live is None and _free_share() > 2 * _FREE_SHARE
+
     def close(self) -> None:
         with self._in_use():
             self._parked = self._after_s = None
@@ -105,8 +109,7 @@ class Parking:
     def _is_crowded(self) -> bool:
         if self._max_live is not None:
             return len(_live) > self._max_live
-        memory = psutil.virtual_memory()
-        return memory.available < _FREE_SHARE * memory.total
+        return _free_share() < _FREE_SHARE
 
     def _time_is_up(self) -> None:
         with self._lock:
@@ -125,3 +128,8 @@ class Parking:
     def _leave(self) -> None:
         with _live_lock:
             _live.discard(self)
+
+
+def _free_share() -> float:
+    memory = psutil.virtual_memory()
+    return memory.available / memory.total

@@ -96,6 +96,15 @@ class SandboxHost(Host):
             self._guest.agent_has_acted = bool(about.get("agent_has_acted", saved.step))
             self._guest.restore(saved.folder)
 
+    def expect_same_restore(self) -> None:
+        if self._guest.parking.has_room_to_spare:
+            self._guest.sandbox.expect_same_restore()
+
+    @contextlib.contextmanager
+    def looking(self) -> Iterator[None]:
+        with self._running(), self._guest.staying_as_saved():
+            yield
+
     def crashed_since_restore(self) -> list[str]:
         return list(map(printable, self._guest.sandbox.crashed_since_restore()))
 

@@ -161,14 +161,14 @@ class Scratch:
         self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid())
 
 
-_parents: weakref.WeakValueDictionary[int, Scratch] = weakref.WeakValueDictionary()
+_parents: weakref.WeakValueDictionary[tuple[int, str], Scratch] = weakref.WeakValueDictionary()
 
 
 def light_scratch() -> Scratch:
     """A `Scratch` that needs no shell of its own: a process keeps all under one watched parent."""
-    parent = _parents.get(os.getpid())
+    parent = _parents.get(key := (os.getpid(), tempfile.gettempdir()))
     if parent is None:
-        parent = _parents[os.getpid()] = Scratch()
+        parent = _parents[key] = Scratch()
     return Scratch(inside=parent)
 
 

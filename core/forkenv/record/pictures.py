@@ -10,12 +10,13 @@ import collections
 import functools
 import os
 import re
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 from forkenv.contract.frame import Frame
 from forkenv.contract.values import SCREENS
+from forkenv.plumbing.background import Background
 from forkenv.plumbing.codec import array_from_bytes, array_to_bytes
 from forkenv.plumbing.errors import RecordError, describe
 from forkenv.plumbing.files import open_private, sha256, write_whole
@@ -36,7 +37,7 @@ class PictureWriter:
         self._named: list[tuple[str, Any]] = []
         self._stored: dict[str, str] = {}
         self._files: dict[str, str] = {}
-        self._encoder = ThreadPoolExecutor(1, "forkenv-frames")
+        self._encoder = Background("forkenv-frames")
         self._queued: collections.deque[tuple[str, Future[None]]] = collections.deque()
 
     def name(self, role: str, picture: Any) -> str:
@@ -76,7 +77,7 @@ class PictureWriter:
     def close(self) -> None:
         if os.getpid() == self._owner:  # A forked copy has no such thread.
             self._is_closed = True
-            self._encoder.shutdown()
+            self._encoder.wait()
             self._wait_until(0)
 
     def _wait_until(self, most_queued: int) -> None:

@@ -7,7 +7,7 @@ import io
 import json
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ import attrs
 from forkenv.contract.records import Beginning, Snapshot, StepRecord
 from forkenv.contract.result import Result
 from forkenv.planning.plan import Plan
+from forkenv.plumbing.background import Background
 from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_deep
 from forkenv.plumbing.errors import Forfeit, InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
@@ -70,7 +71,7 @@ class RunWriter:
         self._encoder = LineEncoder(self._codec, self.pictures)
         self._checkpoints = CheckpointWriter(self.run_dir, self._codec, recording.stands_alone)
         self._checkpoint: CheckpointName | None = None
-        self._background: ThreadPoolExecutor | None = None
+        self._background = Background("forkenv-checkpoints")
         self._unfinished: list[Future[None]] = []
         self._log: io.FileIO | None = None
         self._lines = 0
@@ -111,7 +112,6 @@ class RunWriter:
         """Store a checkpoint, and return its size: 0 if its folder is still `filling`."""
         with self._writing():
             if filling:
-                self._background = self._background or ThreadPoolExecutor(1, "forkenv-checkpoints")
                 fulfil = self._checkpoints.promise(step, plain, folder, filling)
                 self._unfinished.append(self._background.submit(fulfil))
                 digest, size = None, 0
@@ -136,8 +136,7 @@ class RunWriter:
         log, self._log = self._log, None
         with self._writing(), contextlib.ExitStack() as afterwards:
             afterwards.callback(self._collect, wait=True)
-            if self._background:
-                afterwards.callback(self._background.shutdown)
+            afterwards.callback(self._background.wait)
             if self.pictures:
                 afterwards.callback(self.pictures.close)
             if log:

@@ -36,10 +36,11 @@ def restore_world(
         settling = _play_again(world, one)
         if verify and one.step < record.number:
             first = _first_divergence(world, source, one.step, settling, first)
-    if verify:
-        found, comparison = await_match(world, record.snapshot, settling)
-    else:
-        found, comparison = world.snapshot(world.without_waiting), Comparison()
+    with world.host.looking():
+        if verify:
+            found, comparison = await_match(world, record.snapshot, settling)
+        else:
+            found, comparison = world.snapshot(world.without_waiting), Comparison()
     # An action that was played again may rightly have ended one.
     if verify and source.saved and not source.replay:
         _check_processes(world, record.number)

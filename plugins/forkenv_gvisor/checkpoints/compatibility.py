@@ -68,7 +68,7 @@ class Requirements:
     command: tuple[str, ...] = ()
     """What the sandbox was started with. A restore does not run it, but must name it."""
     digest: str | None = None
-    """Of the files that runsc wrote."""
+    """Of the files that hold what runsc wrote."""
     runsc_files: dict[str, str] = attrs.field(factory=dict)
     """The digests of runsc and of its helpers, by their paths below its folder."""
 

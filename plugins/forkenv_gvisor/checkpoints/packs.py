@@ -6,11 +6,9 @@ the number of pages. Numbers are 32 bits, little-endian.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import os
 import struct
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy
@@ -39,24 +37,6 @@ class Pack:
             lengths = struct.unpack(f"<{frames}I", file.read(4 * frames))
         self._starts = [0, *itertools.accumulate(lengths)]
 
-    @classmethod
-    def write(
-        cls, folder: Path, pages: Pages, chosen: Sequence[int], digests: Sequence[bytes]
-    ) -> Pack:
-        """Pack the `chosen` rows of `pages`. The file is named by their digests."""
-        listed = b"".join(digests[index] for index in chosen)
-        path = folder / f"{xxhash.xxh3_128_hexdigest(listed)}.pack"
-        partial, compressor = path.with_suffix(".partial"), zstandard.ZstdCompressor(_LEVEL)
-        lengths = []
-        with partial.open("wb") as file:
-            for start in range(0, len(chosen), FRAME_PAGES):
-                frame = pages[list(chosen[start : start + FRAME_PAGES])]
-                lengths.append(file.write(compressor.compress(frame.data)))
-            file.write(listed + struct.pack(f"<{len(lengths) + 1}I", *lengths, len(chosen)))
-        partial.chmod(0o400)
-        return cls(partial.rename(path))
-
-    @functools.cached_property
     def digests(self) -> list[bytes]:
         listed = self._read(self._starts[-1], self.count * _DIGEST_BYTES)
         return [listed[at : at + _DIGEST_BYTES] for at in range(0, len(listed), _DIGEST_BYTES)]
@@ -71,7 +51,45 @@ class Pack:
             return os.pread(file.fileno(), length, start)
 
 
-def digests_of(pages: Pages) -> list[bytes]:
+class PackWriter:
+    """Makes one pack in `folder`, a page at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._partial = folder / f"{os.urandom(8).hex()}.partial"
+        self._compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        self._frame = bytearray()
+        self._digests: list[bytes] = []
+        self._lengths: list[int] = []
+
+    def add(self, page: memoryview, digest: bytes) -> int:
+        """Returns its row."""
+        self._frame += page
+        self._digests.append(digest)
+        if len(self._frame) == FRAME_PAGES * PAGE:
+            self._end_frame()
+        return len(self._digests) - 1
+
+    def finish(self) -> Pack | None:
+        """None if it got no page. The file is named by its pages' digests."""
+        if not self._digests:
+            return None
+        if self._frame:
+            self._end_frame()
+        listed, numbers = b"".join(self._digests), [*self._lengths, len(self._digests)]
+        self._append(listed + struct.pack(f"<{len(numbers)}I", *numbers))
+        self._partial.chmod(0o400)
+        name = f"{xxhash.xxh3_128_hexdigest(listed)}.pack"
+        return Pack(self._partial.rename(self._partial.with_name(name)))
+
+    def _end_frame(self) -> None:
+        self._lengths.append(self._append(self._compressor.compress(self._frame)))
+        self._frame.clear()
+
+    def _append(self, data: bytes) -> int:
+        with self._partial.open("ab") as file:
+            return file.write(data)
+
+
+def digests_of(data: memoryview) -> list[bytes]:
     """Not cryptographic. By forging a collision, a guest could only spoil its own restore."""
-    data = pages.reshape(-1).data
     return [xxhash.xxh3_128_digest(data[at : at + PAGE]) for at in range(0, len(data), PAGE)]

@@ -1,130 +1,87 @@
-"""A save as runsc writes and reads it, and the few such folders that are kept for reuse."""
+"""A checkpoint unpacked, as runsc reads it."""
 
 from __future__ import annotations
 
-import collections
+import contextlib
+import datetime
 import os
 import struct
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import xxhash
 import zstandard
 
 from forkenv import DriverError
-from forkenv.kit import Scratch
+from forkenv.kit import light_scratch
 from forkenv_gvisor.checkpoints import pages
+from forkenv_gvisor.checkpoints.epoll import without_deleted_registrations
+from forkenv_gvisor.checkpoints.kernel_state import saved_at
 
 KERNEL, PAGES, PAGES_META = "checkpoint.img", "pages.img", "pages_meta.img"
-_KEPT = 2
-_READ_BYTES = 1 << 20
 _DAMAGED = "the sandbox's checkpoint is damaged"
-_LEVEL = 6  # It halves the kernel's state, against zstd's default, in the same time.
-_by_process: dict[int, RecentCheckpoints] = {}
-_joining = threading.Lock()
+# A sound file gets this time, so that any write to it shows. Cleaners of /tmp spare the future.
+_NEVER_A_WRITES_TIME = (2**31 - 1) * 10**9
+
+
+def digest_of(checkpoint: Path) -> str:
+    digest = xxhash.xxh3_128(pages.summary(checkpoint))
+    for name in (KERNEL, PAGES_META):
+        digest.update((checkpoint / f"{name}.zst").read_bytes())
+    return digest.hexdigest()
 
 
 class RawCheckpoint:
-    """runsc's three files, in a temporary folder."""
+    """runsc's three files in a temporary folder, for any number of restores at once.
 
-    def __init__(self, parent: Scratch) -> None:
-        self.folder = Scratch(inside=parent)
-        self.path = self.folder.path
-        self._unpacking = threading.Lock()
-        self._digest: str | None = None
-
-    def pack(self, store: pages.PageStore, checkpoint: Path) -> str:
-        """Store what runsc has written. Returns its digest."""
-        self._digest = self._digest_now()
-        store.store(self.path / PAGES, checkpoint)
-        for name in (KERNEL, PAGES_META):
-            packed = zstandard.compress((self.path / name).read_bytes(), _LEVEL)
-            (checkpoint / f"{name}.zst").write_bytes(packed)
-        return self._digest
-
-    def unpack(self, checkpoint: Path, digest: str | None) -> None:
-        """Do so unless the files are here and sound. What is restored is thus always checked.
-
-        Forks and later steps share packs, so damage to one would otherwise spread.
-        """
-        with self._unpacking:
-            if self._digest and self._digest == self._digest_now():
-                return
-            try:
-                for name in (KERNEL, PAGES_META):
-                    packed = (checkpoint / f"{name}.zst").read_bytes()
-                    (self.path / name).write_bytes(zstandard.decompress(packed))
-                (self.path / PAGES).touch()
-                pages.write_raw(checkpoint, self.path / PAGES)
-            except (
-                zstandard.ZstdError,
-                struct.error,
-                ValueError,
-                IndexError,
-                MemoryError,
-            ) as error:
-                raise DriverError(f"{_DAMAGED}: {error}") from None
-            found = self._digest_now()
-            if digest not in (None, found):
-                raise DriverError(f"{_DAMAGED}: it does not unpack to what was saved")
-            self._digest = found
-
-    def _digest_now(self) -> str:
-        digest = xxhash.xxh3_128()
-        buffer = memoryview(bytearray(_READ_BYTES))
-        for name in (KERNEL, PAGES_META, PAGES):
-            with (self.path / name).open("rb", buffering=0) as file:
-                while count := file.readinto(buffer):
-                    digest.update(buffer[:count])
-        return digest.hexdigest()
-
-
-class RecentCheckpoints:
-    """The latest saves and restores of all of a process's sandboxes. It lasts as long as they do.
-
-    So `fork(n)` unpacks nothing, and going back to one point again and again unpacks it once.
+    What is unpacked is checked, since forks and later steps share packs, and damage would spread.
     """
 
+    saved_at: datetime.datetime
+    """The sandbox's own time, once the state is unpacked."""
+
     def __init__(self) -> None:
-        self._parent = Scratch()
-        self._by_name: collections.OrderedDict[str, RawCheckpoint] = collections.OrderedDict()
-        self._lock = threading.Lock()
-        self._sandboxes = 0
+        self._folder = light_scratch()
+        self.path = self._folder.path
+        self._state_lock, self._pages_lock = threading.Lock(), threading.Lock()
 
-    @classmethod
-    def join(cls) -> RecentCheckpoints:
-        """This process's, for one more sandbox, which must `leave` when it closes."""
-        with _joining:
-            if os.getpid() not in _by_process:
-                _by_process[os.getpid()] = cls()
-            recent = _by_process[os.getpid()]
-            recent._sandboxes += 1
-            return recent
+    def unpack_state(self, checkpoint: Path, digest: str | None, mend_epoll: bool) -> None:
+        """All but the pages, whose file is only made."""
+        with self._state_lock, _named_as_damage():
+            (self.path / PAGES).open("ab").close()
+            if self._is_sound(KERNEL) and self._is_sound(PAGES_META):
+                return
+            if digest not in (None, digest_of(checkpoint)):
+                raise DriverError(f"{_DAMAGED}: it is not what was saved")
+            for name in (KERNEL, PAGES_META):
+                data = zstandard.decompress((checkpoint / f"{name}.zst").read_bytes())
+                if name == KERNEL:
+                    self.saved_at = saved_at(data)
+                    data = (mend_epoll and without_deleted_registrations(data)) or data
+                (self.path / name).write_bytes(data)
+                self._mark_sound(name)
 
-    def leave(self) -> None:
-        """The files are large, so they go now, and not when a traceback lets go of them."""
-        with _joining:
-            self._sandboxes -= 1
-            if not self._sandboxes:
-                del _by_process[os.getpid()]
-                self._parent.remove()
+    def unpack_pages(self, checkpoint: Path) -> None:
+        with self._pages_lock, _named_as_damage():
+            if not self._is_sound(PAGES):
+                pages.write_raw(checkpoint, self.path / PAGES)
+                self._mark_sound(PAGES)
 
-    def new(self) -> RawCheckpoint:
-        return RawCheckpoint(self._parent)
+    def remove(self) -> None:
+        self._folder.remove()
 
-    def keep(self, name: str, raw: RawCheckpoint) -> None:
-        with self._lock:
-            self._keep(name, raw)
+    def _mark_sound(self, name: str) -> None:
+        os.utime(self.path / name, ns=(_NEVER_A_WRITES_TIME,) * 2)
 
-    def find(self, name: str) -> RawCheckpoint:
-        """It may still have to be unpacked."""
-        with self._lock:
-            raw = self._by_name.get(name) or self.new()
-            self._keep(name, raw)
-            return raw
+    def _is_sound(self, name: str) -> bool:
+        file = self.path / name
+        return file.exists() and file.stat().st_mtime_ns == _NEVER_A_WRITES_TIME
 
-    def _keep(self, name: str, raw: RawCheckpoint) -> None:
-        self._by_name[name] = raw
-        self._by_name.move_to_end(name)
-        while len(self._by_name) > _KEPT:
-            self._by_name.popitem(last=False)
+
+@contextlib.contextmanager
+def _named_as_damage() -> Iterator[None]:
+    try:
+        yield
+    except (zstandard.ZstdError, struct.error, ValueError, IndexError, MemoryError) as error:
+        raise DriverError(f"{_DAMAGED}: {error}") from None

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import datetime
 import functools
 import os
 import platform
@@ -46,10 +47,33 @@ class _Mapping(NamedTuple):
         return self.rights == "rw-p" and (not self.name or self.name.startswith("[anon:"))
 
 
-def shift_clock(pid: int, offset_ns: int) -> None:
-    """For a kernel that runsc has created, and that is about to restore a checkpoint."""
-    with _memory_of(pid) as memory:
-        _redirect(memory, pid, offset_ns)
+class Clock:
+    """That of a kernel which runsc has created, and which is about to restore a checkpoint."""
+
+    def __init__(self, pid: int) -> None:
+        """This does the searching, so that `shift` takes no time."""
+        self._pid = pid
+        with _memory_of(pid) as memory:
+            mappings = _mappings(pid)
+            vdso = _vdso(mappings)
+            self._real, self._spare = vdso.start + _place_in_the_vdso(), vdso.end - _ROOM
+            self._pointers = [
+                data.start + at
+                for data in _variables(mappings, os.readlink(f"/proc/{pid}/exe"))
+                for at in _places(os.pread(memory, data.end - data.start, data.start), self._real)
+            ]
+            if len(self._pointers) != 1 or any(os.pread(memory, _ROOM, self._spare)):
+                raise CannotSetClock("this runsc, or this Linux, reads the clock in an unknown way")
+
+    def shift(self, offset_ns: int) -> None:
+        with _memory_of(self._pid) as memory:
+            os.pwrite(memory, _wrapper(self._real - self._spare, offset_ns), self._spare)
+            os.pwrite(memory, struct.pack("<Q", self._spare), self._pointers[0])
+
+
+def offset_to(moment: datetime.datetime) -> int:
+    """In nanoseconds, from our clock."""
+    return round(moment.timestamp() * 1e9) - time.time_ns()
 
 
 def shift_new_clock(pid: int, offset_ns: int, launched_ns: int) -> None:
@@ -59,7 +83,7 @@ def shift_new_clock(pid: int, offset_ns: int, launched_ns: int) -> None:
     are moved too: they are the numbers in its heap that lie between the launch and now.
     """
     with _memory_of(pid) as memory, _stopped(pid):
-        _redirect(memory, pid, offset_ns)
+        Clock(pid).shift(offset_ns)
         first = now = time.time_ns()
         for heap in (one for one in _mappings(pid) if one.is_heap):
             words = numpy.frombuffer(os.pread(memory, heap.end - heap.start, heap.start), "<i8")
@@ -90,21 +114,6 @@ def _stopped(pid: int) -> Iterator[None]:
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
-
-
-def _redirect(memory: int, pid: int, offset_ns: int) -> None:
-    mappings = _mappings(pid)
-    vdso = _vdso(mappings)
-    real, spare = vdso.start + _place_in_the_vdso(), vdso.end - _ROOM
-    pointers = [
-        data.start + at
-        for data in _variables(mappings, os.readlink(f"/proc/{pid}/exe"))
-        for at in _places(os.pread(memory, data.end - data.start, data.start), real)
-    ]
-    if len(pointers) != 1 or any(os.pread(memory, _ROOM, spare)):
-        raise CannotSetClock("this runsc, or this Linux, reads the clock in an unknown way")
-    os.pwrite(memory, _wrapper(real - spare, offset_ns), spare)
-    os.pwrite(memory, struct.pack("<Q", spare), pointers[0])
 
 
 def _wrapper(real: int, offset_ns: int) -> bytes:

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import signal
 import socket
 from pathlib import Path
 from typing import Any
+
+from forkenv_gvisor.runtime.control import short_path
 
 # With these, a program falls over by itself.
 CRASHES = {
@@ -42,11 +43,8 @@ class Exits:
         }
         (folder / _SETTINGS).write_text(json.dumps({"trace_session": session}))
         self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        place = os.open(folder, os.O_PATH)  # Its own path may be too long for a socket.
-        try:
-            self.socket.bind(f"/proc/self/fd/{place}/{_SOCKET}")
-        finally:
-            os.close(place)
+        with short_path(folder / _SOCKET) as path:
+            self.socket.bind(path)
         self.socket.listen()
 
     def accept(self) -> None:

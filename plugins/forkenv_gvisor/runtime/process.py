@@ -14,17 +14,19 @@ import socket
 import subprocess
 import threading
 import time
-from pathlib import Path
 
-from forkenv import DriverError, Lanes, spawn
-from forkenv_gvisor.runtime import exits
-from forkenv_gvisor.runtime.bundle import CREATED, GO_ON
-from forkenv_gvisor.runtime.runsc import Runsc
+from forkenv import Lanes, spawn
+from forkenv.kit import light_scratch
+from forkenv_gvisor.checkpoints.compatibility import Environment
+from forkenv_gvisor.checkpoints.saving import Saving
+from forkenv_gvisor.runtime import control, exits
+from forkenv_gvisor.runtime.bundle import CREATED, GO_ON, write_bundle
+from forkenv_gvisor.runtime.runsc import STATE
 from forkenv_gvisor.runtime.usage import Limits, Usage
 
 _CREATE_TIMEOUT_S = 120
-_SAVE_TIMEOUT_S = 600
 _LOOK_EVERY_S = 0.1
+_CATCH_UP_S = 0.02
 _LAST_WORDS_S = 3
 _KEPT_OUTPUT_BYTES = 3000
 _KILLED = re.compile(r"the driver's process ended with status -(\d+)$", re.MULTILINE)
@@ -34,13 +36,14 @@ _log = logging.getLogger(__name__)
 class SandboxProcess:
     """`runsc run` or `runsc restore`, in the foreground: when it is killed, so is its sandbox.
 
-    `folder` holds the bundle. A thread keeps the end of the output, and enforces the limits.
+    A thread keeps the end of the output, and enforces the limits.
     """
 
-    def __init__(
-        self, runsc: Runsc, folder: Path, first: str, verb: list[str], limits: Limits
-    ) -> None:
-        self._runsc, self._folder, self._limits = runsc, folder, limits
+    def __init__(self, on: Environment, verb: list[str], limits: Limits) -> None:
+        self.environment, self._limits = on, limits
+        self._bundle = light_scratch()
+        self.folder = folder = self._bundle.path
+        first = write_bundle(folder, on.layout, on.image.file if on.image else None, on.command)
         self._pid: int | None = None
         self._usage: Usage | None = None
         # Open at both ends, so that neither runsc's hook nor we can hang in opening them.
@@ -58,7 +61,7 @@ class SandboxProcess:
         place = [f"--bundle={folder}", self._id]
         with their_calls, their_callbacks:
             self._process = spawn(
-                [*runsc.command(folder / "state", first), exits.FLAG, *verb, *place],
+                [*on.runsc.command(first), exits.FLAG, *verb, *place],
                 stdin=their_calls,
                 stdout=their_callbacks,
                 stderr=subprocess.PIPE,
@@ -74,13 +77,17 @@ class SandboxProcess:
         assert self._usage
         return self._usage
 
+    @property
+    def is_alive(self) -> bool:
+        return self._watcher.is_alive()
+
     def wait_until_created(self) -> int | None:
         """The kernel's process id, or None if runsc has failed. It now waits for `go_on`."""
         created = select.poll()
         created.register(self._created, select.POLLIN)
         created.register(listener := self.exits.socket.fileno(), select.POLLIN)
         deadline = time.monotonic() + _CREATE_TIMEOUT_S
-        while not self._pid and self._watcher.is_alive() and time.monotonic() < deadline:
+        while not self._pid and self.is_alive and time.monotonic() < deadline:
             for ready, _ in created.poll(_LOOK_EVERY_S * 1000):
                 if ready == listener:
                     created.unregister(listener)
@@ -93,27 +100,34 @@ class SandboxProcess:
     def go_on(self) -> None:
         self._go_on.write(b"\n")
 
-    def checkpoint(self, target: Path) -> None:
-        flags = ["--leave-running", "--compression=none", "--exclude-committed-zero-pages"]
-        client = self._runsc.client_command(self._folder / "state")
-        command = [*client, "checkpoint", *flags, f"--image-path={target}", self._id]
+    def checkpoint(self, saving: Saving) -> None:
+        def keep_pace() -> None:
+            if saving.is_far_ahead():
+                self.signal_kernel(signal.SIGSTOP)
+                while saving.is_far_ahead():
+                    time.sleep(_CATCH_UP_S)
+                self.signal_kernel(signal.SIGCONT)
+
         self.usage.pause()
-        saving = spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, mark=False)
         try:
-            said = saving.communicate(timeout=_SAVE_TIMEOUT_S)[0].decode(errors="replace")
-        except subprocess.TimeoutExpired:
-            raise DriverError(f"runsc took more than {_SAVE_TIMEOUT_S} s") from None
+            files = [file.fileno() for file in saving.files]
+            control.checkpoint(self.folder / STATE / f"runsc-{self._id}.sock", files, keep_pace)
         finally:
-            saving.stop(grace=0)
             self.usage.resume()
-        if saving.returncode:
-            raise DriverError(said.strip()[:1000] or f"runsc ended with {saving.returncode}")
 
     def stop(self) -> str:
         """Kill it. Returns why we had done so already, or else the end of its output."""
         if self._has_hung_up():  # It is ending by itself, and may be about to say why.
             self._watcher.join(_LAST_WORDS_S)
-        self._kill_kernel()
+        self.end()
+        if self._limit_passed:
+            return f"It was stopped, since it {self._limit_passed}"
+        return self._last_output and f"Its output ends:\n{self._last_output}"
+
+    def end(self) -> None:
+        if self._go_on.closed:
+            return
+        self.signal_kernel(signal.SIGKILL)
         self.go_on()  # If it still waits, it now finds its kernel gone.
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2 if self._pid else 0)  # It reaps its own processes, if it can.
@@ -123,9 +137,18 @@ class SandboxProcess:
         self._created.close()
         self._go_on.close()
         self.exits.socket.close()
-        if self._limit_passed:
-            return f"It was stopped, since it {self._limit_passed}"
-        return self._last_output and f"Its output ends:\n{self._last_output}"
+        self._bundle.remove()
+
+    def abandon(self) -> str:
+        """Stop one whose lanes were never handed out."""
+        self.lanes.calls.close()
+        self.lanes.callbacks.close()
+        return self.stop()
+
+    def signal_kernel(self, number: signal.Signals) -> None:
+        if self._pid and self._process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pid, number)
 
     def broken_from_inside(self) -> str | None:
         """How one of its programs ended it, if one did. Ask after `stop`."""
@@ -148,11 +171,6 @@ class SandboxProcess:
         hang_up.register(self.lanes.calls, select.POLLHUP)
         return bool(hang_up.poll(0))
 
-    def _kill_kernel(self) -> None:
-        if self._pid and self._process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-
     def _watch(self) -> None:
         assert self._process.stderr
         output = select.poll()
@@ -165,4 +183,4 @@ class SandboxProcess:
                 _log.debug("sandbox: %r", said[:_KEPT_OUTPUT_BYTES])
             if self._usage and (passed := self._usage.limit_passed()):
                 self._limit_passed = passed
-                self._kill_kernel()
+                self.signal_kernel(signal.SIGKILL)

@@ -18,6 +18,8 @@ from forkenv_gvisor.runtime import download
 # Older ones cannot leave a sandbox running after a save, and write no separate file of pages.
 OLDEST = 20240729
 _CAN_SKIP_ITS_CHECK = 20250127
+STATE = "state"
+"""In a bundle, the folder of runsc's sockets and notes."""
 HOW_TO_GET_IT = (
     f"It needs runsc {OLDEST} or later. Debian 12 has that in bookworm-backports"
     " (apt-get install -t bookworm-backports runsc), and later releases have it as runsc. In a"
@@ -38,27 +40,25 @@ class Runsc:
         helpers = sorted(program.parent.glob("gvisor-bin/*"))
         return {"runsc": program} | {f"gvisor-bin/{file.name}": file for file in helpers}
 
-    def command(self, state: Path, first: str = "") -> list[str]:
-        """`state` is a folder for its sockets and notes. The shell text `first` may mount."""
+    def command(self, first: str = "") -> list[str]:
+        """To be run in the bundle's folder. The shell text `first` may mount."""
         # Its own --rootless cannot restore. As root of a user namespace, it can.
         apart = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
         if first:
             apart = [*(apart or ["unshare", "--mount"]), "sh", "-ec", f'{first}\nexec "$@"', "sh"]
-        # It would refuse another user's checkpoint, whose ids are mapped differently. We check
-        # for ourselves what a checkpoint needs.
-        lenient = ["--restore-spec-validation=ignore"] * (self.release >= _CAN_SKIP_ITS_CHECK)
-        return [*apart, *self.client_command(state), *lenient]
-
-    def client_command(self, state: Path) -> list[str]:
-        """For what only talks to a sandbox that is running."""
         return [
+            *apart,
             self.path,
-            f"--root={state}",
+            # By a short name, or it would put its socket in /run, and leave it there when killed.
+            f"--root=/proc/self/cwd/{STATE}",
             "--network=none",
             "--ignore-cgroups",
             # Whatever is written stays in the sandbox's memory, and so is saved with it.
             "--overlay2=all:memory",
             "--file-access-mounts=exclusive",
+            # It would refuse another user's checkpoint, whose ids are mapped differently. We check
+            # for ourselves what a checkpoint needs.
+            *["--restore-spec-validation=ignore"] * (self.release >= _CAN_SKIP_ITS_CHECK),
         ]
 
 

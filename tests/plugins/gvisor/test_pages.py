@@ -1,22 +1,24 @@
 """The store of memory pages, on made-up memory."""
 
+import json
+import os
 import random
+import threading
 
 import pytest
 
 from forkenv import DriverError
-from forkenv.kit import Scratch
 from forkenv_gvisor.checkpoints.packs import PAGE
 from forkenv_gvisor.checkpoints.pages import PageStore, write_raw
 from forkenv_gvisor.checkpoints.raw import KERNEL, PAGES, PAGES_META, RawCheckpoint
+from forkenv_gvisor.checkpoints.saving import Saving
+from support import eventually
 
 
 def stored(store, memory, folder):
     folder.mkdir()
-    raw = folder.with_suffix(".raw")
-    raw.write_bytes(b"".join(memory))
-    store.store(raw, folder)
-    raw.unlink()
+    pieces = (b"".join(memory[at : at + 64]) for at in range(0, len(memory), 64))
+    store.store(map(memoryview, pieces), folder)
     return folder
 
 
@@ -69,37 +71,60 @@ def flip_a_bit(file, place):
     file.write_bytes(data)
 
 
-def saved_by_runsc(scratch, dice):
-    raw = RawCheckpoint(scratch)
-    files = {name: dice.randbytes(8 * PAGE) for name in (KERNEL, PAGES, PAGES_META)}
-    for name, data in files.items():
-        (raw.path / name).write_bytes(data)
-    return raw, files
+def saved_by_runsc(tmp_path, dice):
+    """Returns the checkpoint's folder, its digest, and the files as runsc wrote them."""
+    header = json.dumps({"_timestamp": "2026-01-05 09:00:00.5 +0000 UTC"}).encode()
+    files = {name: dice.randbytes(8 * PAGE) for name in (KERNEL, PAGES_META, PAGES)}
+    files[KERNEL] = b"gVisorSF" + len(header).to_bytes(8) + header + files[KERNEL]
+    saving = Saving()
+    for file, data in zip(saving.files, files.values(), strict=True):
+        os.write(file.fileno(), data)
+    saving.end(is_complete=True)
+    (checkpoint := tmp_path / "checkpoint").mkdir()
+    return checkpoint, saving.store(PageStore(tmp_path / "packs"), checkpoint), files
+
+
+def unpacked(raw, checkpoint, digest):
+    raw.unpack_state(checkpoint, digest, mend_epoll=False)
+    raw.unpack_pages(checkpoint)
+    return {name: (raw.path / name).read_bytes() for name in (KERNEL, PAGES_META, PAGES)}
 
 
 def test_no_flipped_bit_is_ever_restored(tmp_path):
-    dice, scratch, checkpoint = random.Random(0), Scratch(), tmp_path / "checkpoint"
-    checkpoint.mkdir()
-    raw, files = saved_by_runsc(scratch, dice)
-    digest, refused = raw.pack(PageStore(tmp_path / "packs"), checkpoint), 0
+    dice, refused = random.Random(0), 0
+    checkpoint, digest, files = saved_by_runsc(tmp_path, dice)
     for file in sorted(path for path in checkpoint.rglob("*") if path.is_file()):
         for place in (*range(-12, 12), *dice.choices(range(file.stat().st_size), k=10)):
             flip_a_bit(file, place)
-            again = RawCheckpoint(scratch)
             try:
-                again.unpack(checkpoint, digest)
+                assert unpacked(RawCheckpoint(), checkpoint, digest) == files
             except DriverError as error:
                 refused += "is damaged" in str(error)
-            else:
-                assert {name: (again.path / name).read_bytes() for name in files} == files
             flip_a_bit(file, place)
     assert refused > 100
 
 
 @pytest.mark.parametrize("name", [KERNEL, PAGES, PAGES_META])
 def test_a_damaged_copy_that_was_kept_for_forks_is_made_again(tmp_path, name):
-    raw, files = saved_by_runsc(Scratch(), random.Random(0))
-    digest = raw.pack(PageStore(tmp_path / "packs"), tmp_path)
+    checkpoint, digest, files = saved_by_runsc(tmp_path, random.Random(0))
+    unpacked(raw := RawCheckpoint(), checkpoint, digest)
     flip_a_bit(raw.path / name, 100)
-    raw.unpack(tmp_path, digest)
-    assert (raw.path / name).read_bytes() == files[name]
+    assert unpacked(raw, checkpoint, digest) == files
+
+
+def test_pages_are_let_go_while_the_kernel_still_writes_and_half_a_save_is_refused(tmp_path):
+    saving, errors = Saving(), []
+    pages = saving.files[2].fileno()
+    (tmp_path / "checkpoint").mkdir()
+
+    def store():
+        with pytest.raises(OSError, match="did not finish") as error:
+            saving.store(PageStore(tmp_path / "packs"), tmp_path / "checkpoint")
+        errors.append(error.value)
+
+    (storing := threading.Thread(target=store)).start()
+    os.write(pages, random.Random(0).randbytes(8 << 20))
+    eventually(lambda: os.fstat(pages).st_blocks == 0, 30)
+    saving.end(is_complete=False)
+    storing.join()
+    assert len(errors) == 1

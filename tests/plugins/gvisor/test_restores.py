@@ -6,8 +6,7 @@ import time
 import pytest
 
 from forkenv import RestoreDiverged, from_config, load_run
-from forkenv_gvisor import sandbox
-from forkenv_gvisor.runtime.clock import CannotSetClock
+from forkenv_gvisor.runtime.clock import CannotSetClock, Clock
 from support import write
 from support.sandboxes import DRAW, box
 
@@ -72,10 +71,10 @@ def test_a_clock_that_jumps_is_named(tmp_path, monkeypatch, caplog):
     with box(tmp_path, machine={"start_time": "2020-02-03"}, record=False) as env:
         env.reset(0)
         point = env.checkpoint()
-        monkeypatch.setattr(sandbox, "shift_clock", lambda *_: None)
+        monkeypatch.setattr(Clock, "shift", lambda *_: None)
         env.restore(point)
         assert "clocks have jumped by" in caplog.text
-        monkeypatch.setattr(sandbox, "shift_clock", refuse)
+        monkeypatch.setattr(Clock, "shift", refuse)
         env.restore(point)
         assert "jump to the present time, since this test says so" in caplog.text
         assert abs(clocks(env)[0] - time.time()) < HOUR
@@ -117,7 +116,7 @@ def test_a_process_that_crashes_in_a_restore_is_named_and_no_other(tmp_path, mon
             env.world.write_file("nap", f"sleep 9999; {afterwards}".encode())
             env.world.execute("cp nap nap$$; bash nap$$ &> /dev/null & sleep 0.3")
         point = env.checkpoint()
-        monkeypatch.setattr(sandbox, "shift_clock", lambda *_: None)
+        monkeypatch.setattr(Clock, "shift", lambda *_: None)
         with pytest.raises(
             RestoreDiverged, match=r"0: bash \(process \d+, SIGSEGV\) crashed in it$"
         ):
