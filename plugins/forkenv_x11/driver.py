@@ -74,6 +74,7 @@ class X11(DesktopOptions):
             side_effects=self._side_effects() if machine == "local" else None,
             not_covered=NOT_COVERED,
             any_thread=True,
+            rests_slowly=True,
             settle_timeout_s=SETTLE_TIMEOUT_S,
         )
 

@@ -308,7 +308,7 @@ def files(report, app, folder):
         with make(app, folder) as env:
             env.reset(0)
             env.step({"type": "run", "command": "head -c 1G /dev/urandom > large"})
-            env.checkpoint()._point.source.saved.wait()
+            load_run(env.run_dir).problems()  # It waits for the checkpoints.
             used, stored = shutil.disk_usage(folder).used, size_of(env.run_dir)
             with peak_of(lambda: shutil.disk_usage(folder).used - used, 0.01) as peak:
                 seconds = timed(lambda: [env.step(TRUE) for _ in range(ROUNDS)]) / ROUNDS

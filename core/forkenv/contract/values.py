@@ -157,6 +157,9 @@ class Traits:
     park_after_s: float | None = None
     """Left alone for this long, a sandbox is saved and stopped until it is needed again. Its
     clocks stand still meanwhile, so its programs do not notice a slow agent."""
+    rests_slowly: bool = False
+    """Whether a patient `settle` takes long even when nothing happens. A machine then saves a step
+    first, and has that wait afterwards, while the agent thinks."""
     agent: str = "scripted"
     """For a manifest that names none."""
 

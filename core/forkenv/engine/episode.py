@@ -326,9 +326,8 @@ class Episode:
         self.progress = batch.after(before)
         # The verifiers must not race the last action, even on the fast path.
         is_judged = self._reason_to_end(mark_done) is not None
-        # A timer that is pending at a save fires in the restored world, and spoils its proof.
-        is_saved = settle and self._checkpointer.will_save(self.progress.step)
-        settling = self._settle(settle, patient=is_judged or is_saved)
+        must_rest = settle and self._checkpointer.needs_rest_before(self.progress.step)
+        settling = self._settle(settle, patient=is_judged or must_rest)
         observation = self.world.observe()
         self.progress = attrs.evolve(self.progress, elapsed_s=before.elapsed_s + batch.took_s)
         if not is_judged and self.limit_reached:  # The time ran out during this very wait.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -67,6 +68,13 @@ class Host(abc.ABC):
 
     @abc.abstractmethod
     def save(self, step: int, just_reset: bool = False) -> SavedWorld: ...
+
+    def after_saving(self, saved: SavedWorld, look: Callable[[Path], None]) -> SavedWorld:
+        """Let `look` watch the world that was just saved, and add to the checkpoint's folder.
+
+        Only a machine can. It does so in the background, and other calls wait for it.
+        """
+        raise NotImplementedError
 
     @abc.abstractmethod
     def restore(self, saved: SavedWorld, arguments: StartArguments) -> None: ...

@@ -53,8 +53,10 @@ class Parking:
             if self._failure:
                 raise self._failure
             parked, self._parked = self._parked, None
-            if parked:
+            # The limit may have been passed while the others were in use.
+            if parked or (self._max_live and self._is_crowded()):
                 self._take_a_place()
+            if parked:
                 self._bring_back(parked)
             yield parked is not None
 

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -21,6 +22,7 @@ from forkenv.machines.host import Host, SavedWorld, StartArguments
 from forkenv.machines.start_cache import CachedStart, StartCache
 from forkenv.planning.placement import Placement
 from forkenv.planning.plan import Plan
+from forkenv.plumbing.background import Background, both
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RequirementError, brief
 from forkenv.plumbing.files import sha256
@@ -43,6 +45,7 @@ class SandboxHost(Host):
             messages.ScreenReceiver
         )
         self._can_edit = self._has_network = False
+        self._watching = Background("forkenv-watch")
 
     @property
     def instance(self) -> Any:
@@ -79,6 +82,17 @@ class SandboxHost(Host):
         with self.plan.watch("checkpoint"), self._running():
             return SavedWorld(step, about, folder, self._guest.save(folder))
 
+    def after_saving(self, saved: SavedWorld, look: Callable[[Path], None]) -> SavedWorld:
+        assert saved.writing
+
+        def watch() -> None:
+            assert saved.folder
+            # If the agent's programs break the world now, the next step hears of it.
+            with contextlib.suppress(Forfeit), self.looking():
+                look(saved.folder.path)
+
+        return attrs.evolve(saved, writing=both(saved.writing, self._watching.submit(watch)))
+
     def restore(self, saved: SavedWorld, arguments: StartArguments) -> None:
         about, name = saved.value, self._placement.name
         if not (isinstance(about, dict) and about.get("machine") == name and saved.folder):
@@ -112,6 +126,7 @@ class SandboxHost(Host):
         return self._guest.gateway.take_hosts()
 
     def close(self) -> None:
+        self._watching.wait()
         guest, self._opened = self._opened, None
         if guest:
             with self.plan.watch("close"):
@@ -125,6 +140,7 @@ class SandboxHost(Host):
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
+        self._watching.wait()
         with self._guest.parking.running() as was_parked:
             if was_parked:
                 self._screens.clear()
@@ -132,6 +148,7 @@ class SandboxHost(Host):
 
     @contextlib.contextmanager
     def _replacing(self, arguments: StartArguments) -> Iterator[None]:
+        self._watching.wait()
         if self._opened is None:
             placement = self._placement
             sandbox = placement.machine.open(contents_of(self.plan, self.driver))

@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_this_thread = threading.local()
 
 
 class Background:
@@ -25,14 +26,18 @@ class Background:
 
     def submit(self, job: Callable[..., T], *arguments: Any) -> Future[T]:
         with self._changed:
-            self._pool = self._pool or ThreadPoolExecutor(1, self._name)
+            self._pool = self._pool or ThreadPoolExecutor(
+                1, self._name, setattr, (_this_thread, "serves", self)
+            )
             future = self._pool.submit(job, *arguments)
             self._unfinished += 1
         future.add_done_callback(self._finished)
         return future
 
     def wait(self) -> None:
-        """Until every job has ended. Their errors are in their futures."""
+        """Until every job has ended. Their errors are in their futures. A job itself goes on."""
+        if getattr(_this_thread, "serves", None) is self:
+            return
         with self._changed:
             self._changed.wait_for(lambda: not self._unfinished or os.getpid() != self._owner)
 
@@ -43,3 +48,14 @@ class Background:
                 self._pool.shutdown(wait=False)
                 self._pool = None
                 self._changed.notify_all()
+
+
+def both(first: Future[None], second: Future[None]) -> Future[None]:
+    """It ends when they have, and fails if either does."""
+
+    def wait() -> None:
+        second.exception()
+        first.result()
+        second.result()
+
+    return Background("forkenv-wait").submit(wait)

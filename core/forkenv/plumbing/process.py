@@ -146,7 +146,6 @@ class Scratch:
     def __init__(self, inside: Scratch | None = None) -> None:
         parent = inside.path if inside else Path(tempfile.gettempdir())
         self.path: Path = parent / f"forkenv-{secrets.token_urlsafe(6)}"
-        self._inside = inside
         watcher = None
         # Watched before it exists, since we could be killed between the two.
         if inside is None and os.name == "posix":
@@ -158,7 +157,7 @@ class Scratch:
                 watcher.shell.kill()
                 watcher.release()
             raise
-        self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid())
+        self.remove = weakref.finalize(self, _remove, self.path, watcher, os.getpid(), inside)
 
 
 _parents: weakref.WeakValueDictionary[tuple[int, str], Scratch] = weakref.WeakValueDictionary()
@@ -172,7 +171,8 @@ def light_scratch() -> Scratch:
     return Scratch(inside=parent)
 
 
-def _remove(path: Path, watcher: Watcher | None, owner: int) -> None:
+def _remove(path: Path, watcher: Watcher | None, owner: int, inside: Scratch | None) -> None:
+    """`inside` is only held here, so that it lasts until now and no longer."""
     if os.getpid() == owner:
         shutil.rmtree(path, ignore_errors=True)
         if watcher:

@@ -12,6 +12,7 @@ import attrs
 from forkenv.contract.records import Snapshot, StepRecord
 from forkenv.plumbing.errors import RecordError
 from forkenv.record.writer import RunWriter
+from forkenv.restore import at_rest
 from forkenv.restore.point import ReplayStep, Source
 from forkenv.world.live import LiveWorld
 
@@ -52,6 +53,9 @@ class Checkpointer:
         self._responses_seen = responses_seen
         self._mode = world.plan.restore
         self._policy = CheckpointPolicy(world.plan.checkpoint_every)
+        self._watches_afterwards = bool(
+            world.plan.placement and world.plan.profile.traits.rests_slowly
+        )
         self._replay = list(restored_from.replay) if restored_from else []
 
     @property
@@ -61,6 +65,10 @@ class Checkpointer:
     def will_save(self, step: int) -> bool:
         return self._mode == "native" and self._writer is not None and self._policy.is_due(step)
 
+    def needs_rest_before(self, step: int) -> bool:
+        """A timer that is pending at a save fires in the restored world, and may spoil a proof."""
+        return self.will_save(step) and not self._watches_afterwards
+
     def note(self, record: StepRecord) -> Source | None:
         """Take in a step, while the world is as its record shows. Returns any checkpoint taken."""
         step, acting = record.number, record.acting
@@ -69,7 +77,12 @@ class Checkpointer:
             self._replay.append(ReplayStep.of(step, acting, record.response_edits, is_last))
         if not (self.will_save(step) or (self._mode == "replay" and step == 0)):
             return None
-        self.store(step, source := self.source(step, just_reset=step == 0))
+        source = self.source(step, just_reset=step == 0)
+        has_not_rested = acting and not acting.reason and record.snapshot.is_at_rest
+        if self._watches_afterwards and has_not_rested and source.saved:
+            look = functools.partial(at_rest.watch, self._world, record.snapshot)
+            source = attrs.evolve(source, saved=self._world.host.after_saving(source.saved, look))
+        self.store(step, source)
         return source
 
     def store(self, step: int, source: Source) -> None:

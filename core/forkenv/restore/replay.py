@@ -10,6 +10,7 @@ from forkenv.contract.values import Settling
 from forkenv.plumbing.errors import RestoreDiverged
 from forkenv.proof.comparison import Comparison
 from forkenv.proof.proof import Divergence, KeepPicture, Proof, diverged, only_pixels_differ
+from forkenv.restore import at_rest
 from forkenv.restore.point import ReplayStep, RestorePoint, Source
 from forkenv.world.live import LiveWorld
 
@@ -36,13 +37,16 @@ def restore_world(
         settling = _play_again(world, one)
         if verify and one.step < record.number:
             first = _first_divergence(world, source, one.step, settling, first)
+    is_the_saved_step = bool(source.saved and not source.replay)
+    folder = source.saved.folder if source.saved and is_the_saved_step else None
     with world.host.looking():
         if verify:
-            found, comparison = await_match(world, record.snapshot, settling)
+            later = at_rest.read(folder.path) if folder and world.plan.placement else None
+            found, comparison = await_match(world, record.snapshot, settling, later=later)
         else:
             found, comparison = world.snapshot(world.without_waiting), Comparison()
     # An action that was played again may rightly have ended one.
-    if verify and source.saved and not source.replay:
+    if verify and is_the_saved_step:
         _check_processes(world, record.number)
     if comparison.differs and not (allow_changed_pixels and only_pixels_differ(comparison)):
         raise diverged(record, first or Divergence(record.number, comparison), comparison, keep)
@@ -60,15 +64,22 @@ def restore_world(
 
 
 def await_match(
-    world: LiveWorld, saved: Snapshot, settling: Settling, look_s: float | None = None
+    world: LiveWorld,
+    saved: Snapshot,
+    settling: Settling,
+    look_s: float | None = None,
+    later: Snapshot | None = None,
 ) -> tuple[Snapshot, Comparison]:
     """Observe until the world matches `saved`, since carets blink: for `look_s` at most, which is
-    by default the settle time-out.
+    by default the settle time-out. `later` is what the saved world came to by itself.
     """
     deadline = None
     while True:
         found = world.snapshot(settling)
         comparison = Comparison.of(saved, found, world.volatile())
+        if comparison.differs and later:
+            at_last = Comparison.of(later, found, world.volatile())
+            comparison = comparison if at_last.differs else at_last
         may_change = world.has("settle") or not comparison.values
         if not (comparison.differs and may_change):
             return found, comparison

@@ -15,6 +15,7 @@ from forkenv_gvisor.checkpoints.pages import PageStore
 from forkenv_gvisor.checkpoints.raw import KERNEL, PAGES_META, digest_of
 
 _PIECE = FRAME_PAGES * PAGE
+# The kernel is stopped beyond this, but first ends its write, which can be of a gigabyte.
 _MOST_UNREAD = 256 << 20
 _LOOK_EVERY_S = 0.002
 _LEVEL = 6  # It halves the kernel's state, against zstd's default, in the same time.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import attrs
 
-from forkenv import hookimpl
+from forkenv import Traits, hookimpl
 
 
 def calls_socket():
@@ -43,6 +43,9 @@ class Box:
     folder: Path | None = None
     timer: bool = False
     """Whether a word is still to come after the reset, which only a patient wait outlasts."""
+    late_s: float | None = None
+    """A word comes so long after each that is drawn, unless a patient wait has it come at once."""
+    due: float = attrs.field(init=False, default=float("inf"))
     words: list = attrs.field(init=False, factory=list)
     ballast: list = attrs.field(init=False, factory=list)
     helper: subprocess.Popen = attrs.field(init=False)
@@ -50,6 +53,10 @@ class Box:
     @hookimpl
     def capabilities(self):
         return {"structured_observation", "state_inspection"}
+
+    @hookimpl
+    def traits(self):
+        return Traits(rests_slowly=self.late_s is not None)
 
     @hookimpl
     def actions(self):
@@ -65,10 +72,14 @@ class Box:
 
     @hookimpl
     def observe(self):
+        if time.monotonic() > self.due:
+            self.words, self.due = [*self.words, "late"], float("inf")
         return {"structured": {"words": list(self.words)}}
 
     @hookimpl
     def settle(self, patient):
+        if patient and self.due < float("inf"):
+            self.due = 0
         if self.timer and patient:
             self.timer = False
             self.words.append("rang")
@@ -84,6 +95,8 @@ class Box:
                 print(secrets.token_hex(4), file=self.helper.stdin)
                 self.words.append(self.helper.stdout.readline().strip())
                 self.ballast += [os.urandom(1 << 20) for _ in range(megabytes)]
+                if self.late_s is not None:
+                    self.due = time.monotonic() + self.late_s
             case Run(command):
                 subprocess.run(["bash", "-c", command], start_new_session=True)
             case Misbehave("malformed"):
