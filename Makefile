@@ -58,6 +58,12 @@ every-time: setup
 	PYTHONPATH=tests $(BIN)/python tests/release/every_time.py --rounds $(ROUNDS) --load $(LOAD) \
 		--jobs $(JOBS) $(ROWS)
 
+.PHONY: lasting
+
+# JupyterLab, PostgreSQL, GIMP and Node, each resumed at every step. WORLDS picks some.
+lasting: setup
+	$(BIN)/python tests/release/lasting.py $(WORLDS)
+
 .PHONY: old-runs
 
 old-runs: setup
@@ -141,7 +147,7 @@ $(MODELS)/.installed:
 # OpenEnv's client needs an older mcp than our extra does, so it has an environment of its own.
 .venv/openenv/.installed: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/openenv
-	$(BIN)/uv pip install --quiet --python .venv/openenv/bin/python 'openenv>=0.10'
+	$(BIN)/uv pip install --quiet --python .venv/openenv/bin/python 'openenv>=0.10' --editable .
 	@touch $@
 
 $(BIN)/uv:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from forkenv import load_run, play
 from support import EXAMPLES, command, need, write
 from support.planted import record
+from support.sandboxes import box
 
 STUDY = f"batch {EXAMPLES / 'memory/market.toml'} --agent agent:shop --seeds 8 --json"
 BLAME = "blame run --agent support.planted:noisy --json"
@@ -19,15 +22,18 @@ ray.get(ray.util.placement_group([{'CPU': 1}] * 2).ready())
 open('taken', 'w').close()
 while os.path.exists('taken'): time.sleep(0.1)
 """
-# Two nodes of one core each. The namespaces have only loopback, and end all that is in them.
-CLUSTER = f"""
+# Two nodes of one core each, with homes of their own.
+NODES = """
     set -e
     ip link set lo up
     ray get-auth-token --generate > /dev/null
     node="--node-ip-address 127.0.0.1 --num-cpus 1 --disable-usage-stats"
     node="$node --object-store-memory 100000000"
-    ray start --head --port 6379 --include-dashboard false --temp-dir "$RAY_TMPDIR" $node
-    ray start --address 127.0.0.1:6379 $node
+    at() { mkdir "$1"; cp -r ~/.ray "$1"; HOME="$PWD/$1" XDG_CACHE_HOME="$PWD/$1/cache" "${@:2}"; }
+    at head ray start --head --port 6379 --include-dashboard false --temp-dir "$RAY_TMPDIR" $node
+    at other ray start --address 127.0.0.1:6379 $node
+"""
+CLUSTER = f"""
     for attempt in first second; do
         forkenv {STUDY} --engine ray --address 127.0.0.1:6379 --out on-ray > $attempt.json || true
     done
@@ -46,25 +52,21 @@ NOTE_THE_NODE = """
     pathlib.Path(f"node-{psutil.Process(os.getppid()).ppid()}").touch()
     time.sleep(1)
 """
+GO_ON = """
+    import pathlib, time
+
+    def draw(step):
+        (pathlib.Path.home() / "played").touch()
+        while len(list(pathlib.Path().glob("*/played"))) < 2:  # So that one node cannot play both.
+            time.sleep(0.1)
+        return {"type": "draw"} if step == 1 else None
+"""
 
 
-@pytest.mark.slow
-def test_a_two_node_cluster_gives_the_local_results_though_a_worker_is_killed(tmp_path):
+def on_two_nodes(script):
+    """The namespaces have only loopback, and end all that is in them."""
     need("unshare", "ip")
-    local = json.loads(command("forkenv", *STUDY.split(), "--out", "local").stdout)
-    record(tmp_path, mistake_at=9)
-    write(tmp_path / "trap-2", "os.kill(os.getppid(), signal.SIGKILL); time.sleep(600)")
-    for seed in (0, 1, 3, 4, 5, 6, 7):
-        write(tmp_path / f"trap-{seed}", NOTE_THE_NODE)
-    isolated = [
-        "unshare",
-        "--map-root-user",
-        "--net",
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "--kill-child",
-    ]
+    isolated = "unshare --map-root-user --net --pid --fork --mount-proc --kill-child"
     with tempfile.TemporaryDirectory() as short:  # Ray's socket paths must be short.
         variables = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -73,13 +75,23 @@ def test_a_two_node_cluster_gives_the_local_results_though_a_worker_is_killed(tm
             "HOME": short,
         }
         ran = subprocess.run(
-            [*isolated, "bash", "-c", CLUSTER],
+            [*isolated.split(), "bash", "-c", NODES + script],
             env=os.environ | variables,
             capture_output=True,
             text=True,
             timeout=600,
         )
-    assert ran.returncode == 0 and (tmp_path / "second.json").read_text(), ran.stderr[-3000:]
+    assert ran.returncode == 0, ran.stderr[-3000:]
+
+
+@pytest.mark.slow
+def test_a_two_node_cluster_gives_the_local_results_though_a_worker_is_killed(tmp_path):
+    local = json.loads(command("forkenv", *STUDY.split(), "--out", "local").stdout)
+    record(tmp_path, mistake_at=9)
+    write(tmp_path / "trap-2", "os.kill(os.getppid(), signal.SIGKILL); time.sleep(600)")
+    for seed in (0, 1, 3, 4, 5, 6, 7):
+        write(tmp_path / f"trap-{seed}", NOTE_THE_NODE)
+    on_two_nodes(CLUSTER)
     first, second = (
         json.loads((tmp_path / f"{name}.json").read_text()) for name in ("first", "second")
     )
@@ -97,3 +109,23 @@ def test_a_two_node_cluster_gives_the_local_results_though_a_worker_is_killed(tm
     assert (blamed["step"], blamed["rates"]) == (9, on_local["rates"])
     assert [row["status"] for row in waited["episodes"]] == ["passed", "passed"]
     assert Path("waited.txt").read_text().count("no free CPU") == 1
+
+
+@pytest.mark.slow
+def test_nodes_with_homes_and_caches_of_their_own_continue_one_saved_step(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    with box(tmp_path) as env:
+        play(env)
+    shutil.rmtree(tmp_path / "cache")
+    write(tmp_path / "going_on.py", GO_ON)
+    on_two_nodes(
+        f"forkenv batch {env.run_dir} --step 1 -n 2 --agent going_on:draw --engine ray"
+        " --address 127.0.0.1:6379 --out continued --json > continued.json"
+    )
+    rows = json.loads(Path("continued.json").read_text())["episodes"]
+    assert [row["status"] for row in rows] == ["passed"] * 2
+    assert sorted(home.parent.name for home in tmp_path.glob("*/played")) == ["head", "other"]
+    saved = load_run(env.run_dir).steps[1].state["words"]
+    for row in rows:
+        continued = load_run(tmp_path / "continued" / row["run_dir"])
+        assert continued.steps[-1].state["words"][:2] == saved

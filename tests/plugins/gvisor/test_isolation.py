@@ -1,10 +1,7 @@
 """What an agent inside can reach, and what the engine takes from inside."""
 
-import os
 import shlex
-import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from forkenv import DriverError, load_run
-from support import ROOT, need, write
+from support import ROOT, write
+from support.nobody import as_ordinary_user
 from support.sandboxes import DRAW, assert_nothing_is_left_in, box, box_manifest
 
 pytestmark = pytest.mark.slow
 
-NOBODY = 65534
 LONG_AGO = '{ type = "gvisor", start_time = "2020-02-03T04:05:06Z" }'
 
 
@@ -95,31 +92,9 @@ def test_after_an_error_the_last_step_comes_back(tmp_path):
 
 
 def test_an_ordinary_user_runs_and_resumes():
-    need("bwrap", "setpriv")
-    with tempfile.TemporaryDirectory() as name:
-        home = Path(name)
-        box_manifest(home)
-        forkenv = Path(sys.executable).with_name("forkenv")
-        write(home / "task.toml", (home / "task.toml").read_text().replace('"gvisor"', LONG_AGO))
-        script = f"{forkenv} run task.toml --out run && {forkenv} resume run --step 1"
-        words = ["env", "-i", f"PATH={os.environ['PATH']}", f"HOME={home}", "sh", "-c", script]
-        if os.geteuid() == 0:
-            shutil.chown(home, NOBODY, NOBODY)
-            words = [*_as_nobody(), *words]
-        ran = subprocess.run(words, cwd=home, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as home:
+        manifest = box_manifest(Path(home))
+        write(manifest, manifest.read_text().replace('"gvisor"', LONG_AGO))
+        ran = as_ordinary_user("forkenv run task.toml --out run; forkenv resume run --step 1", home)
     assert "clocks" not in ran.stderr
     assert (ran.returncode, "restored, verified" in ran.stdout) == (0, True), ran.stderr
-
-
-def _as_nobody():
-    """In a view of its own, in which the way to this checkout is open though it be below /root."""
-    view = ["bwrap", "--dev-bind", "/", "/", "--cap-add", "ALL"]
-    needed = [ROOT, Path(sys.base_prefix)]
-    closed = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
-    for folder in sorted(closed):
-        view += ["--perms", "755", "--tmpfs", folder]
-    for path in needed:
-        for folder in reversed(path.parents):
-            view += ["--perms", "755", "--dir", folder]
-        view += ["--bind", path, path]
-    return [*view, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
