@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
+import attrs
 import zstandard
 
 from forkenv import Contents, DriverError, Lanes, NotResumable, RequirementError, Sandbox
@@ -20,6 +21,7 @@ from forkenv_gvisor.checkpoints.compatibility import Environment, OpenFile, Requ
 from forkenv_gvisor.checkpoints.hot import HotCheckpoint, HotCheckpoints
 from forkenv_gvisor.checkpoints.pages import PageStore
 from forkenv_gvisor.checkpoints.saving import Saving
+from forkenv_gvisor.filesystem import python_copy
 from forkenv_gvisor.runtime.bundle import first_command
 from forkenv_gvisor.runtime.clock import CannotSetClock, offset_to, shift_new_clock
 from forkenv_gvisor.runtime.process import SandboxProcess
@@ -56,6 +58,9 @@ class GvisorSandbox(Sandbox):
 
     def start(self) -> Lanes:
         environment, message = self._fresh.environment, self._fresh.message()
+        if environment.image:
+            python = python_copy.copy_of(self._contents.packages, environment.layout.binds)
+            environment = attrs.evolve(environment, python=python)
         self._let_go()
         launched_ns = time.time_ns()
         self._running = running = SandboxProcess(environment, ["run"], self._settings.limits)
@@ -173,6 +178,7 @@ class GvisorSandbox(Sandbox):
             needs.image_here(checkpoint),
             needs.layout_here(self._fresh.layout, checkpoint, empty),
             needs.command or first_command(needs.image is not None),
+            needs.python_here(checkpoint),
         )
 
     def _let_go(self) -> None:

@@ -27,7 +27,7 @@ _LOOSE_FILES = {
     "logs": "the logs of image builds",
 }
 # Of a plugin's sections, those that only save time.
-_PRUNED_SECTIONS = ("layers", "starts")
+_PRUNED_SECTIONS = ("layers", "pythons", "starts")
 
 
 @attrs.frozen

@@ -37,6 +37,8 @@ class Contents:
     """Whether a file or folder must stay outside even so, as a manifest or a verifier must."""
     task_files: tuple[Path, ...] = ()
     """The task's own files and folders that `is_hidden` is true of, wherever they lie."""
+    packages: tuple[str, ...] = ()
+    """What the guest may import later, as requirements such as "forkenv[x11]"."""
     start_time: datetime.datetime | None = None
     """The date on which the driver's own clock starts, if it has one. Its server should agree."""
 

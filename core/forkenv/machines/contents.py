@@ -16,6 +16,7 @@ from forkenv.planning.driver import Driver
 from forkenv.planning.plan import Plan, files_named_by, named_by
 from forkenv.plumbing.codec import PLAIN
 from forkenv.plumbing.files import cache_dir
+from forkenv.plumbing.plugins import find_plugin
 from forkenv.plumbing.reference import Reference
 
 GUEST = "forkenv.machines.guest"
@@ -49,6 +50,7 @@ def contents_of(plan: Plan, driver: Driver) -> Contents:
         private_folders=(plan.document.folder, Path.cwd(), cache_dir("starts").parent),
         is_hidden=hidden,
         task_files=tuple(sorted(hidden.paths)),
+        packages=("forkenv", *_requirement_of(driver.name)),
         # On a date in the past, no server's certificate would be valid yet.
         start_time=None if plan.placement.keys.has_network else plan.profile.traits.start_time,
     )
@@ -86,6 +88,11 @@ def about_driver(plan: Plan, driver: Driver) -> dict[str, Any]:
         "has_network": plan.placement.keys.has_network,
         "has_shell": "shell" in driver.call("capabilities"),
     }
+
+
+def _requirement_of(driver: str) -> list[str]:
+    entry = None if ":" in driver else find_plugin("drivers", driver)
+    return [f"{entry.dist.name}[{','.join(entry.extras)}]"] if entry and entry.dist else []
 
 
 def _place_of(cls: type) -> Place:

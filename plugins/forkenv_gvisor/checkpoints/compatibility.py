@@ -16,6 +16,7 @@ from forkenv import NotResumable
 from forkenv.kit import file_digest, kept_file, link_or_copy
 from forkenv_gvisor.filesystem import system
 from forkenv_gvisor.filesystem.layout import Layout
+from forkenv_gvisor.filesystem.python_copy import PythonCopy
 from forkenv_gvisor.filesystem.system import Bind
 from forkenv_gvisor.images import store
 from forkenv_gvisor.images.store import Image
@@ -39,6 +40,8 @@ class Environment:
     image: Image | None
     layout: Layout
     command: tuple[str, ...]
+    python: tuple[PythonCopy, Path] | None = None
+    """With an image, the copy that a run keeps, and its file."""
 
 
 @attrs.frozen
@@ -71,6 +74,7 @@ class Requirements:
     """Of the files that hold what runsc wrote."""
     runsc_files: dict[str, str] = attrs.field(factory=dict)
     """The digests of runsc and of its helpers, by their paths below its folder."""
+    python: PythonCopy | None = None
 
     @classmethod
     def of(
@@ -94,6 +98,7 @@ class Requirements:
             command=ran_on.command,
             digest=digest,
             runsc_files={name: _digest(file) for name, file in ran_on.runsc.files().items()},
+            python=ran_on.python[0] if ran_on.python else None,
         )
 
     def to_keep(self, ran_on: Environment) -> dict[str, Path]:
@@ -101,6 +106,8 @@ class Requirements:
         kept = {self.runsc_files[name]: file for name, file in ran_on.runsc.files().items()}
         if ran_on.image:
             kept[ran_on.image.sha256] = ran_on.image.file
+        if ran_on.python:
+            kept[ran_on.python[0].sha256] = ran_on.python[1]
         for file in self.files:
             if system.is_of_the_system(file.role) and file.changed_ns:
                 kept[file.sha256] = ran_on.layout.file_at(file.role, file.path)
@@ -142,6 +149,10 @@ class Requirements:
             f" {_NO_COPY}. Copy the image's folder from where the run was recorded"
         )
 
+    def python_here(self, checkpoint: Path) -> tuple[PythonCopy, Path] | None:
+        kept = self.python and kept_file(checkpoint, self.python.sha256)
+        return (self.python, kept) if self.python and kept else None
+
     def layout_here(self, here: Layout, checkpoint: Path, empty: Path) -> Layout:
         """The saved sandbox's mounts, from this computer's folders and the run's own files."""
         layout = Layout(emptied=list(self.emptied), overlaid=list(self.overlaid))
@@ -151,8 +162,13 @@ class Requirements:
                 raise _misfit(f"needs {role} at {target}, which is not to be had now")
             layout.sources[role] = source if source and source.exists() else empty
             layout.binds.append(Bind(role, layout.sources[role], target))
+        if self.python and not self.python.is_the_same_as(layout.sources):
+            if not (archive := kept_file(checkpoint, self.python.sha256)):
+                raise _misfit(f"ran on another Python or other packages than these, {_NO_COPY}")
+            layout.unpacked, layout.python = self.python.unpacked(archive)
         for file in self.files:
-            path = _below(layout.sources[file.role], file.path)
+            _below(layout.sources[file.role], file.path)
+            path = layout.file_at(file.role, file.path)
             if _is_unchanged(file, path):
                 continue
             if not (kept := kept_file(checkpoint, file.sha256)):

@@ -10,6 +10,7 @@ import re
 import shlex
 import site
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from forkenv import RequirementError
@@ -37,13 +38,13 @@ def command() -> list[str]:
     return [f"{_LIBRARIES}/{loader}", "--library-path", search, "--argv0", EXECUTABLE, _program()]
 
 
-def write_environment(folder: Path) -> None:
-    """Fill the folder that the sandbox sees as `VENV`."""
-    version = f"python{sys.version_info.major}.{sys.version_info.minor}"
-    packages = [f"{_PACKAGES}/{index}" for index in range(len(_package_folders()))]
+def write_environment(folder: Path, python: Sequence[str], targets: Iterable[str]) -> None:
+    """Fill the folder that the sandbox sees as `VENV`. `python` is a result of `command`."""
+    home, version = os.path.split(python[-1])
+    packages = [target for target in targets if target.startswith(f"{_PACKAGES}/")]
     files = {
-        "pyvenv.cfg": f"home = {os.path.dirname(_program())}\n",
-        "bin/python": f'#!/bin/sh\nexec {shlex.join(command())} "$@"\n',
+        "pyvenv.cfg": f"home = {home}\n",
+        "bin/python": f'#!/bin/sh\nexec {shlex.join(python)} "$@"\n',
         f"lib/{version}/site-packages/outside.pth": "".join(
             f"import site; site.addsitedir({path!r})\n" for path in packages
         ),
@@ -58,8 +59,9 @@ def write_environment(folder: Path) -> None:
 def _program() -> str:
     real = Path(sys.executable).resolve()
     base = Path(sys.base_prefix).resolve()
-    if not real.is_relative_to(base):  # A virtual environment that was made with copies.
-        real = base / "bin" / f"python{sys.version_info.major}.{sys.version_info.minor}"
+    name = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    if not real.is_relative_to(base) or real.name != name:  # As in an environment made with copies.
+        real = base / "bin" / name
     return f"{_PYTHON}/{real.relative_to(base)}"
 
 

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from forkenv import Contents, RequirementError
+from forkenv.kit import Scratch
 from forkenv_gvisor.filesystem.system import Bind
 
 MOST_BYTES_TO_COPY = 32 << 20
@@ -61,6 +62,10 @@ class Layout:
     """By role, all that was asked for. A checkpoint may have bound what is now copied."""
     replaced: dict[str, dict[str, Path]] = attrs.field(factory=dict)
     """By role and path, the older files that a checkpoint needs in place of this computer's."""
+    python: dict[str, Path] = attrs.field(factory=dict)
+    """By role, folders of a run's own Python, to lay over this computer's."""
+    unpacked: Scratch | None = None
+    """It holds those folders."""
 
     @classmethod
     def of(cls, base: Sequence[Bind], contents: Contents, mounts: Sequence[Mount]) -> Layout:
@@ -110,7 +115,11 @@ class Layout:
         return None
 
     def file_at(self, role: str, path: str) -> Path:
-        return self.replaced.get(role, {}).get(path) or self.sources[role] / path
+        if kept := self.replaced.get(role, {}).get(path):
+            return kept
+        if role in self.python and (self.python[role] / path).exists():
+            return self.python[role] / path
+        return self.sources[role] / path
 
     def _cover(self, folder: Path) -> None:
         """Hide a project that lies among the programs, as in /usr/local/share."""

@@ -96,3 +96,9 @@ def _python_prefixes() -> dict[str, str]:
         # A virtual environment may name its Python through a link.
         "Python, behind its links": os.path.realpath(sys.base_prefix),
     }
+
+
+def open_to_all(root: Path) -> None:
+    """Whatever our umask, the sandbox's user can then enter each folder."""
+    for folder, _, _ in os.walk(root):
+        os.chmod(folder, 0o755)

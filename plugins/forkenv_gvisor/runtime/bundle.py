@@ -18,7 +18,7 @@ import attrs
 from forkenv.kit import GuestCode, link_or_copy
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Layout
-from forkenv_gvisor.filesystem.system import Bind, environment_file, system_links
+from forkenv_gvisor.filesystem.system import Bind, environment_file, open_to_all, system_links
 from forkenv_gvisor.guest import boot
 
 CREATED, GO_ON = "created", "go-on"
@@ -53,7 +53,9 @@ def write_bundle(folder: Path, layout: Layout, image: Path | None, command: tupl
     binds, mounting = _with_replaced_files(folder, layout)
     annotations = {}
     if image:
-        interpreter.write_environment(folder / "venv")
+        interpreter.write_environment(
+            folder / "venv", command[: command.index("-P")], layout.targets
+        )
         binds = [*binds, Bind("", folder / "venv", interpreter.VENV)]
         (folder / _IMAGE).symlink_to(image)
         settings = {"source": f"/proc/self/cwd/{_IMAGE}", "type": "erofs", "overlay": "memory"}
@@ -95,17 +97,22 @@ def _with_replaced_files(folder: Path, layout: Layout) -> tuple[list[Bind], str]
     """The binds, and the commands that lay a checkpoint's older files over their sources."""
     binds, commands = [], []
     for number, bind in enumerate(layout.binds):
-        if bind.role not in layout.replaced:
+        if bind.role not in layout.replaced and bind.role not in layout.python:
             binds.append(bind)
             continue
         older, present, both = (f"{part}-{number}" for part in ("older", "present", "both"))
-        for name, kept in layout.replaced[bind.role].items():
+        (folder / older).mkdir()
+        for name, kept in layout.replaced.get(bind.role, {}).items():
             (folder / older / name).parent.mkdir(parents=True, exist_ok=True)
             link_or_copy(kept, folder / older / name)
-        _open_to_all(folder / older)
+        open_to_all(folder / older)
         (folder / present).symlink_to(bind.source)  # Its own path might have a comma or a colon.
+        layers = [older, present]
+        if python := layout.python.get(bind.role):
+            layers.insert(1, f"python-{number}")
+            (folder / layers[1]).symlink_to(python)
         (folder / both).mkdir()
-        commands.append(f"mount -t overlay -o ro,lowerdir={older}:{present} overlay {both}")
+        commands.append(f"mount -t overlay -o ro,lowerdir={':'.join(layers)} overlay {both}")
         binds.append(attrs.evolve(bind, source=folder / both))
     return binds, "\n".join(commands)
 
@@ -118,12 +125,7 @@ def _write_root(root: Path, is_used: bool) -> None:
         if file := environment_file():
             (root / file.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, root / file.relative_to("/"))
-    _open_to_all(root)
-
-
-def _open_to_all(root: Path) -> None:
-    for folder, _, _ in os.walk(root):
-        os.chmod(folder, 0o755)
+    open_to_all(root)
 
 
 def _namespaces() -> dict[str, Any]:

@@ -55,7 +55,7 @@ NOTE_THE_NODE = """
 GO_ON = """
     import pathlib, time
 
-    def draw(step):
+    def draw(observation, step):
         (pathlib.Path.home() / "played").touch()
         while len(list(pathlib.Path().glob("*/played"))) < 2:  # So that one node cannot play both.
             time.sleep(0.1)

@@ -1,6 +1,9 @@
 """Building, recording and resuming without root, and with another user's run."""
 
+import contextlib
 import json
+import os
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -38,8 +41,11 @@ IMAGES = {
 )
 def test_an_ordinary_user_builds_records_and_sends_a_run_that_another_resumes(tmp_path, kind):
     need("newuidmap")
-    with tempfile.TemporaryDirectory() as name:
-        home = Path(name)
+    # The base's path becomes an image's name, which a usual temporary name may not fit.
+    home = Path(tempfile.gettempdir(), f"home{os.urandom(8).hex()}")
+    with contextlib.ExitStack() as stack:
+        home.mkdir()
+        stack.callback(shutil.rmtree, home, ignore_errors=True)
         base = busybox_layout(home)
         write(home / "task/Dockerfile", f"FROM {base}\nRUN {MAKE}\n")
         write(home / "task/task.toml", TASK.format(image=IMAGES[kind].replace("BASE", base)))
