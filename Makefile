@@ -9,10 +9,15 @@ TORCH ?= torch
 # Tests start thousands of processes, each of which would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test thorough quick soak lint docs bench model-servers train blame-trials
+.PHONY: fork demo setup test thorough quick soak lint docs bench model-servers train blame-trials
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
+
+# It needs no root: a runsc that is missing goes into .venv.
+fork: .venv/.sandbox
+	PATH="$(abspath $(BIN)):$$PATH" .ci/install-runsc $(BIN)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python examples/fork_a_shell.py
 
 setup: .venv/.all .venv/openenv/.installed
 	.ci/install-debian-packages
@@ -157,6 +162,10 @@ $(BIN)/uv:
 
 .venv/.core: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.sandbox: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[gvisor]'
 	@touch $@
 
 .venv/.all: pyproject.toml $(CONTRIB) | $(BIN)/uv

@@ -13,7 +13,7 @@ import forkenv
 from forkenv import actions, kit
 from forkenv.check.checks import CHECKS, NEW_PROCESS
 from forkenv.planning.driver import HOOK_PARAMETERS
-from support import EXAMPLES, ROOT, generate, site, write
+from support import EXAMPLES, ROOT, generate, need, site, write
 
 PAGES = sorted(
     [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("contrib_drivers/*/README.md")]
@@ -155,9 +155,16 @@ def test_the_schema_takes_every_example_and_knows_the_drivers_options():
     [
         ("control_and_treatment.py", ["shown as 3; passed: True", "shown as 1; passed: False"]),
         ("hand_off.py", ["first agent passed: False", "verified", "second agent passed: True"]),
+        pytest.param(
+            "fork_a_shell.py",
+            ["(verified) mends", "1 job running; total 10", "0 job running", "It passes", "It fails"],
+            marks=pytest.mark.slow,
+        ),
         ("demo.py", ["Forked it at step 2. Proof, verified", "successor passed", "view.html\n"]),
     ],
 )
 def test_the_example_scripts(script, lines):
+    if script == "fork_a_shell.py":
+        need("runsc")
     output = run(sys.executable, EXAMPLES / script)
     assert [line for line in lines if line not in output] == []
