@@ -2,6 +2,14 @@
 
 `server/facts.py` reads an application's own data as records with fields, such as the record
 "issue dashboard#12". A task lists the changes that it asks for, and any other change fails it.
+
+`added`, `changed` or `removed` names a record, or only its kind. A changed record may differ in the
+listed fields alone. A field's rule is its value, or one of these:
+
+- `{ contains = ["a", "b"] }`: it has each of these, in any case.
+- `{ matches = "..." }`: it matches this regular expression. Only here do spaces count.
+- `{ replacing = ["old", "new"] }`: it is what it was, with that replaced.
+- `{ adding_line = "..." }`: it is what it was, with this line anywhere in it.
 """
 
 from __future__ import annotations

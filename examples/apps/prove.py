@@ -4,6 +4,13 @@ On each seed the known solution must pass, and both an untouched world and the t
 fail. On the first seed, every step of the solution must also resume as "verified", and each
 condition of a study must reach the agent. What has held is noted in --out, and is not shown again
 until something that it depends on in this folder changes.
+
+Remove that folder after a change to forkenv itself. `make apps APPS='--app wiki --seeds 1'` chooses
+among the proofs.
+
+A near miss is the solution with one plausible mistake. `[task.metadata.near_miss]` says `why` it is
+wrong, and makes it with `instead = ["old", "new"]`, which replaces text in the actions, with
+`stop_after`, a number of steps, and with `then`, more actions.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""95% intervals for rates, means and paired differences, sound for small samples too."""
+"""95% intervals for rates, means and paired differences, sound for small samples too.
+
+Several tasks are treated as a sample: the standard error is clustered by task (CR1), and Student's
+t has one degree of freedom less than there are tasks. For a rate, that error sets the sample size
+of Wilson's interval, after Korn and Graubard. If every task differs by the same amount, the test is
+the sign test, and up to five tasks give no interval. A clustered interval is never reported
+narrower than the one for these very tasks.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The sandbox's first process. It serves the holder of the token, and ends once they are gone."""
+"""The sandbox's first process. It serves the holder of the token, and ends once they are gone.
+
+The token has 256 bits, and the sandbox gets only its hash. Anything without it is answered 401,
+before the WebSocket handshake. The daemon keeps its last reply, so a request that is sent again
+happens once.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The `modal` driver."""
+"""The `modal` driver.
+
+It has no `snapshot_restore`. Modal's filesystem snapshots bring back no running program. Taking a
+memory snapshot ends the sandbox, it expires after 7 days, and the SDK offers it only through
+private calls.
+"""
 
 from __future__ import annotations
 

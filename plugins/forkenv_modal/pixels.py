@@ -1,4 +1,8 @@
-"""Both ends of the frame: the daemon sends what changed, and the driver patches its copy."""
+"""Both ends of the frame: the daemon sends what changed, and the driver patches its copy.
+
+That is the regions which XDamage reported, cut down to the pixels that differ, under Zstandard. A
+step that redraws the whole screen takes several times as long as on `x11`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The agent's loop: ask, check what comes back, and hand back what is malformed."""
+"""The agent's loop: ask, check what comes back, and hand back what is malformed.
+
+No part of a malformed reply is played, nor of one that never closes its reasoning. Text that holds
+a call, from a model that has called a tool before, is handed back too, since the server failed to
+read the call.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 A request repeats the one before it and adds to the end, because providers cache by prefix. Only
 `forget` changes what was already sent, and it is called for many turns at once.
+
+By default that is at one step in eight. Some Claude models reject a thinking block once anything
+before it has changed, so earlier thinking is dropped then too. If the context is full sooner, all
+but the latest observation are shortened, with a warning.
 """
 
 from __future__ import annotations

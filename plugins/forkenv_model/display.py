@@ -2,6 +2,11 @@
 
 A provider shrinks a picture that is too large without saying so, and the model then gives positions
 in the smaller picture. So we shrink it first, and scale positions both ways.
+
+The limit goes by the model's name. Claude's is 1.15 megapixels and 1,568 pixels on the long side,
+OpenAI's 768 on the short side and 2,048 on the long, and Gemini's 3,072. Newer models take more:
+set `most_pixels` and `longest_side`. A dialect that counts in pixels gets sides that are multiples
+of 28, which its server leaves as they are.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""OpenEnv's routes, and who may call them."""
+"""OpenEnv's routes, and who may call them.
+
+Each machine is started once before the server listens, since building an image takes longer than
+OpenEnv's client waits. Ctrl-C waits for steps that are under way, and completes every record.
+"""
 
 from __future__ import annotations
 

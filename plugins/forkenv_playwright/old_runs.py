@@ -1,6 +1,9 @@
 """How earlier releases acted and observed, so that their runs replay and are proved as recorded.
 
 Nothing else in the browser knows of run formats. The pages' share is in `page/old_runs`.
+
+Such a run goes on with the ids, outline, state, input, hosts and seeding that it was recorded with.
+The proof of one of format 1 covers only the cookies and what the current tab has open.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""A run in Harbor's Agent Trajectory Interchange Format, as the agent experienced it."""
+"""A run in Harbor's Agent Trajectory Interchange Format, as the agent experienced it.
+
+The verdict and the lineage are under `extra`. There a step also has its `changed_files`, `hosts`
+and `actor`, and an edited text the `true` one. An installed agent's trajectory has each message
+once, as the model was sent it. What one of several actors is told is a `user` step with `to`.
+"""
 
 from __future__ import annotations
 

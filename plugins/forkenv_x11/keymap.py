@@ -1,4 +1,8 @@
-"""Which key makes which symbol. A symbol that the layout lacks is bound to a spare key."""
+"""Which key makes which symbol. A symbol that the layout lacks is bound to a spare key.
+
+There are over 100 spare keys. When a text needs more, typing waits for programs to catch up before
+it reuses one. An attached display gets its keys back at close.
+"""
 
 from __future__ import annotations
 

@@ -157,7 +157,13 @@ def test_the_schema_takes_every_example_and_knows_the_drivers_options():
         ("hand_off.py", ["first agent passed: False", "verified", "second agent passed: True"]),
         pytest.param(
             "fork_a_shell.py",
-            ["(verified) mends", "1 job running; total 10", "0 job running", "It passes", "It fails"],
+            [
+                "(verified) mends",
+                "1 job running; total 10",
+                "0 job running",
+                "It passes",
+                "It fails",
+            ],
             marks=pytest.mark.slow,
         ),
         ("demo.py", ["Forked it at step 2. Proof, verified", "successor passed", "view.html\n"]),

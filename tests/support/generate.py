@@ -1,4 +1,4 @@
-"""What is written from the code: the driver table, the manifest schema and the public API.
+"""What is written from the code: the driver table, the commands, the schema and the public API.
 
 `make docs` runs this file. The tests compare what it would write with what is committed.
 """
@@ -53,10 +53,17 @@ PUBLIC_MODULES = [
 PUBLIC_CLASSES = ["forkenv_playwright.driver.Playwright"]
 PLUGIN_KINDS = ["drivers", "machines", "agents", "interventions", "verifiers", "users"]
 
+COMMANDS_BEGIN = """\
+# Commands
+
+`make docs` writes this page from each command's `--help`. All take `--debug`, which shows
+tracebacks and the whole log. [Running](running.md#errors) has the exit statuses.
+"""
+
 _NOT_NAMES = ["hooks", "keyword", "required", "is"]
 
 
-def driver_table(docs=""):
+def driver_table():
     rows = [["Driver", "World", "Observes", "Takes", "Also has", "Restores by"], ["---"] * 6]
     for name, (page, world, options) in DRIVERS.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +71,7 @@ def driver_table(docs=""):
             driver = driver_factory(
                 read_document(write(Path(folder, "a.toml"), text), None), name
             )()
-            rows.append([f"[`{name}`]({docs}{page})", world, *abilities(driver)])
+            rows.append([f"[`{name}`]({page})", world, *abilities(driver)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -95,17 +102,64 @@ def abilities(driver):
     )
 
 
-def with_table(page, docs):
-    marked = f"<!-- drivers: written by `make docs` -->\n{driver_table(docs)}\n<!-- end -->"
+def with_table(page):
+    marked = f"<!-- drivers: written by `make docs` -->\n{driver_table()}\n<!-- end -->"
     return re.sub(
         "<!-- drivers:.*?<!-- end -->", lambda _: marked, page.read_text(), flags=re.DOTALL
     )
 
 
+def commands():
+    """Each command's name, with its help and its parser."""
+    for program, kind in (("forkenv", "commands"), ("integrate", "integrate_commands")):
+        for name in plugin_names(kind):
+            module = load_plugin(kind, name)
+            module.configure(parser := argparse.ArgumentParser())
+            yield f"{program} {name}", module.__doc__.partition("\n")[0], parser
+
+
+def subcommands(name, about, parser):
+    yield name, about, parser
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for choice in action._choices_actions:
+                words = f"{name} {choice.dest}", f"{choice.help[0].upper()}{choice.help[1:]}."
+                yield from subcommands(*words, action.choices[choice.dest])
+
+
+def arguments(parser):
+    """How each is written, and its help."""
+    for action in parser._actions:
+        if not isinstance(action, argparse._HelpAction | argparse._SubParsersAction):
+            value = parser._get_formatter()._format_args(action, action.dest.upper())
+            written = " ".join([*action.option_strings[:1], *[value] * (action.nargs != 0)])
+            yield re.sub(r" \[\S+ \.\.\.]", "...", written), (action.help or "") % vars(action)
+
+
+def command_reference():
+    """What three or more commands share is explained once."""
+    found = [one for command in commands() for one in subcommands(*command)]
+    uses = collections.Counter(one for *_, parser in found for one in arguments(parser))
+    shared = {written: help for (written, help), n in uses.most_common()[::-1] if n > 2}
+    shared = dict(sorted(shared.items()))
+
+    def listing(rows):
+        return "".join(f"{written:<24} {help}".rstrip() + "\n" for written, help in rows)
+
+    page = f"{COMMANDS_BEGIN}\n## Shared arguments\n\n```text\n{listing(shared.items())}```\n"
+    for name, about, parser in found:
+        own = [one for one in arguments(parser) if one not in shared.items()]
+        common = [one[0].split()[0] for one in arguments(parser) if one in shared.items()]
+        page += f"\n## `{name}`\n\n{about}\n"
+        page += f"Takes `{' '.join(common)}`{', and:' if own else '.'}\n" if common else ""
+        page += f"\n```text\n{listing(own)}```\n" if own else ""
+    return page
+
+
 def generated():
     return {
-        ROOT / "README.md": with_table(ROOT / "README.md", "docs/"),
-        ROOT / "docs/drivers.md": with_table(ROOT / "docs/drivers.md", ""),
+        ROOT / "docs/commands.md": command_reference(),
+        ROOT / "docs/drivers.md": with_table(ROOT / "docs/drivers.md"),
         ROOT / "docs/manifest.schema.json": command("integrate", "schema").stdout,
     }
 
@@ -157,11 +211,9 @@ def public_api():
         for name in plugin_names(kind):
             lines.add(f"{kind} {name}")
             lines.update(f"{kind} {name} {f.alias}" for f in init_fields(load_plugin(kind, name)))
-    for program, kind in (("forkenv", "commands"), ("integrate", "integrate_commands")):
-        for name in plugin_names(kind):
-            load_plugin(kind, name).configure(parser := argparse.ArgumentParser())
-            flags = re.findall(r"(?<![\w-])--[a-z][a-z-]+", parser.format_usage())
-            lines.update(f"{program} {name} {flag}".strip() for flag in ["", *flags])
+    for name, _, parser in commands():
+        flags = re.findall(r"(?<![\w-])--[a-z][a-z-]+", parser.format_usage())
+        lines.update(f"{name} {flag}".strip() for flag in ["", *flags])
     return lines
 
 

@@ -1,4 +1,13 @@
-"""Giving input the motion and the pauses of a person's, which applications depend on."""
+"""Giving input the motion and the pauses of a person's, which applications depend on.
+
+- A drag moves in small strides, and pauses before it lets go.
+- A key or a button is held for 60 ms, so that a program which polls sees it.
+- A text of up to 12 characters is typed one at a time, for code boxes that pass the focus on.
+- A click on the spot of the step before waits until the two cannot make a double click.
+- A doubled key has 2 ms in between, since LibreOffice drops the second of one millisecond.
+
+Under `fast_io` only a drag and a doubled key take time.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,17 @@
 """Plain values to JSON and back, exactly: tuples, any keys, big integers, bytes and arrays.
 
 What JSON lacks is written as `{"$": TAG, "v": VALUE}`. Decoding builds values and runs nothing.
+
+The tags are:
+
+- `tuple`, `set`, `frozenset`: a list.
+- `dict`: pairs, when a key is not a string or holds a secret.
+- `int`: hexadecimal, beyond 2^53. `float`: NaN and the infinities.
+- `bytes`, `bytearray`: Base64. `array`, `scalar`: numpy's .npy, in Base64.
+- `date`, `time`, `datetime`: ISO 8601.
+- `secret`, `secret bytes`: text and the names of variables, in turns. A name such as `TOKEN|url`
+  says how the value was escaped.
+- `unreadable`: why a part of the state could not be read.
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 Files that a driver puts in its directory's `shared` folder are stored once for the whole run,
 under their digests. A checkpoint that is written in the background holds a lock on
 `step_N.pending`, and renames that to `step_N.sha256` when it is complete.
+
+`step_N.json` has the driver's value and any steps to replay, whole or as a delta, and the digests
+of its files. `kept/SHA256` has what a sandbox ran on: its image, its runsc and its open libraries.
+Those are read, and checked, only where the computer lacks them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,15 @@
-"""`run.json`: all that is known of a run before its first step."""
+"""`run.json`: all that is known of a run before its first step.
+
+- `format`, `id`, `created`, `task`, `driver`, `condition`, `seed`, `parameters`: what was played.
+- `manifest`, `origins`: the merged manifest, and the file that set each of its keys.
+- `restore`, `inspect_only`, `side_effects`, `volatile`: how it can be restored, or why not, and
+  what may differ then.
+- `parent`, `first_step`, `proof`: where a restored run came from, and what that was compared with.
+- `inputs`: the digest of each outside file that the world is made from.
+- `fast_io`, `pictures`: how it was recorded.
+
+`Header` explains the other keys.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,29 @@
-"""One line of the step log: how a step's record is written, and how it is read back."""
+"""One line of the step log: how a step's record is written, and how it is read back.
+
+Empty keys are left out.
+
+- `step` is always first, so that a reader can bisect the file.
+- `asked`, `executed`, `results`: the agent's actions, those that the world got, and what came of
+  them. `targets` describes the element that each reached.
+- `actor`, `messages`: who acted, and all that actors have sent each other so far.
+- `reward`, `reason`, `notes`: the step's reward, why the episode ended here, and the agent's notes.
+- `observation`, `state`: what was true. A picture is `{"frame": NAME, "size": [w, h]}`, with a null
+  name if it was not recorded.
+- `shown`, `view`: the modalities that interventions changed for the agent, and then for an
+  observer. Null removes one.
+- `hosts`: each that a sandbox asked for, and whether it was allowed.
+- `settled`, `settling`, `waited_for`: how the wait ended.
+- `masks`, `blanked`: the pixels that text and selector rules cover, and the values without those
+  elements.
+- `progress`, `conversation`, `interventions`, `fired`, `response_edits`: what a resume needs beside
+  the world. An edit has both the true and the edited body.
+- `checkpoint`: the nearest one's `step` and `sha256`, and whether it `replays`.
+- `crc` is always last: the CRC-32 of the line's bytes before `,"crc"`.
+
+When the keys of `BULK` take more than 16 KiB, later lines have a `delta` from the line of step
+`base` in their place. That line has them whole, unless they grow as a conversation does: then it
+may be a delta too, up to 250 deep.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,20 @@
-"""The result of `forkenv blame`, as `blame.json` holds it and as it is printed."""
+"""The result of `forkenv blame`, as `blame.json` holds it and as it is printed.
+
+blame.json is written when the search ends, with paths relative to its folder. `--json` adds
+`blame_dir`.
+
+- `format` is 1. `run` and `run_id` name the run that was examined.
+- `step` lost the run, and `actor` played it. Either may be null.
+- `reason` says why the search ended: `fall` (one was shown), `no_fall`, `budget` or `errors`.
+- `between` has the steps on either side of the fall. If those between them could not be played
+  from, `step` is null. After `budget`, it is only the likeliest place.
+- `p_value` allows for every look. `budget` is the most episodes that could have been played.
+- `measure`, which is null for success, and `lower_is_better` say what was compared.
+- `rates` has each step's `step`, `episodes`, `errors`, `rate`, `interval`, and the `rate_range`
+  that errors leave open. `rate` is the share of successes or the measure's mean, and null without a
+  result. `interval` is Wilson's, or Student's, which needs two results.
+- `episodes` has each continuation's `step`, `seed`, `value`, `error` and `run_dir`, in order.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Which steps to play from, round by round, until a fall is shown or ruled out."""
+"""Which steps to play from, round by round, until a fall is shown or ruled out.
+
+A round has four episodes, or `--workers` if that is more. For a measure, the test asks which of a
+pair is larger, and not by how much.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""What a dialect is, and finding the one that a model speaks."""
+"""What a dialect is, and finding the one that a model speaks.
+
+Register one under `forkenv.dialects`. It is used where the driver has a screen and a pointer,
+unless `dialect` or `actions_as` says otherwise. Code may hold only calls with literal arguments. A
+scroll of up to 30 is in notches, and a larger one in pixels.
+"""
 
 from __future__ import annotations
 

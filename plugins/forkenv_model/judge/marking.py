@@ -1,4 +1,9 @@
-"""The two ways to mark an episode. Each words its question, and turns the reply into a verdict."""
+"""The two ways to mark an episode. Each words its question, and turns the reply into a verdict.
+
+An agent may type words that are meant for the judge. So the task and the rubric go in the system
+message, and all that the agent wrote goes in the user's message, as JSON strings. A reply counts
+only if it is JSON by itself, so a mark that the judge merely quotes is never taken.
+"""
 
 from __future__ import annotations
 

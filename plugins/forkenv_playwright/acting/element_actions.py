@@ -1,4 +1,13 @@
-"""Actions on one element. Each is done at once or refused with the reason; none retries."""
+"""Actions on one element. Each is done at once or refused with the reason; none retries.
+
+`fill` clicks the field, selects what it holds and types over it, with key events. It differs from
+typing in these ways:
+
+- A newline or a tab is inserted without its key, which could send the form or leave the field.
+- Only the last 100 characters are typed. The rest is inserted at once.
+- A rich-text or code editor gets the text as a paste, so that it does not indent it.
+- Date, time, colour and range fields are set directly.
+"""
 
 from __future__ import annotations
 

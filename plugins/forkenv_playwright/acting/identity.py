@@ -1,4 +1,8 @@
-"""What a run records of the element that an action used, and finding it again in a replay."""
+"""What a run records of the element that an action used, and finding it again in a replay.
+
+That is its role, its name and, if others look the same, the text of its row. Its id may have
+changed. A click at a point stops too, if the recorded control is no longer under it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Pointer and keyboard events, delivered to a tab with the motion and the timing of a hand."""
+"""Pointer and keyboard events, delivered to a tab with the motion and the timing of a hand.
+
+A key is held for 100 ms, a drag moves a little in each frame, and two separate clicks on one spot
+are half a second apart. That time passes on the page's clock. Under the real clock, `fast_io`
+leaves it out.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""An open alert, confirm or prompt. The page cannot be drawn or run until it is answered."""
+"""An open alert, confirm or prompt. The page cannot be drawn or run until it is answered.
+
+The drawn dialog takes clicks, Enter and Escape. The text, HTML and state are those of the moment
+before it opened, without frames, other tabs and databases. After a leave-page question, or a dialog
+from another origin's frame, they hold nothing of the page.
+"""
 
 from __future__ import annotations
 

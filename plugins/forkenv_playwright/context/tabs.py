@@ -1,4 +1,7 @@
-"""The open tabs, in the order in which they appeared, and which one is in front."""
+"""The open tabs, in the order in which they appeared, and which one is in front.
+
+A tab that was opened only for a download is closed again.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""The state: all that the tabs hold and that their origins have stored."""
+"""The state: all that the tabs hold and that their origins have stored.
+
+Beside the keys in the manual, it has:
+
+- `scroll`, `scrolled`, `focus`, `selection`, `clipboard`, `window_name`, `history_state` and
+  `navigation_state`, for the current page;
+- `cookie_scopes`, with each cookie's domain, path and flags;
+- in `storage`: `caches`, `files` (the private file system), `buckets` and `service_workers`, with
+  binary values as digests;
+- `database_keys`, with the keys, indexes and version of each IndexedDB database;
+- `frames` and `other_tabs`, with the same for each, by its number;
+- `other_origins`, the storage of origins that no tab shows any more, and `other_sessions`, this
+  tab's sessionStorage for them.
+"""
 
 from __future__ import annotations
 

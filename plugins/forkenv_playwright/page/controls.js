@@ -1,4 +1,9 @@
 // The controls that are in sight, each with CSS selectors that should find it in another episode.
+//
+// A selector matches its element alone, in any frame or shadow root. It is the first of these that
+// does: the element's own attribute, unless that looks generated; the element within a container
+// that can be named, or that holds something which can, as in `tr:has(a[href="/ada"]) button`; its
+// class or tag; its position.
 
 // Attributes that authors write, in the order in which they tend to outlive a page's changes.
 const NAMING_ATTRIBUTES = [

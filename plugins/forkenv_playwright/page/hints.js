@@ -1,5 +1,9 @@
 // What a page shows only through styles and icons, or names only for the eye, put into the outline.
 // Hints change no id, and are no part of the identity by which a replay finds an element.
+//
+// A class "selected", "checked" or "active" gives that word. A field or an icon button without a
+// name gets its tooltip, loose label or hidden text, or else name="q" or icon="trash". A rating
+// without text gets its label or classes, as in rating="star-rating Three".
 
 const STATE_CLASS = /^(?:is-|.*--)?(selected|checked|active)$/;
 const ICON_CLASS = /^(?:fa|bi|mdi|lucide|[a-z]*icon)-(?!(?:solid|regular|brands|fw|sm|lg|\dx)$)(.+)/;

@@ -1,4 +1,9 @@
 // The accessibility outline: one line for each element that means something or can be used.
+//
+// Only the outline's elements get ids, in the order in which they come into it, so hidden tags
+// never change an id. 14_1 is element 1 of the frame that is element 14. "clickable" has no role,
+// but listens for presses or shows a hand cursor. A styled toggle whose input is hidden is a
+// checkbox. Roles and names come from the markup and ARIA, not from Chromium's own tree.
 
 const TAG_ROLES = {
   article: "article", aside: "complementary", button: "button", canvas: "canvas",

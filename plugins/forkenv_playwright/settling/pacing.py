@@ -3,6 +3,10 @@
 Under the controlled clock an action is followed by: wait for the network, run the timers that are
 due, wait for what they began, and so on until the action's share of time is used. The result is the
 same whether the agent then thinks for an hour or replay goes straight on.
+
+The wait covers work that the browser does for the page, such as reading a file. A kind of message
+that got no answer is not waited for again until one is answered. Under the real clock it also
+covers animations that end, and timers of up to a second that input sets.
 """
 
 from __future__ import annotations

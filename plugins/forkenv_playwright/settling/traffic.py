@@ -3,6 +3,11 @@
 Each is waited for until it ends or the patience runs out. It is then overdue: steps go on without
 it and say so, and only a long wait takes it up again. Requests that never stop are polls, which
 are overdue from the start.
+
+Under the controlled clock, a late answer is kept from the page until the agent uses `wait`, makes
+the page ask for something else, or has played ten more actions. A `wait`, and the end of the
+episode, give a missing answer four times `patience_s` more. While a socket, a stream or a worker is
+open, or an answer is missing, `wait` also takes its seconds in real time, up to `action_timeout_s`.
 """
 
 from __future__ import annotations

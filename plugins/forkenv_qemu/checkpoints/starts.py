@@ -1,4 +1,8 @@
-"""Start states: a booted guest, and the same after a set-up that always comes out alike."""
+"""Start states: a booted guest, and the same after a set-up that always comes out alike.
+
+One serves while the image, the options and QEMU's version stay the same. It is checked for damage
+before use, and made again if need be. `vmgenid` tells each restored guest that it is a copy.
+"""
 
 from __future__ import annotations
 

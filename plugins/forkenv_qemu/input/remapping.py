@@ -2,6 +2,9 @@
 
 A character that the layout may lack is bound to a key that no action can name, such as a volume
 key. `xmodmap` in the guest changes what that key types, in every layout.
+
+Under `fast_io`, a layout that the agent itself has set is learned only at the next settled step
+that types.
 """
 
 from __future__ import annotations

@@ -2,6 +2,10 @@
 
 Time is counted in the processor time that the guest was given and not by the clock, so a guest
 that a loaded host keeps waiting is never mistaken for one that has finished.
+
+Under TCG a dialog can take many seconds to open. Time in which a busy host keeps the guest waiting
+does not count towards `settle_timeout_s`. A guest that never rests has booted once it has worked
+for `boot_quiet_s` without drawing.
 """
 
 from __future__ import annotations

@@ -32,7 +32,7 @@ function agentChoices(run) {
     choices.set(`--agent model --model ${shellWord(notes.model)}`, notes.model);
   }
   const own = index.agents.find((name) => name === notes.agent && name !== "model");
-  for (const name of present([own, declaredAgent, "scripted", "random"])) {
+  for (const name of present([own, declaredAgent, frames.some((frame) => frame.true.request) && "relay", "scripted", "random"])) {
     choices.set(`--agent ${shellWord(name)}`, name);
   }
   return [...choices, [YOURSELF, "yourself"]];
@@ -77,7 +77,7 @@ function resumeCard(frame) {
   });
   renew();
   const { agent } = frame.run;
-  const isOwnAgent = !agent || frame.actor || index.agents.includes((frame.next ?? frame.turn)?.notes?.agent) ||
+  const isOwnAgent = !agent || agent === "person" || frame.actor || index.agents.includes((frame.next ?? frame.turn)?.notes?.agent) ||
     choices.some(([, name]) => name === agent || name.endsWith(`:${agent}`));
   return card(
     "Resume from this step",

@@ -2,6 +2,9 @@
 
 A spreadsheet has billions of cells, and AT-SPI has no way to ask for the visible ones. So we ask
 which cell lies under points along a line, and read only those rows and columns.
+
+A spreadsheet has its visible cells up to one row and one column past the last text, and the cell
+with the cursor.
 """
 
 from __future__ import annotations
