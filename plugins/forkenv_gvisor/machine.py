@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import datetime
+from pathlib import Path
 from typing import Annotated
 
 import attrs
 
 from forkenv import Between, Contents, Machine, Sandbox
+from forkenv_gvisor.compose.project import Compose, Project
 from forkenv_gvisor.filesystem.layout import Mount
 from forkenv_gvisor.images import store
-from forkenv_gvisor.images.recipe import Recipe
+from forkenv_gvisor.images.recipe import ONLY_FOR_BUILDING, Recipe
 from forkenv_gvisor.runtime import download
 from forkenv_gvisor.runtime.runsc import find_runsc
 from forkenv_gvisor.runtime.usage import Limits
@@ -23,6 +25,7 @@ class Gvisor(Machine):
     """A gVisor sandbox, with this computer's programs or those of an image."""
 
     image: str | Recipe | None = None
+    compose: Path | Compose | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
     mounts: tuple[Mount, ...] = ()
     memory_mb: Annotated[int, Between(64)] = 4096
     max_processes: Annotated[int, Between(16)] = 1024
@@ -33,12 +36,17 @@ class Gvisor(Machine):
     runsc: str = "runsc"
 
     def __attrs_post_init__(self) -> None:
-        if self.user not in (None, "user") and self.image is None:
+        if self.user not in (None, "user") and not self.has_own_programs:
             raise ValueError(
                 f'user = "{self.user}" needs an image: it could read more of this computer\'s /etc'
             )
         if (self.entrypoint or self.command) and self.image is None:
-            raise ValueError("entrypoint and command need an image; use a set-up step")
+            other = "the compose file's own" if self.compose else "a set-up step"
+            raise ValueError(f"entrypoint and command need an image; use {other}")
+        if self._compose and isinstance(self.image, str):
+            raise ValueError("beside compose, image must be a recipe: the two are built as one")
+        if self._compose and self._compose.service and self.image:
+            raise ValueError("the driver runs in an image or in a service, so give only one")
         if self.start_time and not 1970 < _moment(self.start_time).year < 2200:
             raise ValueError("start_time must lie in the years 1971 to 2199")
         targets = [mount.target for mount in self.mounts]
@@ -47,7 +55,15 @@ class Gvisor(Machine):
 
     @property
     def has_own_programs(self) -> bool:
-        return self.image is not None
+        return bool(self.image or self.compose)
+
+    @property
+    def has_logs(self) -> bool:
+        return self.compose is not None
+
+    @property
+    def _compose(self) -> Compose | None:
+        return Compose(file=self.compose) if isinstance(self.compose, Path) else self.compose
 
     def preflight(self) -> str:
         runsc = find_runsc(self.runsc)
@@ -55,6 +71,8 @@ class Gvisor(Machine):
             store.find(self.image)
         elif self.image:
             self.image.check_files()
+        if self._compose:
+            Project(self._compose, is_beside=self.image is not None)
         return f"runsc {runsc.version}" if runsc else f"will fetch gVisor {download.RELEASE}"
 
     def open(self, contents: Contents) -> Sandbox:
@@ -62,6 +80,7 @@ class Gvisor(Machine):
         settings = Settings(
             runsc=self.runsc,
             image=self.image,
+            compose=self._compose,
             mounts=self.mounts,
             user=self.user,
             entrypoint=self.entrypoint,

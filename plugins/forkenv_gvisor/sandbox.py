@@ -168,7 +168,7 @@ class GvisorSandbox(Sandbox):
 
     def _environment_for(self, needs: Requirements, checkpoint: Path) -> Environment:
         needs.check_processor()
-        if (needs.image is None) != (self._settings.image is None):
+        if (needs.image is None) != (not self._settings.has_image):
             how = "without" if needs.image is None else "with"
             raise NotResumable(f"this checkpoint was saved {how} an image.")
         (empty := self._scratch.path / "empty").mkdir(exist_ok=True)

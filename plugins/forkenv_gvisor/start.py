@@ -7,15 +7,18 @@ import functools
 import json
 import os
 import site
+from typing import Any
 
 import attrs
 
 from forkenv import Contents
 from forkenv_gvisor.checkpoints.compatibility import Environment
+from forkenv_gvisor.compose import orders
+from forkenv_gvisor.compose.project import Compose, Project
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
 from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
-from forkenv_gvisor.images import store
+from forkenv_gvisor.images import services, store
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.runtime.bundle import boot_source, first_command
 from forkenv_gvisor.runtime.runsc import get_runsc
@@ -36,21 +39,34 @@ class Settings:
     command: tuple[str, ...] | None
     limits: Limits
     start_time: datetime.datetime | None
+    compose: Compose | None = None
+
+    @property
+    def has_image(self) -> bool:
+        return bool(self.image or self.compose)
 
 
 class FreshStart:
     def __init__(self, settings: Settings, contents: Contents) -> None:
         self._settings, self._contents = settings, contents
-        base = interpreter.binds() if settings.image else system_binds()
+        base = interpreter.binds() if settings.has_image else system_binds()
         self.layout = Layout.of(base, contents, settings.mounts)
-        if not settings.image and (file := environment_file()):
+        if settings.compose:
+            self.layout.copies.append(orders.guest_code())
+        self._project: Project | None = None
+        self._services: dict[str, store.Image] = {}
+        if not settings.has_image and (file := environment_file()):
             self.layout.copies.append(Copy(file, str(file), (file,)))
 
     @functools.cached_property
     def environment(self) -> Environment:
         """This may build an image, or fetch runsc. A restore brings its own, and never asks."""
         runsc, image = get_runsc(self._settings.runsc), None
-        if isinstance(named := self._settings.image, Recipe):
+        named = self._settings.image
+        if self._settings.compose:
+            assert not isinstance(named, str)
+            image = self._build_services(self._settings.compose, named)
+        elif isinstance(named, Recipe):
             image = store.built_from(named, self._contents.is_hidden)
         elif named:
             image = store.find(named)
@@ -70,6 +86,23 @@ class FreshStart:
         archive = self.layout.archive()
         orders = json.dumps(self._orders(len(archive))).encode()
         return b"%16d%s%s" % (len(orders), orders, archive)
+
+    def _build_services(self, table: Compose, own: Recipe | None) -> store.Image:
+        project = self._project = Project(table, is_beside=own is not None)
+        recipes = {name: service.recipe for name, service in project.services.items()}
+        image, self._services = services.built_from(
+            own or str(project.main), recipes, project.bound_paths(), self._contents.is_hidden
+        )
+        if project.main is None:
+            return image
+        replaced = orders.as_run_by(project, project.main, image)
+        return attrs.evolve(image, entrypoint=[], command=[], **replaced)
+
+    def _compose(self) -> dict[str, Any] | None:
+        if self._project is None:
+            return None
+        shown = [*self.layout.targets, interpreter.VENV]
+        return orders.orders_for(self._project, self._services, shown, _PATH)
 
     def _orders(self, archive_bytes: int) -> dict[str, object]:
         image, settings = self.environment.image, self._settings
@@ -96,7 +129,8 @@ class FreshStart:
             # With an image that says who runs it, the accounts are the image's alone.
             "adds_user": settings.user == "user" or not (image and image.user),
             "folder": image and image.folder,
-            "entrypoint": _entrypoint(image, settings) if image else [],
+            "entrypoint": image.words(settings.entrypoint, settings.command) if image else [],
+            "compose": self._compose(),
             "entrypoint_user": (image and image.user) or "root",
             "variables": variables,
             "search_path": list(dict.fromkeys(str(path.parent) for path in self._contents.code)),
@@ -112,10 +146,3 @@ def _variables_of(image: store.Image) -> dict[str, str]:
         "FORKENV_IMAGE_USER": image.user,
     }
     return image.variables | {name: value for name, value in told.items() if value}
-
-
-def _entrypoint(image: store.Image, settings: Settings) -> list[str]:
-    """As in Docker, whoever replaces the entrypoint drops the image's command too."""
-    if settings.entrypoint is not None:
-        return [*settings.entrypoint, *(settings.command or ())]
-    return [*image.entrypoint, *(image.command if settings.command is None else settings.command)]

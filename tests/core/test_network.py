@@ -107,9 +107,12 @@ def test_only_what_is_allowed_is_reached_and_each_step_says_what(server):
     with sandbox(hosts={"api.test": server.place}, network="public") as env:
         env.reset(0)
         assert run(env, "curl -s api.test/hello.txt; curl -sp api.test:81/hello.txt") == "hello" * 2
-        for ours in (server.place, f"localhost:{server.server_port}"):
-            said = run(env, f"curl -s --noproxy '' http://{ours}/forbidden")
-            assert f"may not reach {ours}" in said and "environment.machine.hosts" in said
+        ours = f"127.1:{server.server_port}"  # Another way to write the server's address.
+        said = run(env, f"curl -s --request-target http://{ours}/forbidden $http_proxy")
+        assert f"may not reach {ours}" in said and "environment.machine.hosts" in said
+        for own in (server.place, f"localhost:{server.server_port}"):
+            said = run(env, f"curl -s --noproxy '' http://{own}/forbidden")
+            assert f"{own}, in the sandbox: " in said and "refused" in said
         assert (
             run(env, "head -c 9M /dev/zero | curl -s --data-binary @- api.test") == "9437184 bytes"
         )
@@ -117,7 +120,7 @@ def test_only_what_is_allowed_is_reached_and_each_step_says_what(server):
     steps = load_run(env.run_dir).steps
     assert (steps[1].hosts, steps[2].refused_hosts) == (
         ["api.test:80", "api.test:81"],
-        [server.place],
+        [ours],
     )
     assert "/forbidden" not in server.asked
 

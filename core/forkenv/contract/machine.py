@@ -24,6 +24,8 @@ class Contents:
 
     If it is given a function as its global `after_restore`, it calls that after each restore.
     It calls one named `on_open` before it makes the driver, with the variables of the network.
+    One named `take_logs` returns what programs have printed since its last call, as bytes by name.
+    The text `prelude` goes before each command of the set-up and the verifiers.
     """
     code: tuple[Path, ...]
     """Packages and modules from outside this Python's own folders. They must be importable."""
@@ -117,6 +119,11 @@ class Machine(abc.ABC):
     @property
     def has_own_programs(self) -> bool:
         """Whether its programs are others than this computer's, as with an image."""
+        return False
+
+    @property
+    def has_logs(self) -> bool:
+        """Whether its guest is given `take_logs`; see `Contents.main`."""
         return False
 
     def preflight(self) -> str | None:

@@ -389,6 +389,7 @@ class Episode:
         if record:
             with self.world.host.plain_values("act or observe"):
                 self._outputs.step(record)
+            self._outputs.logs(self.world.host.take_logs())
 
     def _judge(self, reason: str, last: Batch, forfeit: Forfeit | None) -> Result:
         # A replay is too slow to do unasked, so there only forks start from before the verifiers.

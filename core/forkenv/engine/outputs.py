@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from forkenv.contract.records import Beginning, StepRecord
 from forkenv.contract.result import Result
@@ -36,6 +36,10 @@ class Outputs:
         for sink in self._begun:
             with self._blaming(sink):
                 sink.step(record)
+
+    def logs(self, printed: Mapping[str, bytes]) -> None:
+        if self._writer:
+            self._writer.logs(printed)
 
     def end(self, result: Result) -> None:
         """Each hears of it once, even if another fails."""

@@ -70,6 +70,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         ],
         "contract.task_format": ["Layer", "TaskFormat"],
         "contract.values": ["Region", "Size"],
+        "guest.relaying": ["relay"],
         "guest.rpc": [
             "BadMessage",
             "Channel",

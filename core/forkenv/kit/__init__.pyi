@@ -5,6 +5,7 @@ from forkenv.contract.events import Event as Event
 from forkenv.contract.frame import FrameBuffer as FrameBuffer
 from forkenv.contract.task_format import Layer as Layer, TaskFormat as TaskFormat
 from forkenv.contract.values import Region as Region, Size as Size
+from forkenv.guest.relaying import relay as relay
 from forkenv.guest.rpc import (
     BadMessage as BadMessage,
     Channel as Channel,

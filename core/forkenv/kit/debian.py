@@ -114,16 +114,16 @@ class ImageBuild:
             *self.sources(mirror),
         )
 
-    def run(self, *command: str | Path, called: str | None = None) -> None:
+    def run(
+        self, *command: str | Path, called: str | None = None, into: Path | None = None
+    ) -> None:
         """Run a program in the folder. On a terminal, one line shows how it gets on.
 
-        `called` is its name in an error.
+        `called` is its name in an error. `into` is a file for its output, in place of the log.
         """
-        with self._log.open("ab") as output:
+        with self._log.open("ab") as output, open(into or self._log, "wb" if into else "ab") as out:
             start = output.tell()
-            child = spawn(
-                command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
-            )
+            child = spawn(command, cwd=self.folder, env=self.environment, stdout=out, stderr=output)
         try:
             while child.returncode is None:
                 try:

@@ -36,8 +36,11 @@ class Guest:
         callbacks: Channel,
         after_restore: Callable[[], object] | None = None,
         on_open: Callable[[dict[str, str]], object] | None = None,
+        take_logs: Callable[[], dict[str, bytes]] = dict,
+        prelude: str = "",
     ) -> None:
         handlers = {name: getattr(self, name) for name in ("open", "hook", "hold", "release")}
+        handlers["logs"], self._prelude = take_logs, prelude
         self.peer = Peer(calls, handlers)
         self._callbacks = Peer(callbacks)
         self._after_restore, self._on_open = after_restore, on_open
@@ -67,6 +70,8 @@ class Guest:
         self._driver.call("preflight", restore=about["restore"], machine=about["machine"])
 
     def hook(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name == "execute":
+            arguments["command"] = self._prelude + arguments["command"]
         try:
             if name == "observe":
                 return self._observe(tuple(arguments["modalities"]))
@@ -173,8 +178,9 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     # A machine may start this module with these globals; see `Contents.main`.
-    given = globals().get("after_restore"), globals().get("on_open")
-    Guest(Channel(calls), Channel(callbacks), *given).peer.serve()
+    names = globals().keys() & {"after_restore", "on_open", "take_logs", "prelude"}
+    given = {name: globals()[name] for name in names}
+    Guest(Channel(calls), Channel(callbacks), **given).peer.serve()
     os._exit(0)  # The driver's threads must not keep the sandbox alive.
 
 

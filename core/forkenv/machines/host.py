@@ -94,6 +94,10 @@ class Host(abc.ABC):
         """Each host that a sandbox has asked for since the last call, and if it was allowed."""
         return {}
 
+    def take_logs(self) -> dict[str, bytes]:
+        """What each of a sandbox's services has printed since the last call."""
+        return {}
+
     @abc.abstractmethod
     def close(self) -> None: ...
 

@@ -6,6 +6,7 @@ A checkpoint holds a running guest of the release that saved it. So these forms 
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ from forkenv.plumbing.structuring import structure, unstructure
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_MOST_LOGS, _LONGEST_LOG = 256, 16 << 20
 SHELL_HOOKS = ("execute", "read_file", "write_file")
 """A machine gives these to a driver that lacks them."""
 WANTS_SETUP = {"wants": "setup"}
@@ -185,3 +187,11 @@ def _checked_size(size: Any) -> tuple[int, int]:
     if width * height > _MOST_PIXELS:
         raise ValueError(f"a screen of {width}x{height} is too large")
     return width, height
+
+
+def logs_from_plain(earlier: Mapping[str, bytes], plain: Any) -> dict[str, bytes]:
+    """With `earlier` before them. Each name becomes that of a file."""
+    if len(plain) > _MOST_LOGS or not all(re.fullmatch(r"\w[\w.-]{0,99}", name) for name in plain):
+        raise ValueError("these are not the names of logs")
+    added = {name: (earlier.get(name, b"") + plain[name])[-_LONGEST_LOG:] for name in plain}
+    return {**earlier, **added}

@@ -14,9 +14,12 @@ import struct
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import attrs
+
+from forkenv.guest.relaying import relay
 
 Exchange = Callable[[dict[str, dict[str, Any]]], dict[str, dict[str, Any]]]
 
@@ -42,6 +45,7 @@ class _Client:
     """What to tell it when that is reached. None before it has said where, and afterwards."""
     has_ended: bool = False
     server_has_ended: bool = False
+    is_inside: bool = False
 
     @property
     def is_reading(self) -> bool:
@@ -55,6 +59,7 @@ class _Client:
                 self.has_ended = not data
                 if self.place is None and not self.server_has_ended:
                     self._read_head()
+                    self.is_inside = bool(self.place and _is_inside(self.place))
                 return True
         return False
 
@@ -84,6 +89,23 @@ class _Client:
                 self.downward = self.downward[self.socket.send(self.downward) :]
                 return True
         return False
+
+    def connect_inside(self) -> None:
+        assert self.place and self.greeting is not None
+        host, _, port = self.place.rpartition(":")
+        with self.socket, contextlib.ExitStack() as stack, contextlib.suppress(OSError):
+            self.socket.setblocking(True)
+            try:
+                server = stack.enter_context(
+                    socket.create_connection((host.strip("[]"), int(port)))
+                )
+            except (OSError, OverflowError, ValueError) as error:
+                self._turn_away(502, f"{self.place}, in the sandbox: {error}")
+                self.socket.sendall(self.downward)
+                return
+            self.socket.sendall(self.greeting)
+            server.sendall(self.upward)
+            relay(self.socket, server)
 
     def _read_head(self) -> None:
         head, end, rest = self.upward.partition(b"\r\n\r\n")
@@ -115,6 +137,15 @@ class _Client:
         self.server_has_ended = True
 
 
+def _is_inside(place: str) -> bool:
+    lines = []
+    with contextlib.suppress(OSError):
+        lines = Path("/etc/hosts").read_text(errors="replace").lower().splitlines()
+    rows = (line.partition("#")[0].split() for line in lines)
+    own = {name for row in rows if row and row[0].startswith(("127.", "::1")) for name in row}
+    return place.rpartition(":")[0].strip("[]").lower() in own
+
+
 class Proxy:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -139,6 +170,7 @@ class Proxy:
         while True:
             self._accept()
             has_moved = self._with_each(lambda name, client: client.read())
+            self._keep_inside()
             was_asking, asks = bool(asks), self._asks()
             if asks or was_asking:
                 has_moved |= self._take(self._exchange(asks))
@@ -156,6 +188,13 @@ class Proxy:
                 connection = self._listener.accept()[0]
                 connection.setblocking(False)
                 self._clients[next(self._names)] = _Client(connection)
+
+    def _keep_inside(self) -> None:
+        """Some programs, such as BusyBox's wget, ask a proxy even for the sandbox's own servers."""
+        for name, client in list(self._clients.items()):
+            if client.is_inside:
+                del self._clients[name]
+                threading.Thread(target=client.connect_inside, daemon=True).start()
 
     def _asks(self) -> dict[str, dict[str, Any]]:
         clients = self._clients.items()

@@ -46,6 +46,7 @@ class SandboxHost(Host):
         )
         self._can_edit = self._has_network = False
         self._watching = Background("forkenv-watch")
+        self._logs: dict[str, bytes] = {}
 
     @property
     def instance(self) -> Any:
@@ -73,6 +74,9 @@ class SandboxHost(Host):
         with self.plan.watch(hook), self._running():
             self._guest.agent_has_acted |= hook in ("act", "instruct")
             reply = self._guest.call(hook, "hook", hook, plain, extra_s=extra_s)
+            if hook == "observe" and self._placement.machine.has_logs:  # Before the step's save.
+                add = functools.partial(messages.logs_from_plain, self._logs)
+                self._logs = self._guest.parsed(hook, add, self._guest.call(hook, "logs"))
         return self._guest.parsed(hook, parse, reply)
 
     def save(self, step: int, just_reset: bool = False) -> SavedWorld:
@@ -125,6 +129,10 @@ class SandboxHost(Host):
     def take_hosts(self) -> dict[str, bool]:
         return self._guest.gateway.take_hosts()
 
+    def take_logs(self) -> dict[str, bytes]:
+        logs, self._logs = self._logs, {}
+        return logs
+
     def close(self) -> None:
         self._watching.wait()
         guest, self._opened = self._opened, None
@@ -159,6 +167,7 @@ class SandboxHost(Host):
             self._opened.edit_response = arguments.edit_response
             self._screens.clear()
             self.take_hosts()  # Those of the world before.
+            self.take_logs()
             yield
 
     def _rightly_takes_s(self, hook: str, arguments: Mapping[str, Any]) -> float:

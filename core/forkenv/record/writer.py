@@ -22,10 +22,11 @@ from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_
 from forkenv.plumbing.errors import Forfeit, InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
 from forkenv.plumbing.process import Scratch
+from forkenv.plumbing.secrets import hide
 from forkenv.plumbing.structuring import unstructure
 from forkenv.record.checkpoint_files import CheckpointWriter
 from forkenv.record.header import Header, Parent
-from forkenv.record.layout import HEADER, RESULT, STEPS, RunFolders, new_run_id, seal
+from forkenv.record.layout import HEADER, LOGS, RESULT, STEPS, RunFolders, new_run_id, seal
 from forkenv.record.line import CheckpointName, LineEncoder
 from forkenv.record.log import StepLog
 from forkenv.record.pictures import PictureWriter
@@ -130,6 +131,13 @@ class RunWriter:
                 unwritten = unwritten[self._log.write(unwritten) :]
             self._lines += 1
             self._collect(wait=False)
+
+    def logs(self, printed: Mapping[str, bytes]) -> None:
+        for name, text in printed.items():
+            with self._writing():
+                (folder := self.run_dir / LOGS).mkdir(mode=0o700, exist_ok=True)
+                with open(folder / f"{name}.log", "ab", opener=open_private) as file:
+                    file.write(hide(text.decode(errors="replace")).encode())
 
     def end(self, result: Result) -> None:
         """Write the result, and wait for the pictures and checkpoints."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import errno
 import functools
+import importlib
 import io
 import json
 import os
@@ -20,12 +21,14 @@ import struct
 import sys
 import tarfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 UID = 1000
 HOME = "/home/user"
+CODE = "/.forkenv/code"
+"""Where this package is, in a sandbox that has a compose file."""
 _CAP_SETPCAP, _CAP_SYS_ADMIN = 8, 21
 _PR_SET_NAME, _PR_SET_SECCOMP, _PR_CAPBSET_DROP = 15, 22, 24
 _KILL_SYSCALL = {"x86_64": 62, "aarch64": 129}
@@ -39,7 +42,7 @@ _ENTRYPOINT_PATIENCE_S = 10
 _LOOK_EVERY_S, _LOOKS_AT_REST = 0.01, 5
 
 
-class _Account(NamedTuple):
+class Account(NamedTuple):
     name: str
     uid: int
     gid: int
@@ -125,7 +128,7 @@ def _rows(path: str, columns: int) -> list[list[str]]:
     return [row for line in lines if len(row := line.split(":")) >= columns]
 
 
-def _find_account(user: str) -> _Account:
+def find_account(user: str) -> Account:
     """From Docker's USER, which is a name or a number, and perhaps a group after a colon."""
     name, _, group = user.partition(":")
     users = [*_rows("/etc/passwd", 6), ["root", "x", "0", "0", "", "/root"]]
@@ -139,22 +142,36 @@ def _find_account(user: str) -> _Account:
     if found is None or (group and gid is None):
         sys.exit(f'the image has no user "{user}"')
     others = [] if group else [int(row[2]) for row in groups if found[0] in row[3].split(",")]
-    return _Account(found[0], int(found[2]), int(gid or found[3]), others, found[5] or "/")
+    return Account(found[0], int(found[2]), int(gid or found[3]), others, found[5] or "/")
 
 
-def _become(account: _Account, orders: dict[str, Any]) -> None:
+def become(account: Account, variables: Mapping[str, str], folder: str | None) -> None:
     os.setgroups(account.groups)
     os.setgid(account.gid)
     os.setuid(account.uid)
     os.environ.clear()
     os.environ.update(HOME=account.home, USER=account.name, SHELL=_shell())
-    os.environ.update(orders["variables"])
-    os.chdir(orders["folder"] or (account.home if os.path.isdir(account.home) else "/"))
+    os.environ.update(variables)
+    os.chdir(folder or (account.home if os.path.isdir(account.home) else "/"))
+
+
+def execute(words: list[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(words[0], words)
+    except OSError as error:
+        print(f"{words[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        os._exit(127)
+
+
+def name_process(name: str) -> None:
+    call_libc("prctl", _PR_SET_NAME, name.encode(), 0, 0, 0)
 
 
 def _prepare_entrypoint(orders: dict[str, Any]) -> Callable[[dict[str, str]], None]:
     """Fork it while we are root. What is returned lets it go, with the variables of the network."""
-    account, words = _find_account(orders["entrypoint_user"]), orders["entrypoint"]
+    account, words = find_account(orders["entrypoint_user"]), orders["entrypoint"]
     told, tell = os.pipe()
     if (child := os.fork()) == 0:
         try:
@@ -164,12 +181,10 @@ def _prepare_entrypoint(orders: dict[str, Any]) -> Callable[[dict[str, str]], No
             os.dup2(os.open(_ENTRYPOINT_LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), 1)
             os.dup2(1, 2)
             os.fchown(1, account.uid, account.gid)  # Servers open /dev/stdout again.
-            _become(account, orders)
+            become(account, orders["variables"], orders["folder"])
             with open(told) as pipe:
                 os.environ.update(json.load(pipe))
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
-                signal.signal(number, signal.SIG_DFL)
-            os.execvp(words[0], words)
+            execute(words)
         except OSError as error:
             print(error, file=sys.stderr, flush=True)
         finally:
@@ -179,7 +194,7 @@ def _prepare_entrypoint(orders: dict[str, Any]) -> Callable[[dict[str, str]], No
     def start(variables: dict[str, str]) -> None:
         with open(tell, "w") as pipe:
             json.dump(variables, pipe)
-        _wait_for_rest()
+        wait_for_rest()
         if status := os.waitstatus_to_exitcode(os.waitpid(child, os.WNOHANG)[1]):
             said = Path(_ENTRYPOINT_LOG).read_text(errors="replace")[-2000:].strip()
             raise RuntimeError(
@@ -190,19 +205,19 @@ def _prepare_entrypoint(orders: dict[str, Any]) -> Callable[[dict[str, str]], No
     return start
 
 
-def _wait_for_rest() -> None:
+def wait_for_rest(proc: str = "/proc") -> None:
     """So that what an entrypoint prepares is there for the set-up, and its server listens."""
     deadline, at_rest = time.monotonic() + _ENTRYPOINT_PATIENCE_S, 0
     while at_rest < _LOOKS_AT_REST and time.monotonic() < deadline:
         time.sleep(_LOOK_EVERY_S)
-        others = [name for name in os.listdir("/proc") if name.isdigit()]
-        others.remove(str(os.getpid()))
-        at_rest = 0 if any(map(_is_busy, others)) else at_rest + 1
+        others = [name for name in os.listdir(proc) if name.isdigit()]
+        others.remove(os.readlink(f"{proc}/self"))
+        at_rest = 0 if any(_is_busy(Path(proc, pid)) for pid in others) else at_rest + 1
 
 
-def _is_busy(pid: str) -> bool:
+def _is_busy(process: Path) -> bool:
     try:
-        return Path("/proc", pid, "stat").read_bytes().rpartition(b") ")[2][:1] in (b"R", b"D")
+        return (process / "stat").read_bytes().rpartition(b") ")[2][:1] in (b"R", b"D")
     except OSError:  # It has just ended, so another is about to go on.
         return True
 
@@ -226,12 +241,12 @@ def _open_the_way_to(path: str) -> None:
             folder.chmod(mode | stat.S_IXOTH)
 
 
-def _mount_forgetful_proc() -> None:
+def mount_forgetful_proc() -> None:
     """gVisor's own /proc keeps up to a thousand ended threads, each of which slows every restore.
 
     runsc passes no option on to it, so another is mounted over it.
     """
-    _call_libc("mount", b"proc", b"/proc", b"proc", 0, b"dentry_cache_limit=0")
+    call_libc("mount", b"proc", b"/proc", b"proc", 0, b"dentry_cache_limit=0")
 
 
 def _widen_tcp_windows() -> Callable[[], object]:
@@ -247,16 +262,16 @@ def _widen_tcp_windows() -> Callable[[], object]:
     return widen
 
 
-def _give_up_mounting() -> None:
+def give_up_mounting() -> None:
     """For this process, and for any program that runs as root later."""
     header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
     sets = (ctypes.c_uint32 * 6)()
-    _call_libc("capget", header, sets)
+    call_libc("capget", header, sets)
     for capability in (_CAP_SYS_ADMIN, _CAP_SETPCAP):
-        _call_libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        call_libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
         for effective_or_permitted in (0, 1):
             sets[effective_or_permitted] &= ~(1 << capability)
-    _call_libc("capset", header, sets)
+    call_libc("capset", header, sets)
 
 
 def _refuse_signals_to(guest: int) -> None:
@@ -282,17 +297,17 @@ def _refuse_signals_to(guest: int) -> None:
     program.append((give, 0, 0, refuse))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     described = struct.pack("HP", len(program), ctypes.addressof(code))
-    _call_libc("prctl", _PR_SET_SECCOMP, 2, described, 0, 0)
+    call_libc("prctl", _PR_SET_SECCOMP, 2, described, 0, 0)
 
 
-def _call_libc(function: str, *arguments: object) -> None:
+def call_libc(function: str, *arguments: object) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
 
 
 def _reap_until_it_ends(guest: int) -> None:
     """Orphans become ours. When we end, so does the sandbox."""
-    _call_libc("prctl", _PR_SET_NAME, b"forkenv-init", 0, 0, 0)
+    name_process("forkenv-init")
     # Linux spares a first process these, and gVisor does not.
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}:
         signal.signal(number, signal.SIG_IGN)
@@ -309,21 +324,29 @@ def main() -> None:
     orders, archive = _read_orders()
     _furnish(orders, archive)
     del archive
-    _mount_forgetful_proc()
+    resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
+    services = None
+    if orders["compose"]:
+        sys.path.insert(0, CODE)
+        module = importlib.import_module("forkenv_gvisor.guest.services")
+        services = module.Services(orders["compose"], _reap_until_it_ends)
+    mount_forgetful_proc()
     for_the_guest: dict[str, object] = {"after_restore": _widen_tcp_windows()}
     if guest := os.fork():
-        _give_up_mounting()
+        give_up_mounting()
+        if services:
+            services.let_go()
         _reap_until_it_ends(guest)
-    _call_libc("prctl", _PR_SET_NAME, b"forkenv-driver", 0, 0, 0)
+    name_process("forkenv-driver")
     _refuse_signals_to(os.getpid())  # This needs the capability that is given up next.
-    _give_up_mounting()
-    resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
+    give_up_mounting()
     if orders["entrypoint"]:
         for_the_guest["on_open"] = _prepare_entrypoint(orders)
+    if services:
+        for_the_guest |= services.for_the_guest(for_the_guest.get("on_open"))
     is_ours = orders["user"] == "user" and orders["adds_user"]
-    _become(
-        _Account("user", UID, UID, [], HOME) if is_ours else _find_account(orders["user"]), orders
-    )
+    account = Account("user", UID, UID, [], HOME) if is_ours else find_account(orders["user"])
+    become(account, orders["variables"], orders["folder"])
     sys.path[:0] = orders["search_path"]
     # Python started before its pyvenv.cfg could be put into /tmp, if that is where it lives.
     sys.path += [folder for folder in orders["packages"] if folder not in sys.path]

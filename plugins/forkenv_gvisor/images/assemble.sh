@@ -2,7 +2,7 @@
 # It runs as root in mount and process namespaces of its own, so nothing that it starts outlasts it.
 set -eu
 umask 022
-trap 'umount -R -l tree 2>/dev/null || true; rm -rf tree build' EXIT
+trap 'umount -R -l tree 2>/dev/null || true; rm -rf tree build services' EXIT
 
 if [ -e root.tar ]; then
     mkdir tree
@@ -36,6 +36,20 @@ rm -rf tree/.tmp.tar
 if [ -n "$(ls -A tree/tmp)" ]; then
     tar -cf tree/.tmp.tar --numeric-owner -C tree/tmp .
     find tree/tmp -mindepth 1 -delete
+fi
+
+# The other services of a compose file, and the files that they mount.
+if [ -e services ]; then
+    chown -hR 0:0 services
+    chmod 755 services services/.volumes
+    for layout in layouts/*; do
+        [ -e "$layout" ] || continue
+        umoci raw unpack --image "$layout:base" "services/${layout#*/}"
+        chmod 755 "services/${layout#*/}"
+        rm -rf "$layout"
+    done
+    rm -rf tree/.services
+    mv services tree/.services
 fi
 
 # gVisor reads only images that are not compressed, and maps only files that start on a block.

@@ -11,6 +11,7 @@ import shlex
 import shutil
 import ssl
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,24 +39,35 @@ cache = Cache("gvisor")
 _log = logging.getLogger(__name__)
 
 
-def build_dockerfile(recipe: Recipe, context: Context, mirror: str | None, afresh: bool) -> str:
-    """Returns the id of the image among buildah's layers."""
-    with ImageBuild(_tools(recipe)) as work, Buildah.opened(work, cache) as buildah:
+def build_dockerfile(
+    recipe: Recipe, context: Context | None, mirror: str | None, afresh: bool
+) -> str:
+    """Returns the id of the image among buildah's layers. Without a context, that of the base."""
+    with (
+        ImageBuild(_tools(recipe, by_buildah=True)) as work,
+        Buildah.opened(work, cache) as buildah,
+    ):
         if buildah.lacks_debian_for(recipe):
             with ImageBuild({"mmdebstrap": "mmdebstrap"}) as installing:
                 _install_debian(installing, sorted(_DEBIAN), mirror, afresh)
                 buildah.import_debian(installing.folder / "root.tar")
-        return buildah.build(recipe, context, afresh)
+        return buildah.build(recipe, context, afresh) if context else buildah.pull(recipe)
 
 
 def build(
-    recipe: Recipe, image_id: str | None, target: Path, mirror: str | None, afresh: bool
+    recipe: Recipe,
+    image_id: str | None,
+    target: Path,
+    mirror: str | None,
+    afresh: bool,
+    add_to: Callable[[ImageBuild], None] = lambda work: None,
 ) -> dict[str, Any]:
     """Write the image's file. Returns what its base declares, as fields of an `Image`.
 
-    `image_id` is what `build_dockerfile` returned, if the recipe has a Dockerfile.
+    `image_id` is what `build_dockerfile` returned, if it was asked. `add_to` may put more
+    into the build's folder.
     """
-    with ImageBuild(_tools(recipe)) as work:
+    with ImageBuild(_tools(recipe, by_buildah=bool(image_id))) as work:
         if image_id:
             with Buildah.opened(work, cache) as buildah:
                 buildah.export(image_id, "oci:oci:base")
@@ -65,7 +77,8 @@ def build(
             work.run("skopeo", *flags, "copy", source, "oci:oci:base")
         else:
             _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
-        declared = _declared(work.folder / "oci", recipe) if image_id or recipe.base else {}
+        declared = declared_in(work.folder / "oci", recipe) if image_id or recipe.base else {}
+        add_to(work)
         _write_script(work, recipe, declared.get("variables", {}))
         has_script = (work.folder / "build").exists()
         _log.info("running the script, and packing" if has_script else "packing")
@@ -79,9 +92,9 @@ def build(
     return declared
 
 
-def _tools(recipe: Recipe) -> dict[str, str]:
+def _tools(recipe: Recipe, by_buildah: bool) -> dict[str, str]:
     tools = {"mkfs.erofs": "erofs-utils", "unshare": "util-linux"}
-    if recipe.dockerfile:
+    if by_buildah:
         tools |= {"buildah": "buildah", "umoci": "umoci"}
     elif recipe.base:
         tools |= {"skopeo": "skopeo", "umoci": "umoci"}
@@ -110,7 +123,7 @@ def _install_debian(
         cache.remove(old)
 
 
-def _declared(layout: Path, recipe: Recipe) -> dict[str, Any]:
+def declared_in(layout: Path, recipe: Recipe) -> dict[str, Any]:
     def blob(descriptor: dict[str, str]) -> Any:
         return json.loads((layout / "blobs" / descriptor["digest"].replace(":", "/")).read_bytes())
 

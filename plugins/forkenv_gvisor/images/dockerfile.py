@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from forkenv.kit import Cache, ImageBuild
 from forkenv_gvisor.images.recipe import Recipe
@@ -27,22 +29,56 @@ CMD ["bash"]
 _UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
 
 
+class Tree:
+    """A file or folder, less what must stay outside the sandbox."""
+
+    def __init__(self, top: Path, is_hidden: Callable[[Path], bool]) -> None:
+        self.top = top
+        self.hidden: list[Path] = []
+        seen = hashlib.sha256(repr(top).encode())
+        for facts in self._walk(top, is_hidden) if top.is_dir() else _facts_of(top):
+            seen.update(repr(facts).encode())
+        self.fingerprint = seen.hexdigest()
+
+    def _walk(self, folder: Path, is_hidden: Callable[[Path], bool]) -> Iterator[object]:
+        try:
+            children = sorted(folder.iterdir())
+        except OSError:  # If the build needs it, buildah will say so.
+            return
+        for path in children:
+            if is_hidden(path):
+                self.hidden.append(path)
+            elif path.is_dir() and not path.is_symlink():
+                before = len(self.hidden)
+                below = list(self._walk(path, is_hidden))
+                if below or len(self.hidden) == before:
+                    yield from (path, *below)
+                else:  # Such as a folder of runs, whose appearing should build nothing.
+                    self.hidden[before:] = [path]
+            else:
+                yield from _facts_of(path)
+
+
+def _facts_of(path: Path) -> Iterator[object]:
+    with contextlib.suppress(FileNotFoundError):
+        found = path.lstat()
+        yield path, found.st_size, found.st_mode, found.st_mtime_ns
+
+
 class Context:
-    """The folder that `COPY` reads, less what must stay outside the sandbox."""
+    """The folder that `COPY` reads."""
 
     def __init__(self, recipe: Recipe, is_hidden: Callable[[Path], bool]) -> None:
         assert recipe.dockerfile
         self.dockerfile = recipe.dockerfile
         self.folder = (recipe.context or recipe.dockerfile.parent).resolve()
-        self._hidden: list[Path] = []
-        seen = hashlib.sha256(repr((recipe.digest(), self.folder, self._own_rules())).encode())
-        for facts in self._walk(self.folder, is_hidden):
-            seen.update(repr(facts).encode())
-        self.fingerprint = seen.hexdigest()[:32]
+        self._tree = Tree(self.folder, is_hidden)
+        facts = recipe.digest(), self._own_rules(), self._tree.fingerprint
+        self.fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
         """While it stays the same, so does the image. If it changes, buildah has to be asked."""
 
     def ignore_rules(self) -> bytes:
-        names = (str(path.relative_to(self.folder)) for path in self._hidden)
+        names = (str(path.relative_to(self.folder)) for path in self._tree.hidden)
         escaped = ("/" + re.sub(r"([*?\[\]\\])", r"\\\1", name) for name in names)
         return b"\n".join([self._own_rules(), *map(os.fsencode, escaped)])
 
@@ -53,26 +89,6 @@ class Context:
             self.folder / ".dockerignore",
         )
         return next((file.read_bytes() for file in files if file.is_file()), b"")
-
-    def _walk(self, folder: Path, is_hidden: Callable[[Path], bool]) -> Iterator[object]:
-        try:
-            children = sorted(folder.iterdir())
-        except OSError:  # If the build needs it, buildah will say so.
-            return
-        for path in children:
-            if is_hidden(path):
-                self._hidden.append(path)
-            elif path.is_dir() and not path.is_symlink():
-                before = len(self._hidden)
-                below = list(self._walk(path, is_hidden))
-                if below or len(self._hidden) == before:
-                    yield from (path, *below)
-                else:  # Such as a folder of runs, whose appearing should build nothing.
-                    self._hidden[before:] = [path]
-            else:
-                with contextlib.suppress(FileNotFoundError):
-                    found = path.lstat()
-                    yield path, found.st_size, found.st_mode, found.st_mtime_ns
 
 
 class Buildah:
@@ -90,10 +106,9 @@ class Buildah:
 
     def lacks_debian_for(self, recipe: Recipe) -> bool:
         """A mention that is not a `FROM` only costs the time to make it."""
-        assert recipe.dockerfile
         if LOCAL_DEBIAN in recipe.bases:
             return False
-        said = repr((recipe.dockerfile.read_bytes(), recipe.args, recipe.bases))
+        said = repr((recipe.dockerfile and recipe.dockerfile.read_bytes(), recipe))
         return LOCAL_DEBIAN in said and not (self._storage / "debian.id").exists()
 
     def import_debian(self, tar: Path) -> None:
@@ -122,6 +137,19 @@ class Buildah:
         )
         return (self._work.folder / "id").read_text().strip().removeprefix("sha256:")
 
+    def pull(self, recipe: Recipe) -> str:
+        """A `base`, among the layers. Returns its id."""
+        (folder := self._work.folder / "pulled").mkdir()
+        (file := folder / "Dockerfile").write_text(f"FROM {recipe.base}\n", encoding="utf-8")
+        recipe = Recipe(dockerfile=file)
+        return self.build(recipe, Context(recipe, is_hidden=lambda path: False), afresh=False)
+
+    def healthcheck_of(self, image_id: str) -> dict[str, Any]:
+        """Only Docker's format has one, so it is not in what `export` writes."""
+        self._run("inspect", "--type=image", image_id, into=(file := self._work.folder / "about"))
+        config = json.loads(file.read_bytes())["Docker"].get("config") or {}
+        return config.get("Healthcheck") or {}
+
     def export(self, image_id: str, destination: str) -> None:
         flags = fetch_flags(self._work.folder, "--signature-policy")
         self._run("push", *flags, "--disable-compression", image_id, destination)
@@ -131,7 +159,7 @@ class Buildah:
         # Only Docker's format keeps SHELL. A chroot needs no container runtime.
         self._run("build", *flags, "--format=docker", "--isolation=chroot", *words)
 
-    def _run(self, *words: str | Path) -> None:
+    def _run(self, *words: str | Path, into: Path | None = None) -> None:
         places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"
         unshared = _UNSHARED if os.geteuid() == 0 else ()  # For other users, buildah does that.
-        self._work.run(*unshared, "buildah", *places, *words, called="buildah")
+        self._work.run(*unshared, "buildah", *places, *words, called="buildah", into=into)

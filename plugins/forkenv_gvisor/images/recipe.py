@@ -13,7 +13,7 @@ from forkenv.kit import ImageBuild, tree_digests
 from forkenv_gvisor.images.source import Source
 
 # What comes of these files is the image, which a checkpoint names by its own digest.
-_ONLY_FOR_BUILDING = {"outside_input": False}
+ONLY_FOR_BUILDING = {"outside_input": False}
 
 
 @attrs.frozen(kw_only=True)
@@ -27,9 +27,9 @@ class Recipe:
     base: Source | None = None
     packages: tuple[str, ...] = ()
     run: str = ""
-    files: Path | None = attrs.field(default=None, metadata=_ONLY_FOR_BUILDING)
-    dockerfile: Path | None = attrs.field(default=None, metadata=_ONLY_FOR_BUILDING)
-    context: Path | None = attrs.field(default=None, metadata=_ONLY_FOR_BUILDING)
+    files: Path | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
+    dockerfile: Path | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
+    context: Path | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
     args: dict[str, str] = attrs.field(factory=dict)
     target: str | None = None
     bases: dict[str, Source] = attrs.field(factory=dict)

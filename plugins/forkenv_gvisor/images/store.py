@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -33,6 +34,13 @@ class Image:
     folder: str | None = None
     entrypoint: list[str] = attrs.field(factory=list)
     command: list[str] = attrs.field(factory=list)
+    healthcheck: dict[str, Any] = attrs.field(factory=dict)
+
+    def words(self, entrypoint: Sequence[str] | None, command: Sequence[str] | None) -> list[str]:
+        """As in Docker, whoever replaces the entrypoint drops the image's command too."""
+        if entrypoint is not None:
+            return [*entrypoint, *(command or ())]
+        return [*self.entrypoint, *(self.command if command is None else command)]
 
     @classmethod
     def in_folder(cls, folder: Path) -> Image:
@@ -58,15 +66,23 @@ def built_from(recipe: Recipe, is_hidden: Callable[[Path], bool]) -> Image:
     if not recipe.dockerfile:
         return build(f"{recipe.name}-{recipe.digest()}", recipe)[0]
     context = Context(recipe, is_hidden)
-    note = cache.section("contexts") / context.fingerprint
+
+    def make() -> Image:
+        _log.warning("building %s. Only what has changed is built again.", recipe.dockerfile)
+        image_id = builder.build_dockerfile(recipe, context, mirror=None, afresh=False)
+        return _build(f"{recipe.name}-{_digest(recipe, image_id)}", recipe, image_id)[0]
+
+    return noted(context.fingerprint, make)
+
+
+def noted(fingerprint: str, make: Callable[[], Image]) -> Image:
+    """The image that `make` returned when the files last had this fingerprint."""
+    note = cache.section("contexts") / fingerprint
     with cache.locked(note):
         if note.exists() and (folder := cache.section("images") / note.read_text()).exists():
             return Image.in_folder(folder)
-        _log.warning("building %s. Only what has changed is built again.", recipe.dockerfile)
-        image_id = builder.build_dockerfile(recipe, context, mirror=None, afresh=False)
-        name = f"{recipe.name}-{_digest(recipe, image_id)}"
-        image, _ = _build(name, recipe, image_id)
-        write_whole(note, name.encode())
+        image = make()
+        write_whole(note, image.name.encode())
     return image
 
 
@@ -90,8 +106,22 @@ def _digest(recipe: Recipe, image_id: str | None) -> str:
 def _build(
     name: str, recipe: Recipe, image_id: str | None, force: bool = False, mirror: str | None = None
 ) -> tuple[Image, bool]:
+    def write(file: Path) -> dict[str, Any]:
+        # A warning, so that a program which sets up no logging still says why it takes long.
+        if image_id is None:
+            _log.warning(
+                'building the image "%s": %s. This happens once, and takes minutes.', name, recipe
+            )
+        return builder.build(recipe, image_id, file, mirror, afresh=force)
+
+    return entry(name, _digest(recipe, image_id), str(recipe), write, force)
+
+
+def entry(
+    name: str, digest: str, about: str, write: Callable[[Path], dict[str, Any]], force: bool = False
+) -> tuple[Image, bool]:
+    """`write` makes the image's file, and returns what it declares."""
     folder = cache.section("images") / name
-    digest = _digest(recipe, image_id)
 
     def is_current() -> bool:
         return not force and folder.exists() and Image.in_folder(folder).recipe_digest == digest
@@ -101,13 +131,8 @@ def _build(
     with cache.locked(folder):
         if is_current():  # Another process has built it meanwhile.
             return Image.in_folder(folder), False
-        # A warning, so that a program which sets up no logging still says why it takes long.
-        if image_id is None:
-            _log.warning(
-                'building the image "%s": %s. This happens once, and takes minutes.', name, recipe
-            )
-        with cache.writing(folder, str(recipe)) as target:
-            declared = builder.build(recipe, image_id, target / _FILE, mirror, afresh=force)
+        with cache.writing(folder, about) as target:
+            declared = write(target / _FILE)
             (target / _FILE).chmod(0o444)
             facts = {
                 "sha256": file_digest(target / _FILE),

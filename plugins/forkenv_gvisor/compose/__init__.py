@@ -1,0 +1,1 @@
+"""Reading a compose file, whose services all run in one sandbox."""
