@@ -18,7 +18,7 @@ import attrs
 import psutil
 
 from forkenv import DriverError, Forfeit
-from forkenv.kit import keep_from_forks, shell_in
+from forkenv.kit import PidNamespace, keep_from_forks, shell_in
 from forkenv_shell.accounts import Account
 
 TIMED_OUT = 124
@@ -184,12 +184,8 @@ class Interpreter:
 
     def _stop(self) -> None:
         if self._process:
-            if self._process.poll() is None:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    _kill([self._shell()])
-                # A PID namespace cannot end until the launcher has reaped the shell.
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self._process.wait(1)
+            if self._launcher:
+                PidNamespace.kill(self._process)
             with self._process:  # It closes the pipes, and waits.
                 self._process.kill()
         self._process = None

@@ -7,6 +7,7 @@ import attrs
 
 from forkenv import hookimpl
 from forkenv.kit import LocalShell
+from support.shell_hooks import ShellHooks
 
 
 @attrs.frozen
@@ -14,10 +15,7 @@ class Run:
     command: str
 
 
-@attrs.define(eq=False)
-class Folder:
-    shell: LocalShell = attrs.field(init=False, default=None)
-
+class Folder(ShellHooks):
     @hookimpl
     def capabilities(self):
         return {"text_observation", "shell"}
@@ -41,20 +39,3 @@ class Folder:
     def act(self, action):
         ran = self.shell.execute(action.command, 60)
         assert ran.returncode == 0, ran.failure()
-
-    @hookimpl
-    def execute(self, command, timeout):
-        return self.shell.execute(command, timeout)
-
-    @hookimpl
-    def read_file(self, path):
-        return self.shell.read_file(path)
-
-    @hookimpl
-    def write_file(self, path, data):
-        self.shell.write_file(path, data)
-
-    @hookimpl
-    def close(self):
-        if self.shell:
-            self.shell.close()

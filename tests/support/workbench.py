@@ -6,6 +6,7 @@ import attrs
 
 from forkenv import ActionResult, hookimpl
 from forkenv.kit import LocalShell
+from support.shell_hooks import ShellHooks
 
 
 @attrs.frozen
@@ -14,10 +15,7 @@ class Write:
     text: str
 
 
-@attrs.define(eq=False)
-class Workbench:
-    shell: LocalShell = attrs.field(init=False)
-
+class Workbench(ShellHooks):
     @hookimpl
     def capabilities(self):
         return {"shell", "structured_observation", "state_inspection", "snapshot_restore"}
@@ -55,20 +53,3 @@ class Workbench:
             path.unlink()
         for name, data in checkpoint.items():
             self.write_file(name, data)
-
-    @hookimpl
-    def execute(self, command, timeout):
-        return self.shell.execute(command, timeout)
-
-    @hookimpl
-    def read_file(self, path):
-        return self.shell.read_file(path)
-
-    @hookimpl
-    def write_file(self, path, data):
-        self.shell.write_file(path, data)
-
-    @hookimpl
-    def close(self):
-        if hasattr(self, "shell"):
-            self.shell.close()

@@ -16,6 +16,7 @@ from PIL import Image
 
 from forkenv import ActionResult, CommandResult, Unreadable, hookimpl, spawn
 from forkenv.kit import LocalShell, ShellJob
+from support.shell_hooks import ShellHooks
 
 FAULTS = {}
 BASIC = {"structured_observation", "state_inspection", "snapshot_restore"}
@@ -165,9 +166,8 @@ class InFile(Sound):
         self.file.write_text((directory / "value").read_text())
 
 
-class WithALocalShell(Sound):
+class WithALocalShell(ShellHooks, Sound):
     capabilities = declaring("shell")
-    shell = None
 
     @hookimpl
     def reset(self, seed, workdir):
@@ -182,23 +182,6 @@ class WithALocalShell(Sound):
     def start(self, workdir):
         self.close()
         self.shell = LocalShell(Path(tempfile.mkdtemp(dir=workdir)))
-
-    @hookimpl
-    def execute(self, command, timeout):
-        return self.shell.execute(command, timeout)
-
-    @hookimpl
-    def read_file(self, path):
-        return self.shell.read_file(path)
-
-    @hookimpl
-    def write_file(self, path, data):
-        self.shell.write_file(path, data)
-
-    @hookimpl
-    def close(self):
-        if self.shell:
-            self.shell.close()
 
 
 class WithAClock(Sound):

@@ -107,8 +107,6 @@ class Terminal:
             self.command, self._shell.launcher, folder, environment, size
         )
         self._started.callback(self._terminal.close)
-        if namespace:  # It goes first: it cannot end until the launcher has reaped the shell.
-            self._started.callback(namespace.close)
 
     @hookimpl
     def observe(self) -> Observation:

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from forkenv import DriverError, Settling, spawn
+from forkenv.kit import PidNamespace
 from forkenv_terminal.screen import Screen
 
 _QUIET_S = 0.15
@@ -59,6 +60,7 @@ class PseudoTerminal:
             raise
         finally:
             os.close(slave)
+        self._has_launcher = bool(launcher)
         self._reader = threading.Thread(target=self._draw_output, name="terminal", daemon=True)
         self._reader.start()
 
@@ -110,6 +112,8 @@ class PseudoTerminal:
 
     def close(self) -> None:
         self._closing.set()
+        if self._has_launcher:
+            PidNamespace.kill(self._process)
         self._process.kill()
         self._process.wait()
         self._reader.join()

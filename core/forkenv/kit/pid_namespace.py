@@ -6,6 +6,9 @@ import contextlib
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.process import spawn
@@ -48,6 +51,19 @@ class PidNamespace:
         if self._needs_user_namespace:
             words += [f"--user={outside}/user", "--preserve-credentials"]
         return [*words, "env", f"--chdir={folder}"]
+
+    @staticmethod
+    def kill(launcher: subprocess.Popen[Any]) -> None:
+        """Kill a program that was started with `entering`, and then its launcher.
+
+        In the other order nobody would reap the program, and the namespace could not end.
+        """
+        if launcher.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
+                for program in psutil.Process(launcher.pid).children():
+                    program.kill()
+                launcher.wait(1)
+        launcher.kill()
 
     def close(self) -> None:
         assert self._unshare.stdin
