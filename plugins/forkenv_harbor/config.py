@@ -17,24 +17,26 @@ _Seconds = Annotated[float, Between(0)]
 _Mode = Literal["public", "no-network", "allowlist"]
 # These describe the task, or tell a provider what to reserve and to collect.
 _PASSED_OVER = {
-    "": ("schema_version", "version", "task", "source", "artifacts", "multi_step_reward_strategy"),
+    "": ("schema_version", "version", "task", "source", "artifacts"),
     "environment": ("build_timeout_sec", "cpus", "storage", "storage_mb", "gpu_types"),
 }
 _UNSUPPORTED = {
-    "steps": "a task of several steps",
     "environment.gpus": "a GPU",
     "environment.tpu": "a TPU",
-    "environment.mcp_servers": "MCP servers",
-    "environment.skills_dir": "skills for the agent",
     "verifier.environment": "a container for the verifier",
     "verifier.collect": "commands that collect artifacts",
 }
 _UNSUPPORTED_FILES = {
-    "environment/docker-compose.yaml": "several services",
     "trajectory.json": "an earlier conversation",
+    "steps/**/.harborignore": "leaving files out",
     "tests/**/.harborignore": "leaving files out",
     "solution/**/.harborignore": "leaving files out",
 }
+
+
+def _check_name(name: str) -> None:
+    if not re.fullmatch(r"[^./\\][^/\\]*", name):
+        raise ValueError(f"{name!r} cannot name a folder in steps/")
 
 
 @attrs.frozen(kw_only=True)
@@ -51,7 +53,7 @@ class Agent(Networked):
 
 @attrs.frozen(kw_only=True)
 class Verifier(Networked):
-    timeout_sec: _Seconds = 600.0
+    timeout_sec: _Seconds | None = None
     user: str | int | None = None
     env: dict[str, str] = attrs.field(factory=dict)
     environment_mode: Literal["shared", "separate"] = "shared"
@@ -68,7 +70,18 @@ class Healthcheck:
 
 
 @attrs.frozen(kw_only=True)
+class McpServer:
+    name: str
+    transport: str = "sse"
+    url: str | None = None
+    command: str | None = None
+    args: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class Environment(Networked):
+    mcp_servers: tuple[McpServer, ...] = ()
+    skills_dir: str | None = None
     docker_image: str | None = None
     os: str = "linux"
     memory_mb: int | None = None
@@ -95,7 +108,19 @@ class Solution:
 
 
 @attrs.frozen(kw_only=True)
+class StepConfig:
+    name: Annotated[str, _check_name]
+    agent: Agent = Agent()
+    verifier: Verifier = Verifier()
+    min_reward: float | dict[str, float] | None = None
+    healthcheck: Healthcheck | None = None
+    artifacts: tuple[Any, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
 class Config:
+    steps: tuple[StepConfig, ...] = ()
+    multi_step_reward_strategy: Literal["mean", "final"] = "mean"
     metadata: dict[str, Any] = attrs.field(factory=dict)
     environment: Environment = Environment()
     agent: Agent = Agent()
@@ -143,6 +168,6 @@ def read_config(file: Path) -> tuple[Config, list[str]]:
         raise ManifestError(f"{file}: {error}") from None
     if config.environment.os.lower() != "linux":
         refused.append("environment.os: any system but Linux")
-    if config.verifier.environment_mode == "separate":
+    if any(one.verifier.environment_mode == "separate" for one in (config, *config.steps)):
         refused.append("verifier.environment_mode: a container for the verifier")
     return config, refused

@@ -10,7 +10,7 @@ from typing import Any
 
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities
-from harbor.environments.definition import COMPOSE_FILE_NAME, require_agent_environment_definition
+from harbor.environments.definition import require_agent_environment_definition
 
 from forkenv import ManifestError, NotRunning
 from forkenv_harbor.machine import machine_table, network_rule
@@ -33,6 +33,7 @@ class Environment(BaseEnvironment):
     def capabilities(self) -> EnvironmentCapabilities:
         return EnvironmentCapabilities(
             disable_internet=True,
+            docker_compose=True,
             network_allowlist=True,
             network_allowlist_hostnames=True,
             network_allowlist_wildcard_hostnames=True,
@@ -41,8 +42,6 @@ class Environment(BaseEnvironment):
         )
 
     def _validate_definition(self) -> None:
-        if (compose := self.environment_dir / COMPOSE_FILE_NAME).exists():
-            raise ManifestError(f"{compose}: forkenv does not support several services")
         require_agent_environment_definition(
             self.environment_dir, docker_image=self.task_env_config.docker_image
         )
@@ -50,7 +49,11 @@ class Environment(BaseEnvironment):
     async def start(self, force_build: bool) -> None:
         config, policy = self.task_env_config, self.network_policy
         machine = machine_table(
-            self.environment_dir.absolute(), config.docker_image, force_build, config.memory_mb or 0
+            self.environment_dir.absolute(),
+            config.docker_image,
+            force_build,
+            config.memory_mb or 0,
+            self._merge_env(None) or {},
         )
         try:
             machine["network"] = network_rule(policy.network_mode.value, policy.allowed_hosts)

@@ -33,6 +33,10 @@ def wait_until_healthy(world: World, healthcheck: dict[str, Any]) -> None:
 
 
 def run_tests(world: World, limit_s: float) -> Verdict:
+    return judge(world, limit_s, {})[0]
+
+
+def judge(world: World, limit_s: float, own: dict[str, str]) -> tuple[Verdict, dict[str, Any]]:
     """As Harbor does, with the agent's own home. A reward that the agent wrote is removed first."""
     settings, world = world.task.metadata, world.as_agent
     cleared = world.execute(
@@ -40,8 +44,8 @@ def run_tests(world: World, limit_s: float) -> Verdict:
         " && chmod +x /tests/test.sh"
     )
     if cleared.returncode:
-        return Verdict(False, detail=f"{_LOGS} cannot be written: {cleared.failure()}")
-    variables = [f"{name}={value}" for name, value in settings["verifier_env"].items()]
+        return Verdict(False, detail=f"{_LOGS} cannot be written: {cleared.failure()}"), {}
+    variables = [f"{name}={value}" for name, value in (settings["verifier_env"] | own).items()]
     exports = f"export {shlex.join(variables)}; " if variables else ""
     output = world.execute(f"{exports}/tests/test.sh 2>&1", limit_s).stdout[-_OUTPUT_SHOWN:]
     rewards = _rewards(world, output)
@@ -53,7 +57,7 @@ def run_tests(world: World, limit_s: float) -> Verdict:
     reward = rewards[key]
     if not (isinstance(reward, int | float) and 0 <= reward <= 1):
         raise VerifierError(f"the reward {brief(reward)} is not a number from 0 to 1")
-    return Verdict(reward == 1, reward, f"{json.dumps(rewards)}\n{output}".strip())
+    return Verdict(reward == 1, reward, f"{json.dumps(rewards)}\n{output}".strip()), rewards
 
 
 def _rewards(world: World, output: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import json
 import os
 import re
 import time
@@ -20,22 +21,21 @@ from inspect_ai.util import (
 )
 
 from forkenv import ManifestError
-from forkenv_shell.trial import Trial, write_manifest
+from forkenv_shell.trial import Service, Trial, write_manifest
 
 _COMPOSE_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"]
 
 
 @sandboxenv(name="forkenv")
 class ForkenvSandbox(SandboxEnvironment):
-    """Its configuration is a Dockerfile, a forkenv manifest, or nothing."""
+    """Its configuration is a Dockerfile, a compose file, a forkenv manifest, or nothing."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial | Service) -> None:
         super().__init__()
         self._trial = trial
 
     @classmethod
     def config_files(cls) -> list[str]:
-        # Compose files are listed so that one is refused, and not passed over.
         return ["forkenv.toml", *_COMPOSE_FILES, "Dockerfile"]
 
     @classmethod
@@ -51,9 +51,10 @@ class ForkenvSandbox(SandboxEnvironment):
         folder = re.sub(r"[^\w-]", "_", name)[:150]
         when = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         out = Path("runs", "inspect", f"{folder}-{when}").absolute()
-        trial = Trial(_manifest(config, out.with_suffix(".toml")), name, out)
+        trial = Trial(_manifest(config, metadata, out.with_suffix(".toml")), name, out)
         await trial.start()
-        return {"default": cls(trial)}
+        others = await trial.other_services()
+        return {"default": cls(trial), **{name: cls(one) for name, one in others.items()}}
 
     @classmethod
     async def sample_cleanup(
@@ -61,7 +62,8 @@ class ForkenvSandbox(SandboxEnvironment):
     ) -> None:
         with anyio.CancelScope(shield=True):
             for environment in environments.values():
-                await environment.as_type(cls)._trial.close()
+                if isinstance(trial := environment.as_type(cls)._trial, Trial):
+                    await trial.close()
 
     async def exec(
         self,
@@ -106,15 +108,25 @@ class ForkenvSandbox(SandboxEnvironment):
         return data.decode() if text else data
 
 
-def _manifest(config: Any, to_write: Path) -> Path:
+def _manifest(config: Any, metadata: dict[str, str], to_write: Path) -> Path:
     machine: dict[str, Any] = {"type": "gvisor"}
-    if config is not None:
-        if not isinstance(config, str) or config.endswith((".yaml", ".yml")):
-            raise ManifestError(
-                f"{config}: forkenv does not support compose; give a Dockerfile or a manifest"
-            )
-        if config.endswith(".toml"):
-            return Path(config)
+    if hasattr(config, "services"):  # A `ComposeConfig`, whose paths are the working folder's.
+        to_write.parent.mkdir(parents=True, exist_ok=True)
+        given = config.model_dump(mode="json", by_alias=True, exclude_none=True)
+        (file := to_write.with_suffix(".yaml")).write_text(json.dumps(given), encoding="utf-8")
+        machine["compose"] = {"file": str(file), "folder": os.getcwd()}
+    elif not isinstance(config, str | None):
+        raise ManifestError(f"{config!r}: give a Dockerfile, a compose file or a manifest")
+    elif config and config.endswith(".toml"):
+        return Path(config)
+    elif config and config.endswith((".yaml", ".yml")):
+        machine["compose"] = {"file": os.path.abspath(config)}
+    elif config:
         image = {"name": "inspect", "dockerfile": os.path.abspath(config)}
         machine |= {"image": image, "command": ["tail", "-f", "/dev/null"]}  # As Inspect's own.
+    if "compose" in machine:
+        names = {f"SAMPLE_METADATA_{key.replace(' ', '_').upper()}": key for key in metadata}
+        text = Path(machine["compose"]["file"]).read_text(encoding="utf-8", errors="replace")
+        used = {name: str(metadata[key]) for name, key in names.items() if name in text}
+        machine["compose"]["variables"] = used
     return write_manifest(to_write, {"machine": machine})

@@ -7,6 +7,7 @@ import contextlib
 import errno
 import itertools
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ import tomlkit
 from forkenv import AsyncEnv, DriverError, Env, InvalidAction, ManifestError, from_config
 from forkenv_shell.accounts import THE_IMAGES
 from forkenv_shell.calls import SPOOL, Calls
+
+_KEY = "FORKENV_COMPOSE_KEY"
 
 
 @attrs.frozen
@@ -47,7 +50,9 @@ class Trial:
             raise ManifestError(f"{manifest}: {error}") from None
         table = given["machine"] if isinstance(given.get("machine"), dict) else {}
         machine, options = {"type": "gvisor"}, {}
-        if "image" in table and "user" not in table:  # So that a call may name any user.
+        if (
+            table.keys() & {"image", "compose"} and "user" not in table
+        ):  # So that a call may name any user.
             machine["user"] = "root"
             options["user"] = given.get("options", {}).get("user", THE_IMAGES)
         driver = f"{Calls.__module__}:{Calls.__name__}"
@@ -74,6 +79,12 @@ class Trial:
                 await self._env.finish()
         finally:
             await self._env.close()
+
+    async def other_services(self) -> dict[str, Service]:
+        """Those of the machine's compose file that the driver does not run in."""
+        text = f"command -v compose-exec && echo ${_KEY} $FORKENV_COMPOSE_OTHERS"
+        said = (await self._env.call(lambda env: env.world.execute(text))).stdout.split()
+        return {name: Service(self, said[0], said[1], name) for name in said[2:]}
 
     async def exec(
         self,
@@ -149,6 +160,56 @@ class Trial:
             }
 
         return await self._env.call(on_its_thread)
+
+
+@attrs.frozen
+class Service:
+    """The calls of a `Trial`, in another service. Files need `sh` and `cat` there."""
+
+    _trial: Trial
+    _program: str
+    _key: str
+    _name: str
+
+    async def exec(
+        self,
+        argv: Sequence[str],
+        *,
+        stdin: bytes | None = None,
+        folder: str | None = None,
+        variables: Mapping[str, str] | None = None,
+        user: str | None = None,
+        timeout_s: float | None = None,
+    ) -> Ran:
+        flags = [f"--env={name}" for name in variables or ()]
+        flags += [f"--{k}={value}" for k, value in (("workdir", folder), ("user", user)) if value]
+        return await self._trial.exec(
+            [self._program, *flags, self._name, *argv],
+            stdin=stdin,
+            variables={**(variables or {}), _KEY: self._key},
+            timeout_s=timeout_s,
+        )
+
+    async def read(self, path: str, user: str | None = None, most_bytes: int = 1 << 30) -> bytes:
+        data = await self._with_file(f'head -c {most_bytes + 1} -- "$0"', path, user)
+        if len(data) > most_bytes:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), path)
+        return data
+
+    async def write(self, path: str, data: bytes, user: str | None = None) -> None:
+        await self._with_file('mkdir -p -- "$(dirname -- "$0")" && cat > "$0"', path, user, data)
+
+    async def _with_file(
+        self, text: str, path: str, user: str | None, stdin: bytes | None = None
+    ) -> bytes:
+        ran = await self.exec(["sh", "-c", text, path], stdin=stdin, user=user)
+        if not ran.status:
+            return ran.stdout
+        said = ran.stderr.decode(errors="replace").strip()
+        usual = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR)
+        raise OSError(
+            next((one for one in usual if os.strerror(one) in said), errno.EIO), said, path
+        )
 
 
 def _kill(env: Env, job: int) -> None:

@@ -49,10 +49,12 @@ def test_routes(asked, dialled, only_public):
     assert route_to(place(asked), network, hosts) == expected
 
 
-def sandbox(**keys):
+def sandbox(task=None, **keys):
     need("runsc", "curl", "git")
     environment = {"driver": "shell", "machine": {"type": "gvisor", **keys}}
-    return from_config(write(Path("task.toml"), ""), overrides={"environment": environment})
+    return from_config(
+        write(Path("task.toml"), ""), overrides={"environment": environment, "task": task or {}}
+    )
 
 
 @pytest.mark.parametrize("host", ["https://example.org", "a b", "example.org:99999", "*"])
@@ -136,3 +138,19 @@ def test_a_fork_has_the_network_but_not_the_connections_and_repeats_nothing(serv
             ending = "wait $!; echo $?; curl -s api.test/hello.txt"
             assert [run(one, ending) for one in (env, fork)] == ["0\nhello", "56\nhello"]
     assert server.asked.count("/stalls") == 1
+
+
+@pytest.mark.slow
+def test_the_set_up_and_the_verifiers_may_have_rules_of_their_own(server):
+    ours = f"127.1:{server.server_port}"
+    fetch = f"curl -s --request-target http://{ours}/hello.txt $http_proxy"
+    task = {
+        "setup": [{"run": f"{fetch} > /tmp/got"}],
+        "verify": [{"type": "command", "run": fetch, "equals": "hello"}],
+    }
+    with sandbox(task, setup_network=[ours], verify_network=[ours]) as env:
+        env.reset(0)
+        assert run(env, f"cat /tmp/got; {fetch}").startswith("helloforkenv: the sandbox may not")
+        assert env.evaluate().passed
+        assert "may not reach" in run(env, fetch)
+        assert env.finish().passed

@@ -14,6 +14,7 @@ from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 from forkenv import load_run
 from forkenv_inspect.sandbox import ForkenvSandbox
 from support import write
+from support.containers import busybox_layout
 from support.loopback import has_only_loopback
 from support.sandboxes import proofs_of_every_step
 
@@ -80,3 +81,31 @@ def test_ours_an_evaluation_leaves_a_run_that_resumes_at_each_command(tmp_path):
     first = next(step.number for step in run.steps if commands[0] in str(step.executed))
     with run.resume(step=first, record=False)[0] as env:
         assert env.step({"type": "run", "command": "cat made"})[0]["text"] == "given "
+
+
+async def test_ours_the_services_of_a_compose_file_are_sandboxes(tmp_path):
+    text = f"""
+        services:
+          web: {{image: "{busybox_layout(tmp_path)}", command: httpd -f, working_dir: /srv}}
+          default:
+            image: "oci:../oci:busybox"
+            command: tail -f /dev/null
+            environment: [PAGE=$SAMPLE_METADATA_PAGE]
+    """
+    config = str(write(tmp_path / "task/compose.yaml", text))
+    boxes = await ForkenvSandbox.sample_init("compose", config, {"page": "a/b"})
+    try:
+        await boxes["web"].write_file("a/b", "served")
+        assert (await boxes["default"].exec(["sh", "-c", "wget -qO- web/$PAGE"])).stdout == "served"
+        assert await boxes["web"].read_file("/srv/a/b") == "served"
+        ran = await boxes["web"].exec(["sh", "-c", "echo $A $PWD; exit 3"], cwd="a", env={"A": "1"})
+        assert (ran.stdout, ran.returncode) == ("1 /srv/a\n", 3)
+        with pytest.raises(FileNotFoundError):
+            await boxes["default"].read_file("/srv/a/b")
+        with pytest.raises(FileNotFoundError):
+            await boxes["web"].read_file("gone")
+        with pytest.raises(TimeoutError):
+            await boxes["web"].exec(["sleep", "77"], timeout=2)
+        assert not (await boxes["web"].exec(["pidof", "sleep"])).success
+    finally:
+        await ForkenvSandbox.sample_cleanup("compose", config, boxes, False)

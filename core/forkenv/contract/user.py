@@ -8,6 +8,8 @@ from typing import Any
 
 import attrs
 
+from forkenv.contract.world import World
+
 
 @attrs.frozen
 class Exchange:
@@ -15,6 +17,8 @@ class Exchange:
 
     question: str
     reply: str
+    notes: Mapping[str, Any] | None = None
+    """Plain values of the user's own. Verifiers and the run have them, and the agent does not."""
 
 
 @attrs.frozen(kw_only=True)
@@ -28,6 +32,8 @@ class Asking:
     step: int
     seed: int
     parameters: Mapping[str, Any]
+    world: World | None = None
+    """As a verifier has it. A replay does not repeat what is done to it."""
 
 
 class User(abc.ABC):
@@ -37,5 +43,5 @@ class User(abc.ABC):
         """Raise `InputError` if it could never reply."""
 
     @abc.abstractmethod
-    def reply(self, asking: Asking) -> str:
+    def reply(self, asking: Asking) -> str | Exchange:
         """What the user says. Raise only if it cannot answer at all."""

@@ -17,8 +17,9 @@ from forkenv.contract.records import Acting, Beginning, Message, Progress
 from forkenv.contract.result import Result
 from forkenv.contract.user import Asking, Exchange
 from forkenv.contract.values import ActionResult, Settling
-from forkenv.plumbing.errors import UserError, brief, describe
+from forkenv.plumbing.errors import Forfeit, UserError, brief, describe
 from forkenv.world.live import LiveWorld
+from forkenv.world.verifiers_world import verifiers_world
 
 _NOT_PLAYED = "not played, since an earlier action of this step failed"
 
@@ -130,16 +131,20 @@ class Batch:
             parameters=editable(world.task.parameters),
         )
         try:
-            reply = world.plan.user.reply(asking)
+            with verifiers_world(world) as theirs:
+                reply = world.plan.user.reply(attrs.evolve(asking, world=theirs))
+        except Forfeit:
+            raise
         except Exception as error:
             raise UserError(
                 f"the simulated user could not reply at step {asking.step}: {describe(error)}"
             ) from error
-        if not isinstance(reply, str):
+        exchange = reply if isinstance(reply, Exchange) else Exchange(question, reply)
+        if not isinstance(exchange.reply, str):
             raise UserError(f"the simulated user replied {brief(reply)}, which is not text")
-        self.exchanges.append(Exchange(question, reply))
+        self.exchanges.append(exchange)
         self._started += time.perf_counter() - asked_at
-        return ActionResult(info={"reply": reply})
+        return ActionResult(info={"reply": exchange.reply})
 
 
 def step_info(

@@ -11,7 +11,7 @@ from forkenv.contract.result import Result
 from forkenv.contract.values import Verdict
 from forkenv.contract.verifier import Ending
 from forkenv.world.live import LiveWorld
-from forkenv.world.verifiers_world import VerifiersWorld
+from forkenv.world.verifiers_world import verifiers_world
 
 
 def judge(world: LiveWorld, ending: Ending, reason: str, rewards: float | None) -> Result:
@@ -49,5 +49,5 @@ def verdict(world: LiveWorld, ending: Ending) -> Verdict:
 
 @contextlib.contextmanager
 def _as_verifiers(world: LiveWorld, ending: Ending) -> Iterator[Ending]:
-    with contextlib.closing(VerifiersWorld(world)) as theirs:
+    with verifiers_world(world) as theirs:
         yield attrs.evolve(ending, world=theirs)

@@ -11,7 +11,7 @@ import errno
 import logging
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -34,6 +34,8 @@ class _Refused(Exception):
 class Gateway:
     def __init__(self, keys: MachineKeys) -> None:
         self._keys = keys
+        self.phase: Callable[[], str] = lambda: "agent"
+        self._rule = keys.network
         self._dialler = ThreadPoolExecutor(16, "forkenv-dial")
         self._connections: dict[str, Future[socket.socket]] = {}
         self._lock = threading.Lock()
@@ -41,7 +43,9 @@ class Gateway:
 
     def exchange(self, asks: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         """Each ask is of one connection. Those that are not asked of any more are closed."""
-        for name in self._connections.keys() - asks.keys():
+        earlier, self._rule = self._rule, self._keys.network_in(self.phase())
+        # What another phase's rule allowed must not stay open.
+        for name in self._connections.keys() - (asks.keys() if self._rule == earlier else set()):
             _hang_up(self._connections.pop(name))
         return {name: self._answer(name, ask) for name, ask in asks.items()}
 
@@ -65,7 +69,7 @@ class Gateway:
             self._connections[name] = self._dialler.submit(self._dial, str(ask["open"])[:300])
         dialling = self._connections.get(name)
         if dialling is None:
-            return {"failed": "the connection was open at a save"}
+            return {"failed": "the connection was open at a save, or under another rule"}
         if not dialling.done():
             return {}
         try:
@@ -77,10 +81,12 @@ class Gateway:
 
     def _dial(self, text: str) -> socket.socket:
         asked = Place.from_text(text)
-        route = route_to(asked, self._keys.network, self._keys.hosts)
+        route = route_to(asked, self._rule, self._keys.hosts)
         try:
             if route is None or asked.is_pattern:
-                raise _Refused(f'To allow it, add "{asked.host}" to environment.machine.network')
+                raise _Refused(
+                    f'To allow it, add "{asked.host}" to environment.machine.{self._key}'
+                )
             addresses = _addresses(route)
         except _Refused as advice:
             message = f"the sandbox may not reach {asked}. {advice}"
@@ -99,6 +105,11 @@ class Gateway:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 return connection
         raise failure
+
+    @property
+    def _key(self) -> str:
+        is_usual = self._rule is self._keys.network
+        return "network" if is_usual else f"{self.phase()}_network"
 
     def _note(self, place: Place, is_allowed: bool) -> bool:
         """Returns whether it is news."""

@@ -50,6 +50,7 @@ class Host(abc.ABC):
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self.phase = "agent"
         self.driver = plan.new_driver()
         """The one in this process. It may be asked what it has, but is started only if local."""
 
@@ -93,6 +94,15 @@ class Host(abc.ABC):
     def take_hosts(self) -> dict[str, bool]:
         """Each host that a sandbox has asked for since the last call, and if it was allowed."""
         return {}
+
+    @contextlib.contextmanager
+    def in_phase(self, phase: str) -> Iterator[None]:
+        """For "setup" and "verify", in which a sandbox's network may have another rule."""
+        outer, self.phase = self.phase, phase
+        try:
+            yield
+        finally:
+            self.phase = outer
 
     def take_logs(self) -> dict[str, bytes]:
         """What each of a sandbox's services has printed since the last call."""

@@ -163,6 +163,7 @@ class SandboxHost(Host):
             label = f'driver "{self.driver.name}" on machine "{placement.name}"'
             park_after_s = self.plan.profile.traits.park_after_s
             self._opened = GuestConnection(sandbox, label, placement.keys, park_after_s)
+            self._opened.gateway.phase = lambda: self.phase
         with self._opened.parking.replacing():
             self._opened.edit_response = arguments.edit_response
             self._screens.clear()

@@ -16,6 +16,7 @@ from forkenv.plumbing.errors import RequirementError
 from forkenv.plumbing.structuring import Between
 
 _KEYS = ("environment", "machine")
+Rule = Literal["public"] | tuple[Place, ...]
 
 
 @attrs.frozen
@@ -26,7 +27,11 @@ class MachineKeys:
     cache_start: bool | None = None
     """By default a start is cached only as far as no seed could have come out differently."""
     contain_side_effects: bool = False
-    network: Literal["public"] | tuple[Place, ...] = ()
+    network: Rule = ()
+    setup_network: Rule | None = None
+    """In place of `network`, until the agent begins."""
+    verify_network: Rule | None = None
+    """In place of `network`, while the verifiers run."""
     hosts: dict[Place, Place] = attrs.field(factory=dict)
     """For a name inside, a server outside. Naming it allows it."""
     max_live: Annotated[int, Between(1)] | None = None
@@ -36,7 +41,11 @@ class MachineKeys:
 
     @property
     def has_network(self) -> bool:
-        return bool(self.network or self.hosts)
+        return bool(self.network or self.hosts or self.setup_network or self.verify_network)
+
+    def network_in(self, phase: str) -> Rule:
+        own = {"setup": self.setup_network, "verify": self.verify_network}.get(phase)
+        return self.network if own is None else own
 
 
 @attrs.frozen

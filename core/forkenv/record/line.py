@@ -47,6 +47,7 @@ from forkenv.contract.records import (
 from forkenv.contract.user import Exchange
 from forkenv.contract.values import PICTURES, Covered, Observation, Settling
 from forkenv.plumbing.codec import Codec
+from forkenv.plumbing.structuring import unstructure
 from forkenv.record import deltas
 from forkenv.record.pictures import PictureReader, PictureWriter
 
@@ -86,7 +87,7 @@ class LineEncoder:
             "waited_for": record.settling.what,
             "masks": [list(region) for region in record.covered.regions],
             "progress": attrs.asdict(record.progress, filter=attrs.filters.exclude(*_OWN_KEYS)),
-            "conversation": [attrs.asdict(one) for one in record.progress.conversation],
+            "conversation": [unstructure(one) for one in record.progress.conversation],
             "fired": record.fired,
             "hosts": record.hosts,
             "interventions": {name: attrs.asdict(s) for name, s in record.interventions.items()},

@@ -85,7 +85,8 @@ class LiveWorld:
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
         self.seed = seed
-        instruction = self.host.start(self._start_arguments(), setup_of(self, self.plan))
+        with self.host.in_phase("setup"):
+            instruction = self.host.start(self._start_arguments(), setup_of(self, self.plan))
         if not isinstance(instruction, str | None):
             raise self._fault(f"returned {brief(instruction)} from reset, not an instruction")
         return instruction or self.task.instruction

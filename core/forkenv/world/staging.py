@@ -15,7 +15,7 @@ from forkenv.manifest.quoting import shell_path
 from forkenv.plumbing.errors import DriverError, Forfeit
 from forkenv.world.live import LiveWorld
 from forkenv.world.setup import copy_in
-from forkenv.world.verifiers_world import VerifiersWorld
+from forkenv.world.verifiers_world import VerifiersWorld, verifiers_world
 
 _TIMEOUT_S = 300.0
 _EXISTS = "[ -e {0} ] || [ -L {0} ]"
@@ -59,7 +59,7 @@ def _start_state_with(paths: Sequence[str], agents: VerifiersWorld) -> Iterator[
     archives = {path: _packed(path, agents) for path in paths}
     with (
         contextlib.closing(LiveWorld(agents.live.plan)) as live,
-        contextlib.closing(VerifiersWorld(live)) as world,
+        verifiers_world(live) as world,
     ):
         try:
             live.reset(agents.live.seed)

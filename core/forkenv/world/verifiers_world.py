@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from forkenv.contract.values import CommandResult
@@ -110,3 +111,9 @@ class VerifiersWorld:
         if self._is_apart:
             command = _NO_START_UP_FILES.format(home=shlex.quote(self.home)) + command
         return self.live.execute(command, timeout)
+
+
+@contextlib.contextmanager
+def verifiers_world(live: LiveWorld) -> Iterator[VerifiersWorld]:
+    with live.host.in_phase("verify"), contextlib.closing(VerifiersWorld(live)) as world:
+        yield world

@@ -33,8 +33,10 @@ class Compose:
     """For `${NAME}`, over those of the .env beside the file."""
     profiles: tuple[str, ...] = ()
     bases: dict[str, Source] = attrs.field(factory=dict)
+    folder: Path | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
+    """What the file's paths are relative to. By default, its own folder."""
     within: Path | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
-    """The folder that holds all that the file may name. By default, its own."""
+    """The folder that holds all that the file may name. By default, `folder`."""
     defaults: dict[str, Any] = attrs.field(factory=dict)
     """Keys of `service`, for where the file gives none."""
 
@@ -57,7 +59,7 @@ class Project:
     """With `is_beside`, the driver has an image of its own, and runs in no service."""
 
     def __init__(self, table: Compose, is_beside: bool = False) -> None:
-        self._table, self._folder = table, table.file.parent
+        self._table, self._folder = table, table.folder or table.file.parent
         dotenv = self._folder / ".env"
         self._variables = dict(table.variables)
         if dotenv.is_file():

@@ -99,7 +99,9 @@ class Services:
 
         if (main := self._project["main"]) and self._services[main]["words"]:
             self._keep(main)
-        prelude = f'export {compose_exec.KEY}={self._key} PATH="$PATH:{_PROGRAMS}"; '
+        others = " ".join(name for name in self._services if name != main)
+        told = f"{compose_exec.KEY}={self._key} FORKENV_COMPOSE_OTHERS='{others}'"
+        prelude = f'export {told} PATH="$PATH:{_PROGRAMS}"; '
         return {"on_open": on_open, "take_logs": self._take_logs, "prelude": prelude}
 
     def _keep(self, name: str) -> None:

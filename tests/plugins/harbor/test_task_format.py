@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from forkenv import ManifestError, VerifierError, from_config, list_tasks, play
+from forkenv import ManifestError, VerifierError, from_config, list_tasks, load_run, play
 from forkenv_harbor import task_format
 from forkenv_harbor.solution import solution_actions
 from support import EXAMPLES, command, write
@@ -105,10 +105,81 @@ def test_a_batch_takes_a_folder_of_tasks(tmp_path, on_busybox):
     assert ran.stdout.splitlines()[1].split()[1:3] == ["3", "3"]  # Episodes, and passes.
 
 
+STEPS = """
+    environment.network_mode = "no-network"
+    [[steps]]
+    name = "first"
+    min_reward = 0.5
+    [[steps]]
+    name = "second"
+    verifier.env.WORD = "two"
+    healthcheck = { command = "test -e ready", retries = 1 }
+"""
+COMPOSE = """
+    services:
+      main:
+        depends_on: [api]
+        volumes: ["${HOST_VERIFIER_LOGS_PATH}:${ENV_VERIFIER_LOGS_PATH}"]
+      api:
+        build: ${CONTEXT_DIR}
+        command: sh -c "echo two > index.html; httpd -f"
+"""
+
+
+@pytest.mark.slow
+def test_a_task_of_several_steps_and_services(tmp_path, on_busybox):
+    files = {
+        "task.toml": STEPS,
+        "environment/docker-compose.yaml": COMPOSE,
+        "tests/test.sh": "#!/bin/sh\ncat /app/worth > /logs/verifier/reward.txt",
+        "tests/shared": "/logs/verifier/reward.txt",
+        "steps/first/instruction.md": "Begin.",
+        "steps/first/solution/solve.sh": "echo 1 > worth",
+        "steps/second/instruction.md": "Go on.",
+        "steps/second/workdir/setup.sh": "echo set up > ready",
+        "steps/second/solution/solve.sh": "wget -qO said api",
+        "steps/second/tests/test.sh": "#!/bin/sh\ncat said | grep -c $WORD > $(cat /tests/shared)",
+    }
+    overrides = {
+        "environment": {"machine": {"compose": on_busybox["environment"]["machine"]["image"]}}
+    }
+    hand_in = {"type": "ask_user", "question": "Done."}
+    with from_config(variant(tmp_path, files), overrides=overrides) as env:
+        assert play(env).passed
+        assert env.instruction.startswith("Begin.\n\nMore parts follow.")
+        solved = load_run(env.run_dir)
+        for worth, reply, score in (("0.25", "no further part", 0.25), ("0.5", "Go on.", 0.25)):
+            env.reset(0)
+            said(env, f"echo {worth} > worth")
+            told = env.step(hand_in)[3]["action_result"]
+            assert reply in told["reply"] and worth not in str(told)
+            assert said(env, "ls /tests /logs/verifier/* 2>/dev/null; cat ready").startswith(
+                "set up" if worth == "0.5" else "cat: "
+            )
+            assert env.finish().score == score
+        env.reset(0)
+        said(env, "echo 1 > worth")
+        assert (env.finish().passed, env.result.score) == (False, 0.5)
+    env, _ = solved.resume(step=3, record=False)  # The first step's reward comes with it.
+    with env:
+        said(env, "echo 0 > worth; echo two > said")
+        assert (env.proof.level, env.finish().score) == ("verified", 1)
+
+
+def test_each_phase_has_its_network(tmp_path):
+    config = """
+        agent.network_mode = "no-network"
+        verifier = { network_mode = "allowlist", allowed_hosts = ["example.org"] }
+    """
+    with from_config(variant(tmp_path, {"task.toml": config})) as env:
+        machine = env.manifest["environment"]["machine"]
+    rules = [machine[f"{phase}network"] for phase in ("setup_", "", "verify_")]
+    assert rules == ["public", [], ["example.org"]]
+
+
 def test_what_is_not_supported_is_refused_by_name(tmp_path):
     config = """
-        steps = [{ name = "one" }]
-        agent.network_mode = "no-network"
+        steps = [{ name = "one", agent.network_mode = "no-network" }]
         verifier = { environment_mode = "separate", user = "bob" }
         [environment]
         gpus = 1
@@ -116,11 +187,11 @@ def test_what_is_not_supported_is_refused_by_name(tmp_path):
         allowed_hosts = ["127.0.0.1"]
         env.TOKEN = "${HOME}"
     """
-    folder = variant(tmp_path, {"task.toml": config, "environment/docker-compose.yaml": ""})
+    folder = variant(tmp_path, {"task.toml": config, "steps/one/instruction.md": ""})
     with pytest.raises(ManifestError) as raised:
         from_config(folder)
     assert {line.split()[0].rstrip(":") for line in str(raised.value).splitlines()[1:]} == {
-        *("steps", "environment.gpus", "environment/docker-compose.yaml", "agent.network_mode"),
+        *("steps.agent.network_mode", "environment.gpus"),
         *("verifier.environment_mode", "verifier.user", "environment.allowed_hosts"),
         "environment.env",
     }
