@@ -168,6 +168,7 @@ def read_config(file: Path) -> tuple[Config, list[str]]:
         raise ManifestError(f"{file}: {error}") from None
     if config.environment.os.lower() != "linux":
         refused.append("environment.os: any system but Linux")
-    if any(one.verifier.environment_mode == "separate" for one in (config, *config.steps)):
+    verifiers = config.verifier, *(step.verifier for step in config.steps)
+    if any(one.environment_mode == "separate" for one in verifiers):
         refused.append("verifier.environment_mode: a container for the verifier")
     return config, refused

@@ -5,12 +5,17 @@ import shutil
 
 import pytest
 
-from support import EXAMPLES, command
+from support import EXAMPLES, command, write
 from support.containers import busybox_layout
 from support.loopback import has_only_loopback
 from support.sandboxes import proofs_of_every_step
 
 assert has_only_loopback(), "run this with `make frameworks`"
+COMPOSE = """
+    services:
+      main: {depends_on: [web], healthcheck: {test: wget -qO- web, interval: 1s, retries: 30}}
+      web: {build: ., command: sh -c "echo up > index.html; httpd -fv"}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +24,7 @@ def tasks(tmp_path_factory):
     base = busybox_layout(folder)
     for file in shutil.copytree(EXAMPLES / "harbor", folder / "tasks").rglob("Dockerfile"):
         file.write_text(file.read_text().replace("localhost/forkenv/debian", base))
+    write(folder / "tasks/count-errors/environment/docker-compose.yaml", COMPOSE)
     return folder / "tasks"
 
 
@@ -34,5 +40,6 @@ def test_harbor_runs_our_tasks_and_each_trial_resumes(tasks, tmp_path, monkeypat
     assert [result["verifier_result"]["rewards"]["reward"] for result in results] == [reward] * 3
     runs = [file.parent for file in tmp_path.glob("jobs/*/*/forkenv/*/steps.jsonl")]
     assert len(runs) == 3
+    assert len([run for run in runs if (run / "logs/web.log").exists()]) == 1
     for run in runs if agent == "oracle" else ():
         assert set(proofs_of_every_step(run)) == {"verified"}

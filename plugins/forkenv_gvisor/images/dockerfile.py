@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from forkenv import DriverError
 from forkenv.kit import Cache, ImageBuild
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.images.source import fetch_flags
@@ -27,6 +30,8 @@ CMD ["bash"]
 """
 # In namespaces of its own, so that no mount or process of a build outlasts it.
 _UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+_RUNC_FAILED = re.compile(r"error running container: from \S+ creating container")
+_log = logging.getLogger(__name__)
 
 
 class Tree:
@@ -156,8 +161,18 @@ class Buildah:
 
     def _build(self, *words: str | Path) -> None:
         flags = fetch_flags(self._work.folder, "--signature-policy")
-        # Only Docker's format keeps SHELL. A chroot needs no container runtime.
-        self._run("build", *flags, "--format=docker", "--isolation=chroot", *words)
+        build = "build", *flags, "--format=docker"  # Only Docker's format keeps SHELL.
+        why = "runc is not installed"
+        if runc := shutil.which("runc", path=self._work.environment["PATH"]):
+            runtime = f"--runtime={runc}", f"--runtime-flag=root={self._work.folder / 'runc'}"
+            try:
+                return self._run(*build, *runtime, "--network=host", *words)
+            except DriverError as error:  # As inside a container, which may make no cgroup.
+                if not _RUNC_FAILED.search(str(error)):
+                    raise
+                why = "runc cannot start a container here"
+        _log.warning("each RUN has only a chroot around it, since %s", why)
+        return self._run(*build, "--isolation=chroot", *words)
 
     def _run(self, *words: str | Path, into: Path | None = None) -> None:
         places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from forkenv import DriverError, ForkenvError, from_config, load_run, play
-from support import command, write
+from support import EXAMPLES, command, need, write
 from support.containers import busybox_layout
 from support.sandboxes import proofs_of_every_step
 
@@ -189,3 +189,16 @@ def test_a_volume_leaves_out_the_task_and_follows_its_files(composed, tmp_path):
             )
     with pytest.raises(ForkenvError, match="task.toml cannot be a volume"):
         play(composed(text.replace(".:", "./task.toml:"), record=False), "random")
+
+
+@pytest.mark.thorough
+def test_the_example_with_postgresql_is_forked_and_resumed():
+    need("mmdebstrap")
+    with from_config(EXAMPLES / "compose") as env:
+        assert play(env).passed
+    env, _ = load_run(env.run_dir).resume(step=2)
+    with env, env.fork(1)[0] as fork:
+        assert (env.proof.level, fork.proof.level) == ("verified", "verified")
+        for one, row in ((fork, 2), (env, 1)):
+            one.step({"type": "click_element", "selector": f"tr:nth-child({row}) button"})
+        assert (fork.finish().passed, env.finish().passed) == (False, True)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from forkenv import DriverError, ForkenvError, from_config, play
-from support import ROOT, command, write
+from support import ROOT, command, need, write
 from support.containers import busybox_layout, push, registry
 from support.sandboxes import proofs_of_every_step
 
@@ -230,3 +230,17 @@ def test_a_desktop_starts_as_the_image_says(tmp_path):
     with shell(tmp_path / "task", dockerfile, driver="x11", record=False) as env:
         env.reset(0)
         assert env.world.execute("echo $GREETING $PWD $(id -un)").stdout == "hello /srv daemon\n"
+
+
+@pytest.mark.parametrize("has_runc", [True, False])
+def test_a_run_leaves_no_process_for_the_next_or_says_that_it_may(
+    tmp_path, base, monkeypatch, caplog, has_runc
+):
+    need("runc")
+    if not has_runc:
+        write(tmp_path / "bin/runc", "#!/bin/sh\nexit 1\n").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    dockerfile = f"FROM {base}\nRUN sleep 77 >/dev/null 2>&1 &\nRUN pidof sleep | wc -w > /left"
+    left = output_of("cat /left", tmp_path / "task", dockerfile)
+    has_warned = "only a chroot around it, since runc cannot start" in caplog.text
+    assert has_warned or (has_runc and left == "0\n")
