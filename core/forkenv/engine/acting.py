@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +20,7 @@ from forkenv.contract.user import Asking, Exchange
 from forkenv.contract.values import ActionResult, Settling
 from forkenv.plumbing.errors import Forfeit, UserError, brief, describe
 from forkenv.world.live import LiveWorld
-from forkenv.world.verifiers_world import verifiers_world
+from forkenv.world.verifiers_world import VerifiersWorld
 
 _NOT_PLAYED = "not played, since an earlier action of this step failed"
 
@@ -131,7 +132,7 @@ class Batch:
             parameters=editable(world.task.parameters),
         )
         try:
-            with verifiers_world(world) as theirs:
+            with contextlib.closing(VerifiersWorld(world)) as theirs:
                 reply = world.plan.user.reply(attrs.evolve(asking, world=theirs))
         except Forfeit:
             raise

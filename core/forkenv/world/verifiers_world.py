@@ -110,7 +110,8 @@ class VerifiersWorld:
     def _in_the_agents_home(self, command: str, timeout: float = 60.0) -> CommandResult:
         if self._is_apart:
             command = _NO_START_UP_FILES.format(home=shlex.quote(self.home)) + command
-        return self.live.execute(command, timeout)
+        with self.live.host.in_phase("verify"):
+            return self.live.execute(command, timeout)
 
 
 @contextlib.contextmanager
