@@ -25,6 +25,7 @@ from forkenv_gvisor.guest import boot, compose_exec, keeper, roots
 _PROGRAMS = "/.forkenv/bin"
 _LOG_BYTES_A_STEP = 1 << 20
 _SHOWN_BYTES = 1500
+_SLOWNESS = 3  # Programs start this much more slowly in gVisor.
 
 
 class _Log:
@@ -164,9 +165,9 @@ class Services:
         ready[name].set_result(None)
 
     def _wait_until_healthy(self, name: str, check: dict[str, Any]) -> None:
-        """It has as long as Docker would give it, and a long interval is cut short."""
+        """It has longer than Docker would give it, and a long interval is cut short."""
         began, failures = time.monotonic(), 0
-        patience_s = check["start_period"] + check["retries"] * check["interval"]
+        patience_s = _SLOWNESS * (check["start_period"] + check["retries"] * check["interval"])
         while True:
             # Not sooner: a database answers for a moment while it is being set up.
             due = time.monotonic() + min(check["interval"], check["start_interval"])

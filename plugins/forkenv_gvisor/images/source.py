@@ -27,7 +27,8 @@ class Source:
     def from_text(cls, text: str, folder: Path | None = None) -> Source:
         kind, _, path = text.partition(":")
         if kind in _LOCAL_TRANSPORTS and path:
-            return cls(f"{kind}:{(folder or folders_of(text)[0]) / os.path.expanduser(path)}")
+            whole = (folder or folders_of(text)[0]) / os.path.expanduser(path)
+            return cls(f"{kind}:{os.path.normpath(whole)}")  # buildah refuses ".." in it.
         if not re.fullmatch(r"\w\S*", text):
             raise ValueError(f"{str(text)!r} does not name an OCI image")
         return cls(str(text).removeprefix("docker://"))
