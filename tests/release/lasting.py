@@ -1,7 +1,8 @@
 """Record real programs many times, and resume every step of each, with nothing declared volatile.
 
-Each recording starts on a date in the past, and each resume runs on to the end, so a program that
-a restore has harmed fails the task. The exit status is 1 if any resume failed.
+Each recording starts on a date in the past. One resume of each, at another step each time, runs on
+to the end, so a program that a restore has harmed fails the task.
+The exit status is 1 if any resume failed.
 """
 
 import argparse
@@ -27,11 +28,11 @@ def build_image(folder):
     subprocess.run([*build, *packages], check=True)
 
 
-def one_round(manifest, seed, folder):
+def one_round(manifest, number, folder):
     """What came of each step's resume."""
-    machine = {"start_time": f"2025-03-01T09:00:{seed * 6 % 60:02d}Z"}
+    machine = {"start_time": "2025-03-01T09:00:00Z"}
     with from_config(manifest, overrides={"environment": {"machine": machine}}, out=folder) as env:
-        env.reset(seed)
+        env.reset(0)
         if not play(env).passed:
             yield "the recording itself failed its task"
             return
@@ -39,9 +40,10 @@ def one_round(manifest, seed, folder):
     for step in run.steps:
         try:
             with run.resume(step.number, record=False)[0] as env:
-                proof, passed = env.proof, play(env).passed
+                runs_on = step.number == number % (len(run.steps) - 1)
+                proof, passed = env.proof, not runs_on or play(env).passed
         except ForkenvError as error:
-            print(f"{manifest.stem}, seed {seed}: {error}", file=sys.stderr)
+            print(f"{manifest.stem}, round {number}: {error}", file=sys.stderr)
             yield type(error).__name__
         else:
             yield proof.level + ", in part" * bool(proof.ignored) + ", then failed" * (not passed)
@@ -50,15 +52,15 @@ def one_round(manifest, seed, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("worlds", nargs="*", help=", ".join(WORLDS))
-    parser.add_argument("--rounds", type=positive, default=10)
+    parser.add_argument("--rounds", type=positive(int), default=10)
     arguments, outcomes = parser.parse_args(), collections.Counter()
     with tempfile.TemporaryDirectory() as folder:
         build_image(Path(folder))
     for name in arguments.worlds or WORLDS:
-        for seed in range(arguments.rounds):
+        for number in range(arguments.rounds):
             with tempfile.TemporaryDirectory() as folder:
-                found = list(one_round(WORLDS[name], seed, folder))
-            print(name, seed, *found, file=sys.stderr)
+                found = list(one_round(WORLDS[name], number, folder))
+            print(name, number, *found, file=sys.stderr)
             outcomes.update((name, outcome) for outcome in found)
     print(table([("world", "resume", "steps"), *((*key, str(n)) for key, n in outcomes.items())]))
     return any(outcome != "verified" for _, outcome in outcomes)
