@@ -6,7 +6,6 @@ as in `{prices.{item}}`, and one that is the whole text keeps its value's type.
 
 from __future__ import annotations
 
-import copy
 import operator
 import random
 import re
@@ -16,7 +15,7 @@ from typing import Any
 import attrs
 
 from forkenv import ActionResult
-from forkenv.kit import get_path, set_path
+from forkenv.kit import Codec, get_path, set_path
 
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "equals": operator.eq,
@@ -33,6 +32,8 @@ _CHANGES: dict[str, Callable[[Any, Any], Any]] = {
     "remove": lambda items, value: items[: items.index(value)] + items[items.index(value) + 1 :],
 }
 _HOLE = re.compile(r"\{((?:[\w.-]|\{[\w.-]+\})+)\}")
+
+_CODEC = Codec()
 
 
 class Refused(Exception):
@@ -95,7 +96,7 @@ class Store:
     draws: int = 0
 
     def run(self, rule: Rule, parameters: Mapping[str, Any] | None = None) -> ActionResult:
-        trial = Store(copy.deepcopy(self.values), self.seed, self.draws)
+        trial = Store(_copy_of(self.values), self.seed, self.draws)
         parameters = parameters or {}
         try:
             for condition in rule.requires:
@@ -117,7 +118,7 @@ class Store:
             raise Refused(f'there is no "{path}"') from None
 
     def put(self, path: str, value: Any) -> None:
-        self.values = copy.deepcopy(self.values)
+        self.values = _copy_of(self.values)
         set_path(self.values, path, value)
 
     def holds(self, conditions: Iterable[Condition], parameters: Mapping[str, Any]) -> bool:
@@ -134,7 +135,7 @@ class Store:
 
         def look_up(hole: re.Match[str]) -> Any:
             name = str(self.fill(hole[1], parameters))
-            return parameters[name] if name in parameters else copy.deepcopy(self.get(name))
+            return parameters[name] if name in parameters else _copy_of(self.get(name))
 
         if whole := _HOLE.fullmatch(template):
             return look_up(whole)
@@ -164,3 +165,8 @@ class Store:
 
 def as_text(value: Any) -> str:
     return ", ".join(map(as_text, value)) if isinstance(value, list) else str(value)
+
+
+def _copy_of(value: Any) -> Any:
+    """For plain values, this is several times as fast as `copy.deepcopy`."""
+    return _CODEC.decode(_CODEC.encode(value))

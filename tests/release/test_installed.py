@@ -93,7 +93,7 @@ def test_the_bare_install_runs_a_task_and_a_generated_driver(wheel, python):
     assert 'pip install "forkenv[x11]"' in run(
         forkenv, "run", "task.toml", "--driver", "x11", status=2
     )
-    assert 'pip install "forkenv[batch]"' in run(forkenv, "--help")
+    assert 'pip install "forkenv[batch]"' in run(forkenv, "batch", status=2)
     assert "broken" not in run(forkenv, "doctor")
     run(programs / "python", write(Path("elsewhere.py"), WITHOUT_LINUX))
 

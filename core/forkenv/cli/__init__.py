@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Sequence
 
 from forkenv.plumbing.errors import ForkenvError, PluginError, suggest
-from forkenv.plumbing.plugins import load_plugin, plugin_names
+from forkenv.plumbing.plugins import load_plugin, plugin_names, plugin_summary
 from forkenv.plumbing.secrets import hide
 
 _INTERRUPTED = 130
@@ -86,9 +86,5 @@ def _show_logs(program: str, debug: bool) -> None:
 def _overview(program: str, kind: str, about: str) -> str:
     lines = [f"usage: {program} COMMAND [options]", "", about, ""]
     for name in plugin_names(kind):
-        try:
-            summary = (load_plugin(kind, name).__doc__ or "").partition("\n")[0]
-        except PluginError as error:
-            summary = str(error)
-        lines.append(f"  {name:<9} {summary}")
+        lines.append(f"  {name:<9} {plugin_summary(kind, name)}")
     return "\n".join([*lines, "", f"`{program} COMMAND --help` gives a command's options."])

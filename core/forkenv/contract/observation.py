@@ -12,6 +12,8 @@ from forkenv.contract.values import SCREENS, TEXTS, Observation
 from forkenv.plumbing.codec import is_numpy
 from forkenv.plumbing.errors import brief
 
+_IMMUTABLE = {type(None), str, int, float, bool, Frame}
+
 
 def _is_picture(value: object) -> bool:
     pillow = sys.modules.get("PIL.Image")
@@ -55,12 +57,10 @@ def editable(observation: Observation) -> Observation:
 def _copied(value: Any) -> Any:
     kind = type(value)
     if kind is dict:
-        return {key: _copied(item) for key, item in value.items()}
+        return {k: v if type(v) in _IMMUTABLE else _copied(v) for k, v in value.items()}
     if kind is list:
         return [_copied(item) for item in value]
-    if value is None or kind in (str, int, float, bool, Frame):
-        return value
-    return copy.deepcopy(value)
+    return value if kind in _IMMUTABLE else copy.deepcopy(value)
 
 
 def with_edits(observation: Observation, edits: Observation) -> Observation:

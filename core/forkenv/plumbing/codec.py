@@ -28,7 +28,9 @@ from forkenv.plumbing.errors import brief
 from forkenv.plumbing.secrets import Secrets
 
 MAX_DEPTH = 150
-_EXACT_IN_ANY_READER = 2**53
+_EXACT = range(-(2**53), 2**53 + 1)
+"""The whole numbers that any reader of JSON takes exactly."""
+_TEXT, _NESTED = {str}, {list, dict}
 _TAGGED_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _TIMES: dict[str, Any] = {
     "datetime": datetime.datetime,
@@ -80,6 +82,7 @@ class Codec:
         """Mask these from now on."""
         self._secrets = Secrets(secrets)
         self._has_secrets = bool(self._secrets)
+        self._unchanged = {bool, type(None)} | (set() if self._has_secrets else _TEXT)
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
@@ -88,7 +91,7 @@ class Codec:
         if kind is str:
             return self._masked(value) if self._has_secrets else value
         if kind is int:
-            return value if abs(value) <= _EXACT_IN_ANY_READER else _tag("int", hex(value))
+            return value if value in _EXACT else _tag("int", hex(value))
         if kind is float:
             return value if math.isfinite(value) else _tag("float", repr(value))
         if kind is Unreadable:
@@ -101,11 +104,11 @@ class Codec:
 
     def decode(self, data: Any) -> Any:
         if type(data) is list:
-            return [self.decode(item) for item in data]
+            return [self.decode(item) if type(item) in _NESTED else item for item in data]
         if type(data) is not dict:
             return data
         if "$" not in data:
-            return {key: self.decode(item) for key, item in data.items()}
+            return {k: self.decode(v) if type(v) in _NESTED else v for k, v in data.items()}
         tag, value = data["$"], data["v"]
         if tag == "dict":
             return {self.decode(key): self.decode(item) for key, item in value}
@@ -131,9 +134,15 @@ class Codec:
             raise
 
     def _mapping(self, value: Mapping[Any, Any]) -> Any:
-        keys_are_text = "$" not in value and all(type(key) is str for key in value)
+        keys_are_text = "$" not in value and _TEXT.issuperset(map(type, value))
         if keys_are_text and not (self._has_secrets and self._any_is_secret(value)):
-            return {key: self._item(key, item) for key, item in value.items()}
+            # Most values of a large table need no work, and a call for each would triple the time.
+            return {
+                key: item
+                if type(item) in self._unchanged or (type(item) is int and item in _EXACT)
+                else self._item(key, item)
+                for key, item in value.items()
+            }
         return _tag("dict", [[self.encode(k), self._item(k, item)] for k, item in value.items()])
 
     def _rare(self, value: Any) -> Any:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import functools
+import importlib.util
 import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from forkenv.plumbing.errors import (
     BrokenPlugin,
     DuplicatePlugin,
     MissingExtra,
+    PluginError,
     UnknownPlugin,
     describe,
     suggest,
@@ -40,6 +45,23 @@ def load_plugin(kind: str, name: str) -> Any:
             f"{label} ({entry.value}, from {_distribution(entry)}) is installed but fails to"
             f" load: {describe(error)}"
         ) from error
+
+
+def plugin_summary(kind: str, name: str) -> str:
+    """The first line of a module's docstring, read without the seconds that importing may take."""
+    try:
+        first, *below = find_plugin(kind, name).module.split(".")
+    except PluginError as error:
+        return str(error)
+    found = importlib.util.find_spec(first)
+    for part in below:
+        places = found.submodule_search_locations if found else None
+        found = PathFinder.find_spec(part, places) if places else None
+    try:
+        source = Path(found.origin).read_bytes() if found and found.origin else b""
+        return (ast.get_docstring(ast.parse(source)) or "").partition("\n")[0]
+    except (OSError, SyntaxError, ValueError) as error:
+        return describe(error)
 
 
 def find_plugin(kind: str, name: str) -> EntryPoint:
