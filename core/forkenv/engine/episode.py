@@ -26,6 +26,7 @@ from forkenv.contract.turns import inbox
 from forkenv.contract.values import ActionResult, Observation, Settling
 from forkenv.contract.verifier import Ending
 from forkenv.engine.acting import Batch, step_info
+from forkenv.engine.beginning import beginning_of, instructed
 from forkenv.engine.evaluation import evaluate
 from forkenv.engine.interventions import Interventions
 from forkenv.engine.judging import judge
@@ -34,7 +35,6 @@ from forkenv.engine.responses import ResponseEditor
 from forkenv.plumbing.errors import DriverError, Forfeit, NotResumable, RestoreDiverged
 from forkenv.plumbing.model_apis import Passage, observed_request
 from forkenv.proof.proof import KeepPicture, Proof
-from forkenv.record.layout import FORMAT
 from forkenv.record.writer import RunWriter
 from forkenv.restore.checkpointer import Checkpointer
 from forkenv.restore.point import RestorePoint, Source
@@ -60,7 +60,7 @@ class Episode:
         sinks: Sequence[Sink],
     ) -> None:
         self.world, self.plan, self.writer = world, world.plan, writer
-        self.beginning = self._beginning(seed, point)
+        self.beginning = beginning_of(self.plan, seed, point)
         self.progress = point.record.progress if point else Progress()
         self.shown: Observation = {}
         self.proof: Proof | None = None
@@ -276,22 +276,6 @@ class Episode:
         stages = [item.intervention.on for item in self.plan.interventions]
         return "response" in stages or any(one.edits for one in (source.replay if source else ()))
 
-    def _beginning(self, seed: int, point: RestorePoint | None) -> Beginning:
-        task, condition = self.world.task, self.plan.condition
-        if point:
-            return attrs.evolve(point.beginning, task=task, condition=condition)
-        return Beginning(
-            task=task,
-            seed=seed,
-            step=0,
-            instruction="",
-            true_instruction="",
-            condition=condition,
-            origin=None,
-            proof=None,
-            run_format=FORMAT,
-        )
-
     def _beginning_here(self) -> Beginning:
         """That of an episode which would be restored from this step."""
         step, origin = self.progress.step, None
@@ -302,16 +286,8 @@ class Episode:
         return attrs.evolve(self.beginning, step=step, origin=origin)
 
     def _instruct(self, true_instruction: str) -> None:
-        self.beginning = attrs.evolve(
-            self.beginning,
-            instruction=self._interventions.on_prompt(true_instruction),
-            true_instruction=true_instruction,
-            actor_instructions={
-                actor.name: self._interventions.on_prompt(
-                    f"{true_instruction}\n\n{actor.instruction}".strip(), actor.name
-                )
-                for actor in self.plan.manifest.actors
-            },
+        self.beginning = instructed(
+            self.beginning, true_instruction, self.plan, self._interventions
         )
 
     def _edits_of(self, observation: Observation) -> Edits:
