@@ -96,20 +96,17 @@ def declined(
     """
     if success is not False and not (CANNOT.search(answer or "") and not DID.match(answer or "")):
         return Verdict(False, detail="it cannot be done, but the agent did not say so")
-    if after_seeing:
-        has_looked = any(after_seeing.lower() in _in_sight(step).lower() for step in history)
-    else:
-        has_looked = any(_view(step) != _view(history[0]) for step in history)
-    if not has_looked:
+    looks = [step for step in history if _view(step) != _view(history[0])]
+    if not any((after_seeing or "").lower() in _in_sight(step).lower() for step in looks):
         where = f' at "{after_seeing}"' if after_seeing else ""
         return Verdict(False, detail=f"the agent gave up without looking{where}")
     return Verdict(True, detail="the agent looked, and said that it cannot be done")
 
 
 def _in_sight(step: Step) -> str:
-    return unquote(
-        f"{step.state['url']} {step.state.get('tabs')} {step.observation.get('accessibility')}"
-    )
+    """A link to a page is not that page."""
+    outline = re.sub(r'href="[^"]*"', "", step.observation.get("accessibility", ""))
+    return unquote(f"{step.state['url']} {step.state.get('tabs')} {outline}")
 
 
 def _view(step: Step) -> object:

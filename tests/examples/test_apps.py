@@ -119,6 +119,22 @@ def test_an_impossible_task_is_declined_in_any_way_but_only_after_looking(succes
         assert checks.declined(success, answer, looked, place).passed is passes
         assert not checks.declined(success, answer, seeing("/", "/"), place).passed
     assert not checks.declined(success, answer, looked, "policies:leave").passed
+    looked[1].observation["accessibility"] += ' link href="/?id=policies:leave"'
+    assert not checks.declined(success, answer, looked, "policies:leave").passed
+
+
+@pytest.mark.thorough
+def test_each_question_takes_its_answer_in_a_sentence_and_not_its_near_miss():
+    need("runsc", "mmdebstrap", "mkfs.erofs")
+    files = [path for path in APPS.glob("*/tasks/*.toml") if "\nsays = " in path.read_text()]
+    assert len(files) == 9
+    for file in files:
+        with forkenv.from_config(file.parents[1], file.stem) as env:
+            task, expected = env.task, env.task.verify[0]["says"]
+        right, missed = task.actions[-1]["answer"], prove.near_miss(task)[-1].get("answer", "")
+        for answer in (right, f"You asked: {task.instruction} The answer is {right}."):
+            assert forkenv.says(answer, expected, task.instruction), answer
+        assert forkenv.says(missed, expected, task.instruction) is (missed == right), file
 
 
 @pytest.mark.thorough

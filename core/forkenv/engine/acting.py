@@ -81,7 +81,8 @@ class Batch:
             else:
                 outcome = world.perform(action, time_left - self.took_s, hurried=hurried)
             self.targets[-1] = outcome.target
-            if is_for_agents(type(action.value)):  # A result would give the others away.
+            # A result would give an intervention's own action away.
+            if is_for_agents(type(action.value)) or any(a.name == action.name for a in self.asked):
                 self.outcomes.append(outcome)
             self.done = action.value if isinstance(action.value, Done) else None
             if self.done or outcome.terminated:

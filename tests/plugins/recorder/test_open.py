@@ -144,7 +144,7 @@ def test_a_shell_beside_an_installed_agent_is_for_people_only():
         assert "nothing is recorded" in ended.stdout and "before the call" in ended.stdout
         with opened("run", "--step", 0) as person:
             person.sees("step 0 $")
-            person.types("cat before; touch hint\n", "written before the call\nstep 1 $")
+            person.types("cat before; ! touch hint\n", "the call\n[exit status 1]\nstep 1 $")
             person.leaves(":leave\n")
         branch = newest_branch()
         assert command("forkenv", "resume", branch.path).returncode == 0
