@@ -35,9 +35,9 @@ class Keyboard:
         self.terminal, self.process = terminal, process
         self.screen = pyghostty.Terminal(100, 40, scrollback=0)
 
-    def sees(self, words):
+    def sees(self, words, times=1):
         deadline = time.monotonic() + 120
-        while words not in (text := self.screen.text()):
+        while (text := self.screen.text()).count(words) < times:
             assert time.monotonic() < deadline, text
             if select.select([self.terminal], [], [], 0.1)[0]:
                 self.screen.feed(os.read(self.terminal, 1 << 16))
@@ -45,9 +45,9 @@ class Keyboard:
                 assert self.process.poll() is None, text
         return text
 
-    def types(self, keys, until):
+    def types(self, keys, until, times=1):
         os.write(self.terminal, keys.encode())
-        return self.sees(until)
+        return self.sees(until, times)
 
     def leaves(self, keys):
         self.types(keys, "run: ")
@@ -85,9 +85,12 @@ def test_a_person_mends_a_run_that_ran_out_of_steps_and_an_agent_goes_on():
         person.types("for n in $(cat numbers); do\n", "\n>")
         seen = person.types("printf '<%s>\\033[2J' $n; done; false\n", "step 3 $")
         assert "<4>\\x1b[2J\n[exit status 1]" in seen
-        person.types("rm total.sh; sleep 600\n", "sleep 600")
-        time.sleep(2)
-        person.types("\x03", "Restoring the step before that.\nstep 3 $")
+        for attempt, pause in enumerate((2, 10, 40), 2):  # Too early, it only drops the line.
+            person.types("rm total.sh; sleep 600\n", "sleep 600")
+            time.sleep(pause)
+            if "Restoring the step before that." in person.types("\x03", "step 3 $", attempt):
+                break
+        assert "Restoring the step before that.\nstep 3 $" in person.screen.text()
         person.types("rm numbers\n", "step 4 $")
         person.types(":back\n:chek\n", 'Did you mean ":check"')
         person.types("sed -i 's/sum = /sum += /' total.sh\n:check\n", "The verifiers pass.")
