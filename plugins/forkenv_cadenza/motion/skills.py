@@ -1,4 +1,24 @@
-"""What each robot can do, by name, and the running of one action to its outcome."""
+"""What each robot can do, by name, and the running of one action to its outcome.
+
+- A trot moves diagonal legs together, as go1's slower walk does; a pace, those of each side; a
+  bound, the forelegs and then the hind legs, with no flight.
+- A crawl and a precision turn move one foot at a time. A crawl passes a gap of 0.31 m.
+- `climb_step` takes the next step within 1.5 m, of at most 12 cm.
+- g1 sits in a full squat, crouches 14 or 26 cm, jumps only a little, and keeps a lifted hand up
+  until the next action. Shakes and kicks are with the right limb.
+
+Speeds are in m/s, or rad/s for a turn:
+
+    going            usual distance    go1 usual, top    g1 usual, top
+    forward          0.5 m             0.5, 1.2          0.5, 0.85
+    backward         0.5 m             0.4, 0.9          0.4, 0.6
+    sideways         0.25 m            0.35, 0.55        0.2, 0.3
+    turning          a quarter turn    1.0, 1.4          0.7, 0.9
+    trotting         1 m               1.0, 1.4
+    pace or bound    0.5 m             0.2, 0.25
+    crawling         0.3 m             0.1, 0.13
+    precision turn   0.2 rad           0.22, 0.28
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Build one MuJoCo model from the stock robot, the user's MJCF and the scene."""
+"""Build one MuJoCo model from the stock robot, the user's MJCF and the scene.
+
+We change the stock models: every link collides with the world, the solver runs to convergence, and
+g1's ankles are three times as stiff, without which it drags its toes.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Rays into the world, and the survey of a path that they make."""
+"""Rays into the world, and the survey of a path that they make.
+
+A robot stops before a wall, a low ceiling, a slope over 14°, a step up of more than 7.5 cm (g1 5.5)
+or a drop of more than 11 cm (g1 8). On a slope, g1 stops 0.7 m earlier before a drop, since it may
+stumble as it halts.
+"""
 
 from __future__ import annotations
 
