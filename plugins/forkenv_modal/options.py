@@ -7,8 +7,7 @@ from typing import Annotated
 import attrs
 
 from forkenv import Between
-from forkenv.kit import Regex, Size
-from forkenv_x11.sandbox import Mount
+from forkenv.kit import Mount, Regex, Size
 
 HOME = "/home/user"
 _DAY_S = 24 * 3600

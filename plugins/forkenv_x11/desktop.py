@@ -15,10 +15,10 @@ import attrs
 from Xlib import error
 
 from forkenv import Between, DriverError, Forfeit, Frame, Input, Move, Settling
-from forkenv.kit import ProcessWatch, Regex, Settler, Size, TimedInput
+from forkenv.kit import Mount, ProcessWatch, Regex, Settler, Size, TimedInput
 from forkenv_x11.input import Devices
 from forkenv_x11.keymap import Keymap
-from forkenv_x11.sandbox import Mount, home_in_a_machine, is_in_a_machine
+from forkenv_x11.sandbox import home_in_a_machine, is_in_a_machine
 from forkenv_x11.screen import Screen
 from forkenv_x11.supervisor_client import SupervisorClient
 from forkenv_x11.windows import TopWindow, Windows

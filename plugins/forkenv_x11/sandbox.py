@@ -13,9 +13,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import attrs
-
-from forkenv.kit import Cache, link_tree, program_folders, settings_folder
+from forkenv.kit import Cache, Mount, link_tree, program_folders, settings_folder
 
 HOME = "/home/user"
 PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -31,18 +29,6 @@ _OWN_SETTINGS = {
 _cache = Cache("x11")
 
 
-@attrs.frozen
-class Mount:
-    """A file or folder of this machine, seen read-only at `target` in the sandbox."""
-
-    source: Path
-    target: str
-
-    def __attrs_post_init__(self) -> None:
-        if not self.source.exists():
-            raise ValueError(f"{self.source} does not exist")
-
-
 def sandbox_command(folder: Path, home: Path, network: bool, mounts: Sequence[Mount]) -> list[str]:
     """`folder` is for the sandbox's own files, and has its "tmp"."""
     command = _isolation(network)
@@ -56,6 +42,11 @@ def sandbox_command(folder: Path, home: Path, network: bool, mounts: Sequence[Mo
 def is_in_a_machine() -> bool:
     """Whether we are in a sandbox already, such as gVisor, which then stands in for ours."""
     return os.environ.get("FORKENV_MACHINE", "local") != "local"
+
+
+def network_variables() -> dict[str, str]:
+    """Those by which programs in a machine find its network, which is a proxy."""
+    return {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
 
 
 @contextlib.contextmanager

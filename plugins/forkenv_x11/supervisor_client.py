@@ -20,6 +20,7 @@ from forkenv.kit import (
     Channel,
     Disconnected,
     GuestCode,
+    Mount,
     Peer,
     RpcError,
     Scratch,
@@ -29,6 +30,7 @@ from forkenv.kit import (
 )
 from forkenv_x11 import sandbox
 from forkenv_x11.connection import COOKIE_KIND, Connection
+from forkenv_x11.xterm import path_with_a_working_xterm
 
 _ANY_ADDRESS = 0xFFFF
 _END_TIMEOUT_S = 5
@@ -48,7 +50,7 @@ class SupervisorClient:
         display: str | None,
         sandboxed: bool,
         network: bool,
-        mounts: Sequence[sandbox.Mount],
+        mounts: Sequence[Mount],
         variables: Mapping[str, str],
         home: Path | None,
         viewers: socket.socket | None,
@@ -78,7 +80,10 @@ class SupervisorClient:
             "TZ": "UTC",
             **image_variables(),
         }
-        mounts = [sandbox.Mount(folder / "code", _CODE_INSIDE), *mounts]
+        if sandbox.is_in_a_machine():
+            fresh |= sandbox.network_variables()
+            fresh["PATH"] = path_with_a_working_xterm(fresh["PATH"], folder / "bin")
+        mounts = [Mount(folder / "code", _CODE_INSIDE), *mounts]
         wrapper = sandbox.sandbox_command(folder, home, network, mounts) if sandboxed else []
         with (folder / "log").open("wb") as log:
             self._process = spawn(

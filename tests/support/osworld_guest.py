@@ -14,8 +14,8 @@ import sys
 from pathlib import Path
 
 from forkenv import spawn
-from forkenv.kit import Scratch, cache_dir
-from forkenv_x11.sandbox import HOME, PATH, Mount, sandbox_command
+from forkenv.kit import Mount, Scratch, cache_dir
+from forkenv_x11.sandbox import HOME, PATH, sandbox_command
 from support import need, write
 
 # pyautogui is installed without its helpers, one of which exits unless Tk is there.

@@ -71,6 +71,7 @@ from forkenv.kit.input_timing import (
     TimedInput as TimedInput,
 )
 from forkenv.kit.local_shell import LocalShell as LocalShell
+from forkenv.kit.mounts import Mount as Mount
 from forkenv.kit.output import (
     action_text as action_text,
     only_ours_on_stdout as only_ours_on_stdout,

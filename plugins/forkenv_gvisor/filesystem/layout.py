@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
-from forkenv import Contents, RequirementError
+from forkenv import Contents, RequirementError, kit
 from forkenv.kit import Scratch
 from forkenv_gvisor.filesystem.system import Bind
 
@@ -24,15 +24,11 @@ _MUST_STAY_OUTSIDE = "a manifest, a run, or code that sets up or judges the task
 
 
 @attrs.frozen
-class Mount:
-    """A file or folder of this computer, seen read-only at `target` in the sandbox."""
-
-    source: Path
-    target: str
+class Mount(kit.Mount):
+    """A file or folder of this computer, seen read-only at the absolute path `target`."""
 
     def __attrs_post_init__(self) -> None:
-        if not self.source.exists():
-            raise ValueError(f"{self.source} does not exist")
+        super().__attrs_post_init__()
         if not (self.source.is_file() or self.source.is_dir()):
             raise ValueError(f"{self.source} is neither a file nor a folder")
         target = PurePosixPath(self.target)

@@ -4,8 +4,8 @@ import contextlib
 
 import pytest
 
-from forkenv import load_run
-from support import need
+from forkenv import from_config, load_run, play
+from support import EXAMPLES, need
 from support.desktops import APPLICATIONS, NAMES, application, solve
 from support.modal_service import modal_standin
 
@@ -33,6 +33,12 @@ def test_in_gvisor_a_half_filled_form_is_forked_with_its_outline():
             outline = fork.step({"type": "type", "text": "!"})[0]["accessibility"]
             assert 'textbox "Title" value="ünsaved!"' in outline
             assert fork.world.execute("pwd").stdout == "/home/user\n"
+
+
+def test_in_gvisor_xterm_starts():
+    need("runsc", "xterm")
+    with from_config(EXAMPLES / "desktop", "rename", {"environment": {"machine": "gvisor"}}) as env:
+        assert play(env).passed
 
 
 @pytest.fixture(params=["x11", pytest.param("modal", marks=pytest.mark.loopback_only)])
