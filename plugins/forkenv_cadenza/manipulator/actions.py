@@ -46,10 +46,27 @@ class MoveTo(Motion):
     yaw: Angle = 0.0
 
 
+@attrs.frozen
+class PickSpeeds:
+    approach: Speed = 1.0
+    descend: Speed = 1.0
+    grasp: Speed = 1.0
+    lift: Speed = 1.0
+
+
+@attrs.frozen
+class PlaceSpeeds:
+    carry: Speed = 1.0
+    lower: Speed = 1.0
+    release: Speed = 1.0
+    retract: Speed = 1.0
+
+
 @attrs.frozen(kw_only=True)
-class Pick(Motion):
+class Pick:
     """From above, grasp the object whose centre is at x, y, z, and lift it."""
 
+    speed: Speed | PickSpeeds = 1.0
     x: Coordinate
     y: Coordinate
     z: Coordinate
@@ -57,15 +74,17 @@ class Pick(Motion):
 
 
 @attrs.frozen(kw_only=True)
-class Place(Motion):
+class Place:
     """From above, set the held object down with its centre at x, y, z, and let go."""
 
+    speed: Speed | PlaceSpeeds = 1.0
     x: Coordinate
     y: Coordinate
     z: Coordinate
     yaw: Angle | None = None
 
 
+Action = Motion | Pick | Place
 ACTIONS: dict[str, type] = {
     "home": Home,
     "move_to": MoveTo,

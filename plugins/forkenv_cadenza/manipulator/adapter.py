@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -21,8 +22,16 @@ class Arm:
     A place is three numbers, or one sequence of them. `options` are those of the driver.
     """
 
-    def __init__(self, *, scene: Scene | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        xml_path: str | os.PathLike[str] | None = None,
+        *,
+        scene: Scene | None = None,
+        **options: Any,
+    ) -> None:
         self._options = options | ({"scene": unstructure(scene)} if scene else {})
+        if xml_path:
+            self._options["xml_path"] = os.path.abspath(xml_path)
         self.results: list[dict[str, Any]] = []
         """For each action of the last `run`: `ok`, `reason`, `error` and `elapsed_s`."""
         self.observation: dict[str, Any] = {}
@@ -40,17 +49,28 @@ class Arm:
     def move_to(self, *place: Point, **fields: float) -> Action:
         return _at("move_to", place, fields)
 
-    def pick(self, *place: Point, **fields: float) -> Action:
+    def pick(self, *place: Point, **fields: float | dict[str, float]) -> Action:
         return _at("pick", place, fields)
 
-    def place(self, *place: Point, **fields: float) -> Action:
+    def place(self, *place: Point, **fields: float | dict[str, float]) -> Action:
         return _at("place", place, fields)
 
     def actions(self) -> list[str]:
         return list(ACTIONS)
 
-    def run(self, sequence: Iterable[Action | str], *, headless: bool = False) -> Self:
-        """Do the actions in a new world. One that fails does not stop the rest; see `results`."""
+    def run(
+        self,
+        sequence: Iterable[Action | str],
+        *,
+        headless: bool = False,
+        verbose: bool = False,
+        realtime: bool = True,
+        camera: bool = True,
+    ) -> Self:
+        """Do the actions in a new world. One that fails does not stop the rest; see `results`.
+
+        `verbose` prints how each ended. The SDK's `realtime` and `camera` change nothing here.
+        """
         actions = [_parse(action) for action in sequence]
         try:
             options = self._options | {"headless": headless}
@@ -63,6 +83,9 @@ class Arm:
             outcomes = map(driver.act, actions)
             self.results = [{"ok": one.ok, "error": one.error, **one.info} for one in outcomes]
             self.observation = driver.observe(("structured",))["structured"]
+        if verbose:
+            for action, result in zip(actions, self.results, strict=True):
+                print(f"{action}: {result['error'] or 'ok'}")
         return self
 
 
@@ -71,7 +94,7 @@ def arm(**options: Any) -> Arm:
     return Arm(**options)
 
 
-def _at(name: str, place: tuple[Any, ...], fields: dict[str, float]) -> Action:
+def _at(name: str, place: tuple[Any, ...], fields: dict[str, Any]) -> Action:
     numbers = tuple(place[0]) if len(place) == 1 and isinstance(place[0], Iterable) else place
     if len(numbers) not in (0, 3):
         raise InvalidAction(f"{name} takes x, y and z, not {brief(place)}")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 from typing import Any
 
 import attrs
 
-from forkenv import ActionResult, DriverError, Verdict, hookimpl
+from forkenv import ActionResult, DriverError, InputError, Verdict, hookimpl
 from forkenv.actions import Wait
 from forkenv_cadenza.base_driver import RobotDriver
 from forkenv_cadenza.manipulator import motion
-from forkenv_cadenza.manipulator.actions import ACTIONS, Motion
+from forkenv_cadenza.manipulator.actions import ACTIONS, Action
 from forkenv_cadenza.manipulator.model import JOINTS, build_model
 from forkenv_cadenza.manipulator.simulation import ArmSimulation
 from forkenv_cadenza.phases import Phases
@@ -28,8 +29,10 @@ _CUBE = Box((0.5, 0.0, 0.43), (0.03, 0.03, 0.03), fixed=False)
 class CadenzaArm(RobotDriver):
     """A six-axis arm at the origin, beside a table. Only its fingers' friction holds things."""
 
-    scene: Scene = attrs.field(factory=lambda: Scene(boxes=(_CUBE,)))
-    table: bool = True
+    xml_path: Path | None = None
+    scene: Scene | None = None
+    table: bool | None = None
+    """Without `xml_path`, the default is the table with a cube on it."""
     goal: ObjectGoal | None = None
     phases: tuple[ObjectGoal, ...] = ()
 
@@ -38,13 +41,10 @@ class CadenzaArm(RobotDriver):
 
     def __attrs_post_init__(self) -> None:
         self._phases = Phases.of(self.goal, self.phases)
-        loose = sum(not shape.fixed for shape in self.scene.shapes)
-        for goal in self._phases.goals:
-            if goal.object >= loose:
-                raise ValueError(
-                    f"a goal names object {goal.object}, but the scene has {loose} with"
-                    " fixed = false, and they are counted from 0"
-                )
+        if self.xml_path is None:
+            self._require_objects(sum(not shape.fixed for shape in self._whole_scene().shapes))
+        elif not self.xml_path.is_file():
+            raise ValueError(f"xml_path: there is no file {self.xml_path}")
 
     @property
     def simulation(self) -> ArmSimulation:
@@ -55,7 +55,7 @@ class CadenzaArm(RobotDriver):
         return ACTIONS | {"wait": Wait, "disturb": Disturb}
 
     @hookimpl
-    def act(self, action: Motion | Wait | Disturb) -> ActionResult:
+    def act(self, action: Action | Wait | Disturb) -> ActionResult:
         sim, began, stopped = self._sim, self._sim.ticks, None
         if isinstance(action, Disturb):
             sim.disturbances.start(action, sim.ticks)
@@ -105,10 +105,26 @@ class CadenzaArm(RobotDriver):
         return self._sim.save() | {"phases_done": self._phases.done}
 
     def _build(self) -> None:
-        boxes = (*self.scene.boxes, TABLE) if self.table else self.scene.boxes
-        self._sim = ArmSimulation(
-            build_model(attrs.evolve(self.scene, boxes=boxes), self._phases.goals)
-        )
+        model = build_model(self._whole_scene(), self._phases.goals, self.xml_path)
+        self._sim = ArmSimulation(model)
+        try:
+            self._require_objects(len(self._sim.objects()))
+        except ValueError as error:
+            raise InputError(f"{self.xml_path}: {error}") from None
+
+    def _whole_scene(self) -> Scene:
+        is_ours = self.xml_path is None
+        scene = self.scene or Scene(boxes=(_CUBE,) if is_ours else ())
+        has_table = is_ours if self.table is None else self.table
+        return attrs.evolve(scene, boxes=(*scene.boxes, TABLE)) if has_table else scene
+
+    def _require_objects(self, loose: int) -> None:
+        for goal in self._phases.goals:
+            if goal.object >= loose:
+                raise ValueError(
+                    f"a goal names object {goal.object}, but the scene has {loose} with"
+                    " fixed = false or a free joint, and they are counted from 0"
+                )
 
     def _load(self, checkpoint: dict[str, Any]) -> None:
         self._sim.load(checkpoint)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import mujoco
 
+from forkenv import InputError
 from forkenv_cadenza.manipulator.kinematics import FOREARM, HAND, LIMITS, SHOULDER_Z, UPPER_ARM
+from forkenv_cadenza.manipulator.world_file import read_world
 from forkenv_cadenza.physics.model import CAMERA, add_ground, add_shape, sort_into_groups
 from forkenv_cadenza.scene import ObjectGoal, Scene
 
@@ -22,8 +25,19 @@ _SERVOS = ((8000, 150), (12000, 200), (8000, 150), (1500, 30), (1500, 30), (1000
 _GRIP_N = 25
 
 
-def build_model(scene: Scene, goals: Sequence[ObjectGoal]) -> Any:
+def build_model(scene: Scene, goals: Sequence[ObjectGoal], xml_path: Path | None) -> Any:
+    try:
+        return _compile(scene, goals, read_world(xml_path) if xml_path else None)
+    except ValueError as error:
+        raise InputError(f"cannot build the arm in {xml_path or 'its scene'}: {error}") from None
+
+
+def _compile(scene: Scene, goals: Sequence[ObjectGoal], world: Any) -> Any:
     spec: Any = mujoco.MjSpec.from_string(_mjcf())
+    if world is not None:
+        spec.option.gravity = world.option.gravity
+        world.option = spec.option  # The arm's servos need its own solver's settings.
+        spec.attach(world, prefix="world/", frame=spec.worldbody.add_frame())
     add_ground(spec)
     for shape in scene.shapes:
         add_shape(spec, shape, _DENSITY)

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 
+import attrs
 import numpy as np
 
 from forkenv.actions import Wait
@@ -28,7 +29,7 @@ _WAYPOINTS = 48
 _LARGEST_JOINT_STEP = 0.5
 
 
-def perform(sim: ArmSimulation, action: actions.Motion | Wait) -> None:
+def perform(sim: ArmSimulation, action: actions.Action | Wait) -> None:
     held = sim.held
     match action:
         case Wait(seconds=seconds):
@@ -53,6 +54,7 @@ def perform(sim: ArmSimulation, action: actions.Motion | Wait) -> None:
 def _pick(sim: ArmSimulation, action: actions.Pick) -> None:
     if sim.held is not None:
         raise Stopped("blocked", f"it holds object {sim.held}; place that first")
+    approach, descend, grip, lift = _speeds(action)
     point = np.array([action.x, action.y, action.z])
     yaw = action.yaw
     if yaw is None:  # The gripper looks the same after half a turn.
@@ -60,16 +62,16 @@ def _pick(sim: ArmSimulation, action: actions.Pick) -> None:
         yaw = min(yaws, key=abs, default=0.0)
     grasp = _pointing_down(point, yaw)
     above = _above(sim, grasp)
-    _set_fingers(sim, OPENING, action.speed)
-    _travel(sim, above, action.speed)
-    _move(sim, grasp, action.speed, _NEAR_THINGS_M_S)
+    _set_fingers(sim, OPENING, approach)
+    _travel(sim, above, approach)
+    _move(sim, grasp, descend, _NEAR_THINGS_M_S)
     if sim.fingers_touch_anything:  # Pressed on the table, they could not close.
-        _move(sim, grasp._replace(z=float(sim.gripper[2]) + _CLEARANCE_M), action.speed)
-    _set_fingers(sim, 0.0, action.speed)
+        _move(sim, grasp._replace(z=float(sim.gripper[2]) + _CLEARANCE_M), descend)
+    _set_fingers(sim, 0.0, grip)
     grasped = sim.held
     if grasped is None:
-        _set_fingers(sim, OPENING, action.speed)
-    _move(sim, above, action.speed, _NEAR_THINGS_M_S)
+        _set_fingers(sim, OPENING, grip)
+    _move(sim, above, lift, _NEAR_THINGS_M_S)
     if grasped is None:
         raise Stopped("missed", "there was no loose object between its fingers")
     _require_still_held(sim, grasped)
@@ -78,17 +80,24 @@ def _pick(sim: ArmSimulation, action: actions.Pick) -> None:
 def _place(sim: ArmSimulation, action: actions.Place) -> None:
     if (held := sim.held) is None:
         raise Stopped("missed", "it holds nothing")
+    carry, lower, release, retract = _speeds(action)
     point = np.array([action.x, action.y, action.z])
     yaw = sim.aim.yaw if action.yaw is None else action.yaw
-    _travel(sim, _above(sim, _pointing_down(point, yaw)), action.speed)
+    _travel(sim, _above(sim, _pointing_down(point, yaw)), carry)
     _require_still_held(sim, held)
     above, off_centre = sim.aim, sim.position_of(held) - np.array(sim.aim[:3])
-    release = _pointing_down(point - off_centre, yaw)
-    _move(sim, release, action.speed, _NEAR_THINGS_M_S, until=lambda: sim.is_supported(held))
-    _set_fingers(sim, OPENING, action.speed)
-    _move(sim, sim.aim._replace(z=max(above.z, sim.aim.z)), action.speed)
+    end = _pointing_down(point - off_centre, yaw)
+    _move(sim, end, lower, _NEAR_THINGS_M_S, until=lambda: sim.is_supported(held))
+    _set_fingers(sim, OPENING, release)
+    _move(sim, sim.aim._replace(z=max(above.z, sim.aim.z)), retract)
     if (miss := math.dist(sim.position_of(held), point)) > PLACING_TOLERANCE_M:
         raise Stopped("missed", f"object {held} came to lie {miss:.2f} m from there")
+
+
+def _speeds(action: actions.Pick | actions.Place) -> tuple[float, ...]:
+    """One for each of its four parts."""
+    speed = action.speed
+    return (speed,) * 4 if isinstance(speed, int | float) else attrs.astuple(speed)
 
 
 def _pointing_down(point: Array, yaw: float) -> GripperPose:

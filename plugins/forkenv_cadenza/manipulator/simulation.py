@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -20,12 +21,16 @@ _AT_REST = 0.01
 
 
 class ArmSimulation(BaseSimulation):
-    """Loose objects are numbered in the order of the scene: its boxes, slopes, then spheres."""
+    """Loose objects are numbered in order: the MJCF file's, then boxes, slopes and spheres."""
 
     def __init__(self, model: Any) -> None:
         super().__init__(model, carrier="payload")
         is_free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
-        self._geoms: list[int] = model.body_geomadr[model.jnt_bodyid[is_free]].tolist()
+        self._bodies: list[int] = model.jnt_bodyid[is_free].tolist()
+        roots = model.body_rootid[model.geom_bodyid]
+        self._parts: list[list[int]] = [np.flatnonzero(roots == b).tolist() for b in self._bodies]
+        if not all(self._parts):
+            raise InputError("a body with a free joint has no geom")
         self._fingers = [model.geom(name).id for name in ("left", "right")]
         self._pinch = self.data.site("pinch")
         self.aim = HOME
@@ -65,8 +70,8 @@ class ArmSimulation(BaseSimulation):
     def held(self) -> int | None:
         """The object that both fingers are closed on."""
         if self.data.ctrl[FINGERS].sum() < self.opening:
-            for number, geom in enumerate(self._geoms):
-                if self._neighbours(geom).issuperset(self._fingers):
+            for number, parts in enumerate(self._parts):
+                if self._neighbours(*parts).issuperset(self._fingers):
                     return number
         return None
 
@@ -84,27 +89,29 @@ class ArmSimulation(BaseSimulation):
 
     def objects(self) -> list[dict[str, Any]]:
         return [
-            {"pos": self.position_of(number).tolist(), "yaw": self._yaw_of(geom)}
-            for number, geom in enumerate(self._geoms)
+            {"pos": self.position_of(number).tolist(), "yaw": self._yaw_of(parts[0])}
+            for number, parts in enumerate(self._parts)
         ]
 
     def position_of(self, number: int) -> Array:
-        return np.array(self.data.geom_xpos[self._geoms[number]])
+        """The centre of its one shape, or else its centre of mass."""
+        if len(parts := self._parts[number]) == 1:
+            return np.array(self.data.geom_xpos[parts[0]])
+        return np.array(self.data.subtree_com[self._bodies[number]])
 
     def is_at_rest(self, number: int) -> bool:
-        first = FINGERS.stop + 6 * number
+        first = self.model.body_dofadr[self._bodies[number]]
         return bool(np.linalg.norm(self.data.qvel[first : first + 3]) < _AT_REST)
 
     def is_supported(self, number: int) -> bool:
         """Whether it touches anything but the arm."""
-        others = list(self._neighbours(self._geoms[number]))
+        others = list(self._neighbours(*self._parts[number]))
         return bool((self.model.geom_group[others] != UNSENSED).any())
 
     def yaws_to_grasp(self, point: Array) -> list[float]:
         """The yaws that close the fingers across the narrow sides of the box nearest `point`."""
-        geom = min(
-            self._geoms, key=lambda g: math.dist(self.data.geom_xpos[g], point), default=None
-        )
+        geoms = itertools.chain(*self._parts)
+        geom = min(geoms, key=lambda g: math.dist(self.data.geom_xpos[g], point), default=None)
         if geom is None or self.model.geom_type[geom] != mujoco.mjtGeom.mjGEOM_BOX:
             return []
         axes, sizes = self.data.geom_xmat[geom].reshape(3, 3).T, self.model.geom_size[geom]
@@ -134,5 +141,6 @@ class ArmSimulation(BaseSimulation):
     def _touching(self) -> list[tuple[int, int]]:
         return [(first, second) for first, second in self.data.contact.geom.tolist()]
 
-    def _neighbours(self, geom: int) -> set[int]:
-        return {one for pair in self._touching() if geom in pair for one in pair} - {geom}
+    def _neighbours(self, *geoms: int) -> set[int]:
+        own = set(geoms)
+        return {one for pair in self._touching() if own.intersection(pair) for one in pair} - own

@@ -59,6 +59,61 @@ def test_a_program_for_cadenzas_sdk_moves_the_cube():
         robot.run(["wave"], headless=True)
 
 
+def test_each_part_of_a_pick_and_a_place_has_its_own_speed(tmp_path):
+    def seconds(pick=1, place=1):
+        robot = arm()
+        steps = robot.pick(CUBE, speed=pick), robot.place(0.4, 0.22, 0.43, speed=place)
+        assert reasons(robot, *steps) == [None, None]
+        return np.array([result["elapsed_s"] for result in robot.results])
+
+    usual = seconds()
+    pairs = ("approach", "carry"), ("descend", "lower"), ("grasp", "release"), ("lift", "retract")
+    extra = [seconds({pick: 0.5}, {place: 0.5}) - usual for pick, place in pairs]
+    assert np.min(extra) > 0.2
+    assert sum(extra) == pytest.approx(seconds(0.5, 0.5) - usual, abs=0.1)
+    with bench(tmp_path) as env, pytest.raises(InvalidAction, match="lower"):
+        env.reset()
+        env.step(arm().pick(CUBE, speed={"lower": 2}))
+
+
+WORLD = """
+<mujoco>
+  <option timestep="0.001"/>
+  <worldbody>
+    <body name="base"><joint name="turn"/><geom size="0.2"/>
+      <body name="palm" pos="0.35 0 0.75"><geom size="0.1"/><site name="pinch"/></body>
+    </body>
+    <geom name="table_top" type="box" pos="0.55 0 0.28" size="0.3 0.4 0.02"/>
+    <body pos="0.7 -0.3 0.4"><joint type="slide" axis="1 0 0"/><geom size="0.01"/></body>
+    <body name="cube" pos="0 1 1"><freejoint/>
+      <geom type="box" pos="0 0 -0.02" size="0.02 0.02 0.01"/>
+      <geom type="box" pos="0 0 0.01" size="0.025 0.025 0.02"/>
+    </body>
+  </worldbody>
+  <equality><weld name="grasp" body1="palm" body2="cube" active="false"/></equality>
+  <actuator><position joint="turn"/></actuator>
+  <keyframe><key qpos="0 0 0.5 0.1 0.33 1 0 0 0"/></keyframe>
+</mujoco>"""
+
+
+def test_it_works_in_the_world_of_a_file_for_cadenzas_sdk(tmp_path, caplog):
+    robot = arm(xml_path=write(tmp_path / "world.xml", WORLD))
+    steps = robot.pick(0.5, 0.1, 0.335), robot.place(0.4, -0.2, 0.335)
+    assert reasons(robot, *steps) == [None, None]
+    [thing] = robot.observation["objects"]
+    assert math.dist(thing["pos"], (0.4, -0.2, 0.333)) < 0.005
+    assert "takes its place" in caplog.text
+    with bench(tmp_path, 'xml_path = "world.xml"\ngoal.position = [0.4, -0.2, 0.335]') as env:
+        env.reset()
+        env.step(steps[0] | {"speed": {"lift": 2}})
+        with env.fork(1)[0] as fork:
+            assert fork.proof.level == "verified"
+            assert fork.step(steps[1])[0]["structured"]["goal"]["distance_m"] < 0.005
+    for text, message in (("<mujoco", "XML"), (WORLD.replace("pinch", "tip"), "actuators")):
+        with pytest.raises(InputError, match=message):
+            arm(xml_path=write(tmp_path / "world.xml", text)).run([], headless=True)
+
+
 def test_what_it_could_not_do_has_a_reason_and_it_carries_on():
     robot = arm()
     steps = {
