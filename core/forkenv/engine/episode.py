@@ -154,7 +154,7 @@ class Episode:
                 if self.progress.reward is None:
                     reward = self.result.reward
             elif self.world.task.reward == "dense":
-                reward = evaluate(self).score
+                reward = evaluate(self, batch).score
         finally:  # The step happened, even if a verifier cannot run.
             if record and record.acting and reward != record.acting.reward:
                 record = attrs.evolve(record, acting=attrs.evolve(record.acting, reward=reward))

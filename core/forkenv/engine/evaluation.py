@@ -14,15 +14,16 @@ if TYPE_CHECKING:
     from forkenv.engine.episode import Episode
 
 
-def evaluate(episode: Episode) -> Verdict:
-    world, plan = episode.world, episode.plan
+def evaluate(episode: Episode, unrecorded: Batch | None = None) -> Verdict:
+    """`unrecorded` has the actions of a step that is not yet in the run."""
+    world, plan, last = episode.world, episode.plan, unrecorded or Batch()
     if plan.verifiers.reads_earlier_steps:
         episode.announce()
     if plan.verifiers.checks_only_read:
         world.wait_for_rest(patient=True)
-        return verdict(world, episode.ending(Batch()))
+        return verdict(world, episode.ending(last))
     point = episode.point()
-    found = verdict(world, episode.ending(Batch()))
+    found = verdict(world, episode.ending(last))
     # A checkpoint undoes even what no proof can see. A replay is too slow to do without a reason.
     if plan.restore == "native":
         episode.go_back(point)
