@@ -59,14 +59,23 @@ def driver_options(env: EnvSpec) -> dict[str, Table]:
     }
 
 
+def roles_in_turn(env: EnvSpec) -> list[str]:
+    """Those of `multi_agent`, if they take turns as our actors do."""
+    players = env.multi_agent or {}
+    roles = players.get("roles")
+    return roles if players.get("turn_based") and isinstance(roles, list) else []
+
+
 def needs(env: EnvSpec, in_our_image: bool) -> Iterator[tuple[str, str]]:
     """A name for each thing that no driver supplies by itself, and what it is."""
     if env.base not in (None, PLAIN_BASE) and not (in_our_image and is_linux_desktop(env.base)):
         image = f'the programs and accounts of Gym Anything\'s image "{env.base}"'
         yield "base", f"{image}. {_TRY_OURS}" if is_linux_desktop(env.base) else image
-    for key in ("image", "dockerfile", "entrypoint", "apptainer", "apks", "multi_agent"):
+    for key in ("image", "dockerfile", "entrypoint", "apptainer", "apks"):
         if value := getattr(env, key):
             yield key, f"{value} ({key} in env.json)"
+    if env.multi_agent and not roles_in_turn(env):
+        yield "multi_agent", "roles that act at once; forkenv's actors need turn_based = true"
     if env.os_type not in (None, "linux"):
         yield "os_type", f"a {env.os_type} machine"
     if env.resources.gpu:

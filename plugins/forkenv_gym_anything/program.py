@@ -15,7 +15,7 @@ from forkenv_gym_anything.specs import Table
 
 _TIMEOUT_S = 1800
 _REHEARSAL_TIMEOUT_S = 120
-_is_stub: dict[str, bool] = {}
+_rehearsed: dict[str, Table] = {}
 """What rehearsals have shown, since a batch loads a task again for every episode."""
 
 
@@ -32,12 +32,19 @@ class Program:
 
         Raises `VerifierError` if it cannot be loaded.
         """
+        return bool(self._rehearse(task_info)["is_stub"])
+
+    def missing_libraries(self, task_info: Table) -> list[str]:
+        """Those that it tried in vain to import for an empty episode, by their names on PyPI."""
+        return list(self._rehearse(task_info)["missing"])
+
+    def _rehearse(self, task_info: Table) -> Table:
         if ":" not in self.reference:
             raise VerifierError('it is not "file.py::function" or an installed function')
         key = repr((self, task_info, self._source()))
-        if key not in _is_stub:
-            _is_stub[key] = self._call("rehearse", {}, _REHEARSAL_TIMEOUT_S, task_info)
-        return _is_stub[key]
+        if key not in _rehearsed:
+            _rehearsed[key] = self._call("rehearse", {}, _REHEARSAL_TIMEOUT_S, task_info)
+        return _rehearsed[key]
 
     def mentions(self, word: str) -> bool:
         return word.encode() in self._source()

@@ -34,7 +34,7 @@ def play(world: World, actions: list[Table]) -> None:
 
 
 def try_hook(world: World, hook: str, command: str, timeout_s: float) -> None:
-    """A hook of a task that says `fail_on_error = false`."""
+    """A hook under `fail_on_error = false` or `ignore_exit_status`."""
     try:
         ran = world.execute(in_login_shell(command), timeout_s)
     except TimeoutError:

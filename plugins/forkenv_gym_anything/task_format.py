@@ -5,15 +5,16 @@ from __future__ import annotations
 import logging
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import attrs
 
 from forkenv import ManifestError
 from forkenv.kit import Invalid, Layer
-from forkenv_gym_anything import image, machine, presets, specs
+from forkenv_gym_anything import machine, presets, specs
 from forkenv_gym_anything.helpers import in_login_shell
+from forkenv_gym_anything.image import limits, recipe, sandbox
 from forkenv_gym_anything.specs import EnvSpec, Table, TaskSpec
 from forkenv_gym_anything.verifier import GymAnythingVerifier
 from forkenv_gym_anything.vision_model import HOW_TO_SET, VisionModel
@@ -21,6 +22,7 @@ from forkenv_gym_anything.vision_model import HOW_TO_SET, VisionModel
 log = logging.getLogger(__name__)
 
 _HOOK_TIMEOUT_S = 1800
+_REWARDS = {"sparse": "passed", "dense": "dense"}
 _STEPS = "forkenv_gym_anything.steps"
 
 
@@ -34,13 +36,7 @@ class GymAnythingFormat:
     def load(self, path: Path, task_id: str, overrides: Table | None = None) -> list[Layer]:
         is_a_name = Path(task_id).name == task_id and task_id != ".."
         task_file = specs.find(_folder(path) / "tasks" / task_id, "task") if is_a_name else None
-        return _Translation(_folder(path), task_file, _wants_our_image(overrides)).layers(task_id)
-
-
-def _wants_our_image(overrides: Table | None) -> bool:
-    """Whether the user chose the gvisor machine, and no image of their own."""
-    chosen = (overrides or {}).get("environment", {}).get("machine")
-    return isinstance(chosen, Mapping) and chosen.get("type") == "gvisor" and "image" not in chosen
+        return _Translation(_folder(path), task_file, overrides or {}).layers(task_id)
 
 
 def _folder(path: Path) -> Path:
@@ -55,16 +51,20 @@ def _task_files(path: Path) -> dict[str, Path]:
 class _Translation:
     """Gathers all that stands in the way of a task, so that one message names it."""
 
-    def __init__(self, folder: Path, task_file: Path | None, in_our_image: bool) -> None:
+    def __init__(self, folder: Path, task_file: Path | None, overrides: Table) -> None:
         env_file = specs.find(folder, "env")
         assert env_file
         self._folder, self._env_file, self._task_file = folder, env_file, task_file
         self._env = presets.with_preset(specs.read(env_file, EnvSpec)[0])
         self._task, self._raw = specs.read(task_file, TaskSpec) if task_file else (TaskSpec(), {})
-        self._in_our_image = in_our_image
-        self._needs = dict(machine.needs(self._env, in_our_image))
+        self._image = sandbox.chosen_image(overrides)
+        self._in_our_image = self._image is not None
+        self._settings = {**self._task.metadata, **overrides.get("task", {}).get("metadata", {})}
+        self._needs = dict(machine.needs(self._env, self._in_our_image))
         self._problems: list[str] = []
         self._mounted: dict[str, Path] = {}
+        self._absent: dict[str, str] = {}
+        """By its target, what to say of each mount that has no source."""
         self._scripts: dict[str, str] = {}
         """Each hook's command, followed by the text of the script that it names."""
 
@@ -72,6 +72,9 @@ class _Translation:
         env, task = self._env, self._task
         setup = [*self._screen(), *self._mounts(), *self._hooks()]
         verify = list(self._verifiers(self._task_file)) if self._task_file else []
+        self._weigh_absent_mounts()
+        if self._expects_an_application():
+            setup.append({"python": "forkenv_gym_anything.application:require_application"})
         environment = {
             "driver": "x11",
             "observe": machine.modalities(env),
@@ -79,15 +82,15 @@ class _Translation:
         }
         if self._in_our_image:
             self._move_into_our_image(environment)
-            setup.insert(0, {"run": image.START_DESKTOP, "timeout_s": 120})
-        if task.init.reward_type == "dense":
-            self._needs["dense_reward"] = "a reward at each step; forkenv gives the final score"
+            setup.insert(0, {"python": f"{sandbox.__name__}:boot"})
+        if task.init.reward_type == "dense" and task.init.reward_shaping:
+            self._needs["dense_reward"] = "reward_shaping; forkenv gives the verifier's score"
         if task.deps:
             self._needs["deps"] = ", ".join(task.deps)
         if self._problems:
             needs = (f"It also needs {name}: {what}" for name, what in self._needs.items())
             raise ManifestError("\n".join([*self._problems, *needs]))
-        shared = {
+        shared: Table = {
             "environment": environment,
             "task": {
                 "required_capabilities": machine.capabilities(env),
@@ -95,12 +98,14 @@ class _Translation:
                 "setup": setup,
             },
         }
+        if roles := machine.roles_in_turn(env):
+            shared["actors"] = [{"name": role} for role in roles]
         own = {
             "id": task_id,
             "instruction": task.instruction,
             "max_steps": task.init.max_steps,
             "timeout_s": task.init.timeout_sec,
-            "reward": "passed" if task.init.reward_type == "sparse" else "score",
+            "reward": _REWARDS.get(task.init.reward_type, "score"),
             "actions": task.forkenv.actions,
             "verify": verify,
             "metadata": task.metadata,
@@ -115,15 +120,39 @@ class _Translation:
         # Without the tasks, so that editing one does not build the image again.
         tasks = (self._folder / "tasks").resolve()
         mounts = {at: source for at, source in self._mounted.items() if source.resolve() != tasks}
-        pre_start = env.hooks["pre_start"] if "pre_start" in self._scripts else None
+        pre_start = None
+        if "pre_start" in self._scripts:
+            pre_start = in_login_shell(env.hooks["pre_start"] or "")
+            pre_start += " || true" if self._ignores_exit_status else ""
         try:
-            environment["machine"] = image.machine(env, mounts, pre_start)
+            image = recipe.recipe(env, mounts, pre_start, has_own_base=bool(self._image))
+            environment["machine"] = sandbox.machine(env, image)
         except Invalid as error:
             self._problems.append(f"{self._env_file}: user_accounts: {error}")
-        environment["options_for"]["x11"] |= {"network": False, "env": image.VARIABLES}
-        self._needs.update(image.beyond_a_sandbox(self._scripts))
-        if env.resources.net:
-            log.warning("%s: it asks for a network, which only pre_start has.", self._env_file)
+        environment["options_for"]["x11"] |= {"network": False, "env": sandbox.VARIABLES}
+        self._needs.update(limits.beyond_a_sandbox(self._scripts, has_compose=False))
+
+    @property
+    def _ignores_exit_status(self) -> bool:
+        return self._switch("ignore_exit_status", False)
+
+    def _switch(self, key: str, default: bool) -> bool:
+        if not isinstance(value := self._settings.get(key, default), bool):
+            raise ManifestError(f"task.metadata.{key} must be true or false, not {value!r}")
+        return value
+
+    def _expects_an_application(self) -> bool:
+        is_a_desktop = self._in_our_image or presets.is_linux_desktop(self._env.base)
+        has_screen = "screen" in machine.modalities(self._env)
+        return self._switch("application_starts", True) and is_a_desktop and has_screen
+
+    def _weigh_absent_mounts(self) -> None:
+        """Git keeps no empty folder, so real environments have mounts that nothing needs."""
+        for target, message in self._absent.items():
+            if any(target in script for script in self._scripts.values()):
+                self._problems.append(message)
+            else:
+                log.warning("%s; no hook names it, so it is left out.", message)
 
     def _screen(self) -> Iterator[Table]:
         if size := machine.screen_size(self._env):
@@ -135,11 +164,11 @@ class _Translation:
             places = (folder / mount.source for folder in (self._folder, *self._folder.parents))
             if not (source := next(filter(Path.exists, places), None)):
                 why = f"{mount.source} is not in this folder or one above it"
-                self._problems.append(f"{self._env_file}: mounts[{index}].source: {why}")
+                self._absent[mount.target] = f"{self._env_file}: mounts[{index}].source: {why}"
                 continue
             self._mounted[mount.target] = source
             yield {"copy": os.path.relpath(source, self._folder), "to": mount.target}
-        for mount in self._env.mounts:
+        for mount in (one for one in self._env.mounts if one.target in self._mounted):
             # A checkout often loses the scripts' mode, and the hooks run them by name.
             target = shlex.quote(mount.target)
             command = f"find {target} -type f -name '*.sh' -exec chmod +x {{}} +"
@@ -164,7 +193,7 @@ class _Translation:
             if command == env.reset_script and "SEED" in self._scripts[name]:
                 self._needs["seed"] = "$SEED in reset_script; set-up is the same for each seed"
             timeout = task.hooks.pre_task_timeout if name == "pre_task" else _HOOK_TIMEOUT_S
-            if name == "pre_task" and not task.hooks.fail_on_error:
+            if self._ignores_exit_status or (name == "pre_task" and not task.hooks.fail_on_error):
                 arguments = {"hook": name, "command": command, "timeout_s": timeout}
                 yield {"python": f"{_STEPS}:try_hook", "args": arguments}
             else:
@@ -204,6 +233,8 @@ class _Translation:
             return
         if (why := verifier.why_it_asks_a_model()) and not VisionModel.configured():
             self._needs["vlm"] = f"a vision model, {why}: {HOW_TO_SET}"
+        if missing := verifier.missing_libraries():
+            self._needs["verifier_libraries"] = f"on this computer: pip install {' '.join(missing)}"
         name = task.success.program if mode in ("program", "multi") else None
         yield {"name": name or mode, "type": "gym_anything", **attrs.asdict(verifier)}
 

@@ -61,6 +61,11 @@ class GymAnythingVerifier(Verifier):
             return "which the verifier asks"
         return None
 
+    def missing_libraries(self) -> list[str]:
+        if not self._program or self._judged_by() != "program":
+            return []
+        return self._program.missing_libraries(self._task_info(self._task.metadata))
+
     def reads_earlier_steps(self) -> bool:
         return True
 
@@ -133,6 +138,13 @@ class GymAnythingVerifier(Verifier):
         finally:
             if helpers.failures:
                 raise helpers.failures[0]
+        provided = ending.world.manifest["environment"].get("provides", ())
+        if outcome["missing"] and "verifier_libraries" not in provided:
+            raise VerifierError(
+                f"it could not import all that it asked for: pip install"
+                f" {' '.join(outcome['missing'])}. If it can do without, add"
+                ' "verifier_libraries" to environment.provides.'
+            )
         score = min(max(outcome["percent"], 0), 100) / 100
         return Verdict(outcome["passed"], score, "; ".join(outcome["remarks"]))
 

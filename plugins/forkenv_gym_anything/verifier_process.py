@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import traceback
 import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,39 @@ from forkenv_gym_anything import vlm
 
 Table = dict[str, Any]
 PathLike = str | os.PathLike[str]
+
+# What verifiers import from PyPI, by module. They catch the ImportError, and then score 0.
+_LIBRARIES = {
+    **{name: name for name in ("astropy", "dbfread", "ezdxf", "lxml", "nibabel", "numpy")},
+    **{name: name for name in ("openpyxl", "pandas", "pypdf", "requests", "scipy", "shapely")},
+    **{name: name for name in ("icalendar", "statsmodels", "trimesh", "vitaldb", "xlrd")},
+    "Bio": "biopython",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python-headless",
+    "docx": "python-docx",
+    "nrrd": "pynrrd",
+    "odf": "odfpy",
+    "pdfminer": "pdfminer.six",
+    "pptx": "python-pptx",
+    "shapefile": "pyshp",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "PyYAML",
+}
+
+
+class _MissingLibraries:
+    """The last of the import system's finders, so it is asked only for what is not installed."""
+
+    def __init__(self, folders: list[str]) -> None:
+        self._folders = tuple(folders)
+        self.names: set[str] = set()
+
+    def find_spec(self, name: str, *_: object) -> None:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next((file for file in files if not file.startswith("<frozen")), "")
+        if name in _LIBRARIES and importer.startswith(self._folders):
+            self.names.add(_LIBRARIES[name])
 
 
 class _Episode:
@@ -63,6 +97,7 @@ class _Episode:
         passed = bool(returned["passed"])
         return {
             "passed": passed,
+            "missing": sorted(self._missing.names),
             "percent": float(returned.get("score", 100 if passed else 0)),
             "remarks": [str(returned[key]) for key in ("feedback", "error") if returned.get(key)],
         }
@@ -73,6 +108,8 @@ class _Episode:
 
     def _load(self, source: str, name: str, folders: list[str]) -> Callable[..., Any]:
         sys.path[:0] = folders
+        self._missing = _MissingLibraries(folders)
+        sys.meta_path.append(self._missing)
         _offer_as_module(vlm.HELPERS | {"query_vlm": self.query_vlm})
         module = (
             load_source(Path(source)) if os.path.isabs(source) else importlib.import_module(source)
@@ -88,8 +125,11 @@ class _Rehearsal(_Episode):
 
     asked_the_world = False
 
-    def passes_unseen(self, source: str, name: str, folders: list[str], task: Table) -> bool:
-        function = self._load(source, name, folders)
+    def rehearse(self, source: str, name: str, folders: list[str], task: Table) -> Table:
+        is_stub = self._passes_unseen(self._load(source, name, folders), task)
+        return {"is_stub": is_stub, "missing": sorted(self._missing.names)}
+
+    def _passes_unseen(self, function: Callable[..., Any], task: Table) -> bool:
         scratch = Scratch()
         env = {"env_id": "", "episode_dir": str(scratch.path), **self._helpers()}
         # A verifier that stumbles over an empty episode has looked at it.
@@ -117,7 +157,7 @@ def main(descriptor: str) -> None:
     sys.stdout = sys.stderr  # Unbuffered, since this process is killed once it has answered.
     peer = Peer(Channel(int(descriptor)))
     peer.handlers["verify"] = _Episode(peer).verify
-    peer.handlers["rehearse"] = _Rehearsal(peer).passes_unseen
+    peer.handlers["rehearse"] = _Rehearsal(peer).rehearse
     peer.serve_one()
 
 

@@ -1,4 +1,4 @@
-"""Say which tasks of a folder can run, and why the others cannot. Nothing is started."""
+"""Say which tasks of a folder load, or start, and why the others do not."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ class _Cause:
 
 @attrs.define
 class _Report:
+    started: bool
     runnable: list[str] = attrs.field(factory=list)
     refused: list[str] = attrs.field(factory=list)
     refusals: dict[str, _Cause] = attrs.field(factory=dict)
@@ -44,12 +45,13 @@ class _Report:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_manifest_arguments(parser)
+    parser.add_argument("--start", action="store_true", help="also reset each task's world")
     parser.add_argument("--json", action="store_true", help="print every task and cause as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     root, overrides = Path(arguments.manifest).expanduser(), overrides_from(arguments)
-    report = _Report()
+    report = _Report(arguments.start)
     for manifest in list(_manifests(root)) or [root]:  # For the root, the refusal says why.
         label = manifest.name if manifest == root else str(manifest.relative_to(root))
         try:
@@ -102,8 +104,12 @@ def _try(
     report: _Report, name: str, manifest: Path, task_id: str, overrides: Mapping[str, Any]
 ) -> None:
     try:
-        with _collecting_warnings() as warnings:
-            from_config(manifest, task_id, overrides, record=False).close()
+        with (
+            _collecting_warnings() as warnings,
+            from_config(manifest, task_id, overrides, record=False) as env,
+        ):
+            if report.started:
+                env.reset()
     except ForkenvError as error:
         report.refused.append(name)
         _note(report.refusals, str(error), name)
@@ -155,7 +161,8 @@ def _reasons(message: str) -> list[str]:
 
 def _text(report: _Report) -> str:
     total = len(report.runnable) + len(report.refused)
-    lines = [f"{len(report.runnable)} of {total} tasks can run."]
+    checked = "start." if report.started else "load. None was started: --start tries that."
+    lines = [f"{len(report.runnable)} of {total} tasks {checked}"]
     for heading, causes in (("Refused", report.refusals), ("Warnings", report.warnings)):
         if causes:
             lines += ["", f"{heading}:"]

@@ -17,7 +17,7 @@ from forkenv import (
     list_tasks,
 )
 from forkenv.kit import load_plugin, structure
-from forkenv_gym_anything import specs, vlm
+from forkenv_gym_anything import application, specs, vlm
 from support import EXAMPLES, ROOT, command, need, write
 from support.model_server import marks, model_server, shown
 from support.osworld_guest import Guest
@@ -26,6 +26,7 @@ slow = pytest.mark.slow
 SAMPLES = ROOT.parent / "shared" / "samples" / "gym-anything"
 STUB = "def check(traj, env_info, task_info):\n    return {'passed': True}\n"
 PASSES = "check = lambda traj, env, task: {'passed': env['exec_capture']('echo 1') == '1\\n'}"
+EMPTY_DESKTOP = {"task": {"metadata": {"application_starts": False}}}
 PROGRAM = {"mode": "program", "spec": {"program": "verifier.py::check"}}
 
 
@@ -273,7 +274,7 @@ def test_what_no_driver_supplies_is_named_until_the_user_vouches_for_it(folder):
         "hooks": {"pre_stop": "true"},
         "reset_script": "shuffle $SEED",
     }
-    root = folder(env, {"init": {"reward_type": "dense"}})
+    root = folder(env, {"init": {"reward_type": "dense", "reward_shaping": "reward.py"}})
     with pytest.raises(RequirementError) as caught:
         from_config(root)
     names = [line.split(":")[0].strip() for line in str(caught.value).splitlines()[1:-1]]
@@ -287,7 +288,10 @@ def test_what_no_driver_supplies_is_named_until_the_user_vouches_for_it(folder):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"env": {"mounts": [{"source": "gone", "target": "/a"}]}}, r"mounts\[0\].source: gone is"),
+        (
+            {"env": {"mounts": [{"source": "gone", "target": "/a"}], "reset_script": "ls /a"}},
+            r"mounts\[0\].source: gone is",
+        ),
         ({"env": {"mounts": [{"source": "tasks"}]}}, r"env.json: mounts\[0\].target: this key"),
         (
             {
@@ -498,8 +502,68 @@ def test_hooks_that_a_preset_or_a_task_asks_for(folder, caplog):
     task = {"hooks": hooks, "post_task_settle_sec": 3}
     root = folder({"base": "x11-lite", "mounts": mounts}, task, verifier)
     write(root / "hooks/post_start.sh", "echo started > ~/log")
-    assert finish(root)[1]["checks"][0]["detail"] == "started\nlate\n"
+    assert finish(root, EMPTY_DESKTOP)[1]["checks"][0]["detail"] == "started\nlate\n"
     assert "pre_task ended with exit status 3" in caplog.text
+
+
+@slow
+def test_an_application_that_never_came_up_is_an_error(folder, monkeypatch):
+    need("xterm")
+    monkeypatch.setattr(application, "PATIENCE_S", 0)
+
+    def after(post_start):
+        return finish(folder({"base": "x11-lite", "hooks": {"post_start": post_start}}))[0]
+
+    with pytest.raises(SetupError, match=r"(?s)never came up: the screen is blank.*not found"):
+        after("no-such-editor > /tmp/editor.log 2>&1 || true")
+    window = "xterm -e 'touch /tmp/up; cat' & until [ -e /tmp/up ]; do sleep 0.1; done; sleep 0.5"
+    browser = "(exec -a firefox sh -c 'sleep 99; :' http://localhost:8123/start) & "
+    with pytest.raises(SetupError, match="port 8123, where nothing listens"):
+        after(browser + window)
+    assert after(window) == 1
+
+
+@slow
+def test_failing_hooks_can_be_passed_over_and_an_unused_mount_may_be_absent(folder, caplog):
+    mounts = [{"source": "gone", "target": "/workspace/assets"}]
+    root = folder({"hooks": {"post_start": "exit 4"}, "mounts": mounts})
+    assert finish(root, {"task": {"metadata": {"ignore_exit_status": True}}})[0] == 1
+    assert "post_start ended with exit status 4" in caplog.text and "left out" in caplog.text
+
+
+@slow
+def test_a_library_that_the_verifier_lacks_is_never_a_score(folder):
+    guarded = "try:\n    import vitaldb\nexcept ImportError:\n    pass\n"
+    with pytest.raises(RequirementError, match=r"verifier_libraries: .*pip install vitaldb"):
+        from_config(folder(verifier=guarded + PASSES))
+    late = """
+        def check(traj, env_info, task_info):
+            env_info["exec_capture"]("true")
+            try:
+                import vitaldb
+            except ImportError:
+                return {"passed": False}
+        """
+    root = folder(verifier=late, name="late")
+    with pytest.raises(VerifierError, match="pip install vitaldb"):
+        finish(root)
+    assert finish(root, {"environment": {"provides": ["verifier_libraries"]}})[0] == 0
+
+
+@slow
+def test_roles_become_actors_and_a_dense_reward_is_the_score_after_each_step(folder):
+    verifier = """
+        def check(traj, env_info, task_info):
+            return {"passed": False, "score": 10 * len(traj["steps"])}
+        """
+    players = {"roles": ["player", "adversary"], "turn_based": True}
+    root = folder({"multi_agent": players}, {"init": {"reward_type": "dense"}}, verifier)
+    with from_config(root) as env:
+        env.reset()
+        turns = [(env.actor, env.step({"mouse": {"move": [5, 5]}})[1]) for _ in range(2)]
+    assert turns == [("player", 0.1), ("adversary", 0.2)]
+    with pytest.raises(RequirementError, match="multi_agent: roles that act at once"):
+        from_config(folder({"multi_agent": players | {"turn_based": False}}))
 
 
 def test_yaml_is_read_and_a_preset_fills_in_the_resources(folder):

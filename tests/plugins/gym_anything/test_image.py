@@ -18,18 +18,43 @@ def editor(tmp_path):
     return shutil.copytree(EDITOR, tmp_path / "editor")
 
 
+def change(root, **keys):
+    write(root / "env.json", json.dumps(json.loads((root / "env.json").read_text()) | keys))
+
+
 def test_without_the_machine_the_way_to_it_is_named():
     with pytest.raises(RequirementError, match="--machine gvisor builds one like it"):
         from_config(EDITOR)
 
 
-def test_what_still_needs_systemd_or_docker_is_named(editor):
-    script = "# not: snap install x\nsystemctl start mariadb\ndocker compose up -d"
+def test_what_cannot_work_in_a_sandbox_is_named(editor):
+    script = "# not: systemd-run x\nsystemctl start mariadb\nsnap install gimp\ndocker -D run db"
     write(editor / "scripts/setup_mousepad.sh", script)
+    task = json.loads((editor / "tasks/add_guest/task.json").read_text())
+    task["hooks"]["post_task"] = "cp /home/ga/.mozilla/firefox/*/places.sqlite /tmp"
+    write(editor / "tasks/add_guest/task.json", json.dumps(task))
     with pytest.raises(RequirementError) as caught:
         from_config(editor, None, GVISOR)
-    needs = [line.split(",")[0].strip() for line in str(caught.value).splitlines()[1:-1]]
-    assert needs == ["systemd: post_start calls systemctl", "docker: post_start calls docker"]
+    assert [line.split(",")[0].strip() for line in str(caught.value).splitlines()[1:-1]] == [
+        "snap: post_start calls snap",
+        "docker: post_start calls docker run",
+        "firefox: post_task reads Firefox's profile",
+    ]
+
+
+def test_the_user_chooses_the_base_and_narrows_the_network(editor):
+    def machine(**keys):
+        overrides = {"environment": {"machine": {"type": "gvisor", **keys}}}
+        return from_config(editor, None, overrides).manifest["environment"]["machine"]
+
+    change(editor, resources={"net": False})
+    assert "network" not in machine() and "chromium" in machine()["image"]["packages"]
+    change(editor, resources={"net": True})
+    assert machine()["network"] == "public"
+    chosen = machine(network=["example.org"], image={"base": "ubuntu:22.04"})
+    assert (chosen["network"], chosen["image"]["base"]) == (["example.org"], "ubuntu:22.04")
+    assert "install_mousepad.sh" in chosen["image"]["run"]
+    assert "chromium" not in chosen["image"]["packages"]
 
 
 @pytest.mark.slow

@@ -1,9 +1,8 @@
-"""The Linux machine that Gym Anything's environments expect, as a recipe for the gvisor machine."""
+"""The recipe of an environment's image: the usual packages, its accounts and its `pre_start`."""
 
 from __future__ import annotations
 
 import hashlib
-import re
 import shlex
 import shutil
 import tempfile
@@ -11,78 +10,49 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from forkenv.kit import cache_dir, tree_digests
-from forkenv_gym_anything.helpers import in_login_shell
 from forkenv_gym_anything.specs import Account, EnvSpec, Permissions, Table, known_part
 
-VARIABLES = {
-    "HOME": "/root",
-    "USER": "root",
-    "TMPDIR": "/tmp",
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-}
-START_DESKTOP = (
-    "su - ga -c 'DISPLAY=:1 setsid --fork openbox' >/dev/null 2>&1"
-    " && until wmctrl -m >/dev/null 2>&1; do sleep 0.1; done"
-)
 # What hooks take for granted, since Gym Anything's own images have it.
 _PACKAGES = (
-    *("curl", "dbus-x11", "fonts-dejavu-core", "imagemagick", "openbox", "python3", "scrot"),
-    *("sudo", "unzip", "wget", "wmctrl", "x11-apps", "x11-utils", "x11-xkb-utils"),
-    *("x11-xserver-utils", "xauth", "xdotool", "xfonts-base", "xterm", "xvfb"),
+    *("adwaita-icon-theme", "dbus", "dbus-x11", "dconf-cli", "libgl1-mesa-dri", "libglib2.0-bin"),
+    *("openbox", "pulseaudio", "pulseaudio-utils", "xauth", "xdg-utils", "xvfb"),
+    *("x11-apps", "x11-utils", "x11-xkb-utils", "x11-xserver-utils"),
+    *("fonts-dejavu-core", "fonts-liberation", "locales", "tzdata", "xfonts-base"),
+    *("ffmpeg", "gedit", "gnome-terminal", "imagemagick", "scrot", "wmctrl", "xdotool", "xterm"),
+    *("bc", "curl", "file", "git", "gnupg", "iproute2", "less", "lsb-release", "nano", "net-tools"),
+    *("ca-certificates", "procps", "psmisc", "sudo", "unzip", "vim", "wget", "xz-utils", "zip"),
+    *("build-essential", "python3-dev", "python3-pip"),
+    *("python3-numpy", "python3-pil", "python3-tk"),
 )
 _PACKAGES_OF_BASE = {"ubuntu-gnome-systemd_highres_gimp": ("gimp", "inkscape")}
 _GA = Account("ga", uid=1000, permissions=Permissions(sudo=True, sudo_nopasswd=True))
-# The display is :1 and open to every user, no package starts its service, and no caret blinks.
-_PREPARE = """\
-printf '#!/bin/sh\\nexec /usr/bin/Xvfb :1 -ac "$@"\\n' > /usr/local/bin/Xvfb
-printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d
-chmod 755 /usr/local/bin/Xvfb /usr/sbin/policy-rc.d
-mkdir -p /workspace /etc/gtk-3.0
-printf '[Settings]\\ngtk-cursor-blink = false\\n' > /etc/gtk-3.0/settings.ini"""
-# A sandbox runs no system of services and no container, and has no network.
-_BEYOND_A_SANDBOX = {
-    "systemd": re.compile(r"\b(systemctl|journalctl|systemd-run|snap)\s+\w"),
-    "docker": re.compile(r"\b(docker|docker-compose|podman)\s+(run|compose|up|exec|pull|build)\b"),
-}
 
 
-def machine(env: EnvSpec, mounts: Mapping[str, Path], pre_start: str | None) -> Table:
-    """`mounts` has the source of each target that `pre_start` may read."""
-    lines = [_PREPARE]
+def recipe(
+    env: EnvSpec, mounts: Mapping[str, Path], pre_start: str | None, has_own_base: bool
+) -> Table:
+    """`mounts` has the source of each target that `pre_start`, which is shell text, may read."""
+    lines = [Path(__file__).with_name("prepare.sh").read_text(encoding="utf-8")]
+    if more := _PACKAGES_OF_BASE.get(env.base or ""):
+        lines.append(f"apt-get install -y {shlex.join(more)}")
     for account in (_GA, *(known_part(table, Account) for table in env.user_accounts)):
         lines += _account_lines(account)
-    recipe: Table = {
-        "name": "gym-anything",
-        "packages": [*_PACKAGES, *_PACKAGES_OF_BASE.get(env.base or "", ())],
-    }
+    # As one of these, the browser is installed once for all environments. Ubuntu has none.
+    packages = _PACKAGES if has_own_base else (*_PACKAGES, "chromium")
+    table: Table = {"name": "gym-anything", "packages": list(packages)}
     if pre_start:
-        lines += _mount_lines(mounts)
-        lines += ["apt-get update", "cd /workspace", in_login_shell(pre_start)]
-        recipe["files"] = _gathered(list(mounts.values()))
-    table: Table = {"type": "gvisor", "user": "root", "image": recipe | {"run": "\n".join(lines)}}
-    if env.resources.mem_gb:
-        table["memory_mb"] = round(env.resources.mem_gb * 1024)
-    return table
-
-
-def beyond_a_sandbox(scripts: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """What the hooks' scripts call that cannot work here, as needs."""
-    for need, pattern in _BEYOND_A_SANDBOX.items():
-        calls = [
-            f"{hook} calls {found[1]}"
-            for hook, script in scripts.items()
-            if (found := pattern.search(re.sub(r"(?m)^\s*#.*", "", script)))
-        ]
-        if calls:
-            yield need, f"{', '.join(calls)}, which cannot run in a gVisor sandbox"
+        lines += [*_mount_lines(mounts), "cd /workspace", pre_start]
+        table["files"] = _gathered(list(mounts.values()))
+    return table | {"run": "\n".join([*lines, "apt-get clean"])}
 
 
 def _account_lines(account: Account) -> Iterator[str]:
     rights, name = account.permissions, shlex.quote(account.name)
     own_group = rights.primary_group or account.name
     groups = [*rights.groups, "sudo"] if rights.sudo else list(rights.groups)
-    for group in (own_group, *groups):
-        yield f"groupadd --force -- {shlex.quote(group)}"
+    yield f"groupadd --force -- {shlex.quote(own_group)}"
+    for group in groups:  # A package that brings one, such as `input`, insists on a system group.
+        yield f"groupadd --force --system -- {shlex.quote(group)}"
     flags = ["--gid", own_group, "--shell", rights.shell]
     flags += ["--home-dir", rights.home_dir or f"/home/{account.name}", "--create-home"]
     if account.uid is not None:
