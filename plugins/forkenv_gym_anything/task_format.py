@@ -172,7 +172,8 @@ class _Translation:
             # A checkout often loses the scripts' mode, and the hooks run them by name.
             target = shlex.quote(mount.target)
             command = f"find {target} -type f -name '*.sh' -exec chmod +x {{}} +"
-            if mount.mode == "ro":
+            # In our image they are root's. Hooks copy them, and a copy would keep the mode.
+            if mount.mode == "ro" and not self._in_our_image:
                 command += f" && find {target} -type f -exec chmod a-w {{}} +"
             yield {"run": command}
 

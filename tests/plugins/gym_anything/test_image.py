@@ -1,8 +1,11 @@
 """Environments of Gym Anything's usual shape, on the gvisor machine."""
 
+import functools
+import http.server
 import json
 import os
 import shutil
+import threading
 
 import pytest
 
@@ -88,3 +91,64 @@ def test_an_installed_application_forks_with_its_unsaved_text():
         assert not env.finish().passed
     with load_run(env.run_dir).resume(1)[0] as resumed:
         assert resumed.step(save, mark_done=True)[1] == 1
+
+
+INSTALL = """#!/bin/bash
+set -euo pipefail
+apt-get install -y --no-install-recommends nginx-light firefox chromium-browser
+pip3 install six
+echo kept > /tmp/from-pre-start
+echo '<body bgcolor="#00ff00">' > /var/www/html/index.html
+cat > /etc/systemd/system/counter.service <<END
+[Service]
+User=ga
+ExecStart=/usr/bin/python3 -m http.server 8100 --bind 127.0.0.1
+END
+systemctl daemon-reload
+systemctl start counter
+"""
+START = """#!/bin/bash
+set -euo pipefail
+su - ga -c 'curl -fsS http://outside.test/news > /tmp/news; firefox http://localhost/ &' >/dev/null
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(2400)
+@pytest.mark.skipif(not os.environ.get("FORKENV_BUILD_GUESTS"), reason="run `make guests`")
+def test_the_image_has_services_a_network_a_browser_and_terminals(editor, tmp_path):
+    write(editor / "scripts/install_mousepad.sh", INSTALL)
+    write(editor / "scripts/setup_mousepad.sh", START)
+    write(editor / "tasks/add_guest/setup_task.sh", "true")
+    change(editor, resources={"net": True})
+    write(tmp_path / "site/news", "fresh\n")
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hosts = {"outside.test": f"127.0.0.1:{server.server_port}"}
+        machine = {"type": "gvisor", "network": [], "hosts": hosts}
+        with from_config(editor, None, {"environment": {"machine": machine}}, record=False) as env:
+            env.reset()
+            server.shutdown()
+
+            def said(command):
+                return env.world.execute(command, 120).stdout.split()
+
+            def colour():
+                return env.world.observe(("screen",))["screen"].image().getpixel((600, 500))
+
+            assert said("cat /tmp/from-pre-start /tmp/news") == ["kept", "fresh"]
+            assert "Firefox" in said("wmctrl -l")
+            assert any(said("sleep 1") or colour() == (0, 255, 0) for _ in range(60))
+            for service, port in (("nginx", 80), ("counter", 8100)):
+                ask = f"systemctl is-active {service}; curl -so/dev/null localhost:{port}; echo $?"
+                assert said(ask) == ["active", "0"]
+                assert said(f"systemctl stop {service}; {ask}") == ["inactive", "7"]
+                said(f"service {service} start; sleep 3")
+                assert said(ask) == ["active", "0"]
+            env.step({"keyboard": {"keys": ["ctrl", "alt", "t"]}})
+            said("until wmctrl -l | grep -q ga@; do sleep 1; done")
+            env.step({"keyboard": {"text": "whoami > /tmp/who\n"}})
+            assert said("cat /tmp/who") == ["ga"]
+            said("pkill firefox; sleep 5")
+            assert "Firefox" not in said("wmctrl -l")
