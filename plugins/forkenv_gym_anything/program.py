@@ -35,7 +35,7 @@ class Program:
         return bool(self._rehearse(task_info)["is_stub"])
 
     def missing_libraries(self, task_info: Table) -> list[str]:
-        """Those that it tried in vain to import for an empty episode, by their names on PyPI."""
+        """Those that it tried in vain to import for an empty episode."""
         return list(self._rehearse(task_info)["missing"])
 
     def _rehearse(self, task_info: Table) -> Table:

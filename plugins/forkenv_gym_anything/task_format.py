@@ -235,7 +235,7 @@ class _Translation:
         if (why := verifier.why_it_asks_a_model()) and not VisionModel.configured():
             self._needs["vlm"] = f"a vision model, {why}: {HOW_TO_SET}"
         if missing := verifier.missing_libraries():
-            self._needs["verifier_libraries"] = f"on this computer: pip install {' '.join(missing)}"
+            self._needs["verifier_libraries"] = f"on this computer, {', '.join(missing)}"
         name = task.success.program if mode in ("program", "multi") else None
         yield {"name": name or mode, "type": "gym_anything", **attrs.asdict(verifier)}
 

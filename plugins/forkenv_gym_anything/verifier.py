@@ -141,8 +141,7 @@ class GymAnythingVerifier(Verifier):
         provided = ending.world.manifest["environment"].get("provides", ())
         if outcome["missing"] and "verifier_libraries" not in provided:
             raise VerifierError(
-                f"it could not import all that it asked for: pip install"
-                f" {' '.join(outcome['missing'])}. If it can do without, add"
+                f"this computer lacks {', '.join(outcome['missing'])}. If it can do without, add"
                 ' "verifier_libraries" to environment.provides.'
             )
         score = min(max(outcome["percent"], 0), 100) / 100

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import shutil
 import sys
 import traceback
 import types
@@ -37,20 +38,29 @@ _LIBRARIES = {
     "sklearn": "scikit-learn",
     "yaml": "PyYAML",
 }
+_PROGRAMS = ("ffmpeg", "ffprobe", "mediainfo", "pdftotext", "tesseract", "tshark")
 
 
-class _MissingLibraries:
-    """The last of the import system's finders, so it is asked only for what is not installed."""
+class _Missing:
+    """The libraries and programs that a verifier sought in vain, as words for an error."""
 
     def __init__(self, folders: list[str]) -> None:
         self._folders = tuple(folders)
         self.names: set[str] = set()
+        sys.meta_path.append(self)
+        sys.addaudithook(self._note_program)
+
+    def _note_program(self, event: str, arguments: tuple[Any, ...]) -> None:
+        program = os.fsdecode(arguments[0]) if event == "subprocess.Popen" else ""
+        if program in _PROGRAMS and not shutil.which(program):
+            self.names.add(f"the program {program}")
 
     def find_spec(self, name: str, *_: object) -> None:
+        """As the last of the import system's finders, it is asked only for what is absent."""
         files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
         importer = next((file for file in files if not file.startswith("<frozen")), "")
         if name in _LIBRARIES and importer.startswith(self._folders):
-            self.names.add(_LIBRARIES[name])
+            self.names.add(f"{_LIBRARIES[name]} from PyPI")
 
 
 class _Episode:
@@ -108,8 +118,7 @@ class _Episode:
 
     def _load(self, source: str, name: str, folders: list[str]) -> Callable[..., Any]:
         sys.path[:0] = folders
-        self._missing = _MissingLibraries(folders)
-        sys.meta_path.append(self._missing)
+        self._missing = _Missing(folders)
         _offer_as_module(vlm.HELPERS | {"query_vlm": self.query_vlm})
         module = (
             load_source(Path(source)) if os.path.isabs(source) else importlib.import_module(source)

@@ -534,18 +534,22 @@ def test_failing_hooks_can_be_passed_over_and_an_unused_mount_may_be_absent(fold
 @slow
 def test_a_library_that_the_verifier_lacks_is_never_a_score(folder):
     guarded = "try:\n    import vitaldb\nexcept ImportError:\n    pass\n"
-    with pytest.raises(RequirementError, match=r"verifier_libraries: .*pip install vitaldb"):
+    with pytest.raises(RequirementError, match=r"verifier_libraries: .*vitaldb from PyPI"):
         from_config(folder(verifier=guarded + PASSES))
     late = """
         def check(traj, env_info, task_info):
             env_info["exec_capture"]("true")
+            import contextlib, os, subprocess
+            os.environ["PATH"] = "/nowhere"
+            with contextlib.suppress(OSError):
+                subprocess.run(["tshark"])
             try:
                 import vitaldb
             except ImportError:
                 return {"passed": False}
         """
     root = folder(verifier=late, name="late")
-    with pytest.raises(VerifierError, match="pip install vitaldb"):
+    with pytest.raises(VerifierError, match="lacks the program tshark, vitaldb from PyPI"):
         finish(root)
     assert finish(root, {"environment": {"provides": ["verifier_libraries"]}})[0] == 0
 
