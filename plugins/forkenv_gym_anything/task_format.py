@@ -14,7 +14,7 @@ from forkenv import ManifestError
 from forkenv.kit import Invalid, Layer
 from forkenv_gym_anything import machine, presets, specs
 from forkenv_gym_anything.helpers import in_login_shell
-from forkenv_gym_anything.image import limits, recipe, sandbox
+from forkenv_gym_anything.image import compose, limits, recipe, sandbox
 from forkenv_gym_anything.specs import EnvSpec, Table, TaskSpec
 from forkenv_gym_anything.verifier import GymAnythingVerifier
 from forkenv_gym_anything.vision_model import HOW_TO_SET, VisionModel
@@ -81,8 +81,7 @@ class _Translation:
             "options_for": machine.driver_options(env),
         }
         if self._in_our_image:
-            self._move_into_our_image(environment)
-            setup.insert(0, {"python": f"{sandbox.__name__}:boot"})
+            self._move_into_our_image(environment, setup)
         if task.init.reward_type == "dense" and task.init.reward_shaping:
             self._needs["dense_reward"] = "reward_shaping; forkenv gives the verifier's score"
         if task.deps:
@@ -115,22 +114,30 @@ class _Translation:
             Layer(self._task_file or self._env_file, {"task": own}, literal=True),
         ]
 
-    def _move_into_our_image(self, environment: Table) -> None:
+    def _move_into_our_image(self, environment: Table, setup: list[Table]) -> None:
         env = self._env
         # Without the tasks, so that editing one does not build the image again.
         tasks = (self._folder / "tasks").resolve()
         mounts = {at: source for at, source in self._mounted.items() if source.resolve() != tasks}
+        services = compose.find(mounts.values(), self._scripts)
         pre_start = None
         if "pre_start" in self._scripts:
             pre_start = in_login_shell(env.hooks["pre_start"] or "")
             pre_start += " || true" if self._ignores_exit_status else ""
+        if services:
+            pre_start = f"{compose.WHILE_BUILDING}\n{pre_start or ''}"
+        boot: Table = {"python": f"{sandbox.__name__}:boot"}
         try:
             image = recipe.recipe(env, mounts, pre_start, has_own_base=bool(self._image))
             environment["machine"] = sandbox.machine(env, image)
+            if services:
+                environment["machine"]["compose"] = {"file": services, "within": self._folder}
+                boot["args"] = {"containers": compose.containers(services)}
         except Invalid as error:
             self._problems.append(f"{self._env_file}: user_accounts: {error}")
+        setup.insert(0, boot)
         environment["options_for"]["x11"] |= {"network": False, "env": sandbox.VARIABLES}
-        self._needs.update(limits.beyond_a_sandbox(self._scripts, has_compose=False))
+        self._needs.update(limits.beyond_a_sandbox(self._scripts, has_compose=bool(services)))
 
     @property
     def _ignores_exit_status(self) -> bool:

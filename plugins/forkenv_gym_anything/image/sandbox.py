@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,9 @@ VARIABLES = {
     "TMPDIR": "/tmp",
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 }
+_GUEST_FILES = (
+    *("close_range.c", "docker.py", "firefox.sh", "packet_mode.c", "start.sh", "systemctl.py"),
+)
 _BOOT_TIMEOUT_S = 600
 # What is written stays in memory, where their machine has a disk.
 _FOR_FILES_MB = 2048
@@ -37,9 +41,11 @@ def machine(env: EnvSpec, recipe: Table) -> Table:
     return table
 
 
-def boot(world: World) -> None:
+def boot(world: World, containers: dict[str, str] | None = None) -> None:
     """The first set-up step: it starts the desktop's session and the services."""
-    for name in ("close_range.c", "firefox.sh", "packet_mode.c", "start.sh", "systemctl.py"):
+    if containers:
+        world.write_file("/var/lib/forkenv/containers.json", json.dumps(containers).encode())
+    for name in _GUEST_FILES:
         world.write_file(f"/var/lib/forkenv/{name}", Path(__file__).with_name(name).read_bytes())
     ran = world.execute("cd /var/lib/forkenv && sh -e start.sh", _BOOT_TIMEOUT_S)
     if ran.returncode:

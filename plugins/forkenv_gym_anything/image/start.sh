@@ -1,6 +1,11 @@
 # What a boot and a login leave behind on Gym Anything's base. It runs as root, in the sandbox.
 
 install systemctl.py /usr/local/bin/systemctl
+if [ -e containers.json ]; then
+    ln -s "$(command -v compose-exec)" .
+    install docker.py /usr/local/bin/docker
+    printf '#!/bin/sh\nexec docker compose "$@"\n' > /usr/local/bin/docker-compose
+fi
 for name in /usr/bin/firefox /usr/bin/firefox-esr /snap/bin/firefox; do
     install -D firefox.sh "$name"
 done

@@ -11,6 +11,7 @@ import pytest
 
 from forkenv import RequirementError, from_config, load_run
 from support import EXAMPLES, write
+from support.containers import busybox_layout
 
 EDITOR = EXAMPLES / "gym-anything-editor"
 GVISOR = {"environment": {"machine": {"type": "gvisor"}}}
@@ -43,6 +44,16 @@ def test_what_cannot_work_in_a_sandbox_is_named(editor):
         "docker: post_start calls docker run",
         "firefox: post_task reads Firefox's profile",
     ]
+
+
+def test_one_compose_file_is_handed_to_the_machine(editor):
+    write(editor / "scripts/docker-compose.yml", COMPOSE)
+    assert "compose" not in from_config(editor, None, GVISOR).manifest["environment"]["machine"]
+    write(editor / "scripts/setup_mousepad.sh", "docker compose up -d")
+    assert "compose" in from_config(editor, None, GVISOR).manifest["environment"]["machine"]
+    write(editor / "scripts/setup_mousepad.sh", "docker compose up -d; docker restart shop-web")
+    with pytest.raises(RequirementError, match="post_start calls docker restart"):
+        from_config(editor, None, GVISOR)
 
 
 def test_the_user_chooses_the_base_and_narrows_the_network(editor):
@@ -106,9 +117,21 @@ ExecStart=/usr/bin/python3 -m http.server 8100 --bind 127.0.0.1
 END
 systemctl daemon-reload
 systemctl start counter
+docker pull busybox
+"""
+COMPOSE = """
+    services:
+      web:
+        image: busybox
+        container_name: shop-web
+        command: httpd -f -p 8200 -h /
+        ports: ["8201:8200"]
 """
 START = """#!/bin/bash
 set -euo pipefail
+docker-compose -f /workspace/scripts/docker-compose.yml down -v
+docker compose up -d
+docker cp /tmp/from-pre-start shop-web:/index.html
 su - ga -c 'curl -fsS http://outside.test/news > /tmp/news; firefox http://localhost/ &' >/dev/null
 """
 
@@ -116,17 +139,20 @@ su - ga -c 'curl -fsS http://outside.test/news > /tmp/news; firefox http://local
 @pytest.mark.slow
 @pytest.mark.timeout(2400)
 @pytest.mark.skipif(not os.environ.get("FORKENV_BUILD_GUESTS"), reason="run `make guests`")
-def test_the_image_has_services_a_network_a_browser_and_terminals(editor, tmp_path):
+def test_the_image_has_services_compose_a_network_a_browser_and_terminals(editor, tmp_path):
     write(editor / "scripts/install_mousepad.sh", INSTALL)
     write(editor / "scripts/setup_mousepad.sh", START)
     write(editor / "tasks/add_guest/setup_task.sh", "true")
+    write(editor / "scripts/docker-compose.yml", COMPOSE)
+    (tmp_path / "base").mkdir()
+    bases = {"busybox": busybox_layout(tmp_path / "base")}
     change(editor, resources={"net": True})
     write(tmp_path / "site/news", "fresh\n")
     files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hosts = {"outside.test": f"127.0.0.1:{server.server_port}"}
-        machine = {"type": "gvisor", "network": [], "hosts": hosts}
+        machine = {"type": "gvisor", "network": [], "hosts": hosts, "compose": {"bases": bases}}
         with from_config(editor, None, {"environment": {"machine": machine}}, record=False) as env:
             env.reset()
             server.shutdown()
@@ -138,6 +164,15 @@ def test_the_image_has_services_a_network_a_browser_and_terminals(editor, tmp_pa
                 return env.world.observe(("screen",))["screen"].image().getpixel((600, 500))
 
             assert said("cat /tmp/from-pre-start /tmp/news") == ["kept", "fresh"]
+            assert said("curl -s localhost:8201") == ["kept"]
+            assert said("echo hi | docker exec -i -e A=b shop-web sh -c 'cat; echo $A'") == [
+                "hi",
+                "b",
+            ]
+            assert said("docker cp shop-web:/index.html /tmp/back && cat /tmp/back") == ["kept"]
+            assert said("docker ps -f name=shop --format '{{.Names}}'") == ["shop-web"]
+            assert said("docker inspect -f '{{.State.Running}}' shop-web") == ["true"]
+            assert said("docker compose down 2>&1")[-3:] == ["cannot", "do", "down"]
             assert "Firefox" in said("wmctrl -l")
             assert any(said("sleep 1") or colour() == (0, 255, 0) for _ in range(60))
             for service, port in (("nginx", 80), ("counter", 8100)):
