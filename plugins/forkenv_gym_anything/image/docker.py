@@ -68,7 +68,8 @@ def _copy(source: str, target: str) -> int:
     pack = 'tar -cf - -C "$(dirname "$1")" "$(basename "$1")"'
     unpack = """
         if [ -d "$1" ]; then exec tar -xof - -C "$1"; fi
-        scratch=$(mktemp -d); tar -xof - -C "$scratch"; mv "$scratch/$2" "$1"; rm -rf "$scratch"
+        scratch=$(mktemp -d "$1.XXXXXX"); tar -xof - -C "$scratch"
+        mv "$scratch/$2" "$1"; rm -rf "$scratch"
     """
     name = os.path.basename(source.rpartition(":")[2].rstrip("/"))
     with subprocess.Popen(script(source, pack), stdout=subprocess.PIPE) as packer:

@@ -1,6 +1,8 @@
 # What a boot and a login leave behind on Gym Anything's base. It runs as root, in the sandbox.
 
 install systemctl.py /usr/local/bin/systemctl
+# It dates the boot by a file in /proc, which in gVisor is always new, and so forgets its services.
+sed -i 's/^    def get_boottime(self):$/&\n        return 1/' /usr/local/lib/systemctl
 if [ -e containers.json ]; then
     ln -s "$(command -v compose-exec)" .
     install docker.py /usr/local/bin/docker
