@@ -46,7 +46,10 @@ def _act(verb: str, unit: str, flags: list[str]) -> int:
     command = [str(script), verb] if script else [_REPLACEMENT, *flags, verb, unit]
     if verb != "is-active":
         # In a session of its own, so that the service outlasts the hook's command.
-        return subprocess.call(command, stdin=subprocess.DEVNULL, start_new_session=True, cwd="/")
+        output = sys.stdout if verb == "status" else sys.stderr
+        return subprocess.call(
+            command, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True, cwd="/"
+        )
     asked = subprocess.run([str(script), "status"] if script else command, capture_output=True)
     if not is_quiet:
         print("inactive" if asked.returncode else "active")
