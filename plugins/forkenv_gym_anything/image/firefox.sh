@@ -12,6 +12,5 @@ for word; do
 done
 # Hooks look for the window and for the process by name, so this shell stays.
 setpriv --pdeathsig TERM google-chrome --no-first-run --start-maximized \
-    --disable-background-networking --disable-component-update \
     --password-store=basic --hide-crash-restore-bubble --window-name='Mozilla Firefox' \
     --user-data-dir="$HOME/.config/chromium-as-firefox" "$@"

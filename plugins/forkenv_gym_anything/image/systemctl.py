@@ -50,10 +50,14 @@ def _act(verb: str, unit: str, flags: list[str]) -> int:
         return subprocess.call(
             command, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True, cwd="/"
         )
-    asked = subprocess.run([str(script), "status"] if script else command, capture_output=True)
+    if script:
+        is_active = not _quietly(str(script), "status")
+    else:  # Its own is-active knows only the units that are enabled.
+        asked = [_REPLACEMENT, *set(flags) & {"--user"}, "show", "--property=ActiveState", unit]
+        is_active = b"=active" in subprocess.run(asked, capture_output=True).stdout
     if not is_quiet:
-        print("inactive" if asked.returncode else "active")
-    return _INACTIVE if asked.returncode else 0
+        print("active" if is_active else "inactive")
+    return 0 if is_active else _INACTIVE
 
 
 def _boot() -> int:
