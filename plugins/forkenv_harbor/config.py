@@ -10,9 +10,8 @@ import attrs
 import tomli
 
 from forkenv import Between, ManifestError
-from forkenv.kit import Invalid, structure
+from forkenv.kit import Invalid, read_task_file, structure
 
-_MOST_BYTES = 4 << 20
 _Seconds = Annotated[float, Between(0)]
 _Mode = Literal["public", "no-network", "allowlist"]
 # These describe the task, or tell a provider what to reserve and to collect.
@@ -128,20 +127,9 @@ class Config:
     solution: Solution = Solution()
 
 
-def read_text(file: Path) -> str:
-    try:
-        if file.stat().st_size > _MOST_BYTES:
-            raise ManifestError(f"{file}: it may hold at most {_MOST_BYTES >> 20} MiB")
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
-    except OSError as error:
-        raise ManifestError(f"{file}: {error.strerror}") from None
-
-
 def read_config(file: Path) -> tuple[Config, list[str]]:
     """Also returns a line for each part of the task that we do not support."""
-    text = read_text(file)
+    text = read_task_file(file)
     try:
         data = tomli.loads(text)
     except (RecursionError, ValueError) as error:

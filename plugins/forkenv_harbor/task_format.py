@@ -14,8 +14,8 @@ from typing import Any
 import attrs
 
 from forkenv import ManifestError
-from forkenv.kit import Layer, get_path, jsonable
-from forkenv_harbor.config import Config, Healthcheck, StepConfig, read_config, read_text
+from forkenv.kit import Layer, get_path, jsonable, read_task_file
+from forkenv_harbor.config import Config, Healthcheck, StepConfig, read_config
 from forkenv_harbor.machine import COMPOSE, machine_table, network_rule
 from forkenv_harbor.solution import solution_actions
 from forkenv_harbor.steps import HAND_IN
@@ -240,7 +240,7 @@ class _Translation:
 
     def _instruction(self, folder: Path) -> str:
         """Less the lines at its top that mark it as a benchmark's, and with what is on offer."""
-        lines = read_text(folder / "instruction.md").split("\n")
+        lines = read_task_file(folder / "instruction.md").split("\n")
         rest = itertools.dropwhile(lambda line: _CANARY.fullmatch(line.strip()), lines)
         parts = ["\n".join(itertools.dropwhile(lambda line: not line.strip(), rest))]
         given = self._config.environment

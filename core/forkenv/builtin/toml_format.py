@@ -9,8 +9,8 @@ import tomli
 
 from forkenv.contract.task_format import Layer
 from forkenv.plumbing.errors import ManifestError, brief
+from forkenv.plumbing.files import read_task_file
 
-MAX_BYTES = 4 << 20
 _log = logging.getLogger(__name__)
 
 
@@ -81,17 +81,12 @@ def _task_files(folder: Path) -> dict[str, Path]:
 
 
 def _read(file: Path) -> Layer:
+    text = read_task_file(file)
     try:
-        if file.stat().st_size <= MAX_BYTES:
-            return Layer(file, tomli.loads(file.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
+        return Layer(file, tomli.loads(text))
     except tomli.TOMLDecodeError as error:
         # As a repr, in which a no-break space or a stray control character can be seen.
         line = brief(error.doc.split("\n")[error.lineno - 1])
         raise ManifestError(f"{file}: not valid TOML: {error}: {line}") from None
     except (RecursionError, ValueError) as error:  # Too deep, or a number that is too long.
         raise ManifestError(f"{file}: not valid TOML: {error}") from None
-    except OSError as error:
-        raise ManifestError(f"{file}: {error.strerror}") from None
-    raise ManifestError(f"{file}: a manifest may hold at most {MAX_BYTES >> 20} MiB")

@@ -105,6 +105,7 @@ from forkenv.plumbing.files import (
     file_digest as file_digest,
     link_or_copy as link_or_copy,
     link_tree as link_tree,
+    read_task_file as read_task_file,
     tree_digests as tree_digests,
     write_whole as write_whole,
 )

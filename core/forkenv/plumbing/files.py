@@ -9,9 +9,24 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from forkenv.plumbing.errors import ManifestError
+
+_LONGEST_TASK_FILE = 4 << 20
 # Disk images are hashed once for each change, and not once for each run.
 _REMEMBER_ABOVE_BYTES = 32 << 20
 _log = logging.getLogger(__name__)
+
+
+def read_task_file(file: Path) -> str:
+    """The text of a manifest or the like. Raises `ManifestError`."""
+    try:
+        if file.stat().st_size > _LONGEST_TASK_FILE:
+            raise ManifestError(f"{file}: it may hold at most {_LONGEST_TASK_FILE >> 20} MiB")
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
+    except OSError as error:
+        raise ManifestError(f"{file}: {error.strerror}") from None
 
 
 def cache_dir(name: str) -> Path:

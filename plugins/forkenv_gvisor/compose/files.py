@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import yaml
 
 from forkenv import ManifestError
+from forkenv.kit import read_task_file
 
-_MOST_BYTES = 4 << 20
 _MOST_VALUES = 100_000  # Aliases can make a small file stand for billions.
 _REFERENCE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{(?:([A-Za-z_]\w*)(:?[-?+]|(?=\})))?)")
 _ASSIGNMENT = re.compile(
@@ -120,13 +120,6 @@ def _value(name: str, operator: str, other: str, variables: Mapping[str, str]) -
 
 
 def _text_of(file: Path) -> str:
-    try:
-        if not file.is_file():
-            raise ManifestError(f"{file} is not a file")
-        if file.stat().st_size > _MOST_BYTES:
-            raise ManifestError(f"{file}: it may hold at most {_MOST_BYTES >> 20} MiB")
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ManifestError(f"{file}: not UTF-8 ({error.reason}); save it as UTF-8") from None
-    except OSError as error:
-        raise ManifestError(f"{file}: {error.strerror}") from None
+    if not file.is_file():  # A pipe would never end.
+        raise ManifestError(f"{file} is not a file")
+    return read_task_file(file)
