@@ -44,8 +44,10 @@ class Runsc:
         """To be run in the bundle's folder. The shell text `first` may mount."""
         # Its own --rootless cannot restore. As root of a user namespace, it can.
         apart = [] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--mount"]
+        if not apart and (first or self.release > OLDEST):  # Later ones leave a mount behind.
+            apart = ["unshare", "--mount"]
         if first:
-            apart = [*(apart or ["unshare", "--mount"]), "sh", "-ec", f'{first}\nexec "$@"', "sh"]
+            apart = [*apart, "sh", "-ec", f'{first}\nexec "$@"', "sh"]
         return [
             *apart,
             self.path,
