@@ -32,6 +32,7 @@ CODE = "/.forkenv/code"
 _CAP_SETPCAP, _CAP_SYS_ADMIN = 8, 21
 _PR_SET_NAME, _PR_SET_SECCOMP, _PR_CAPBSET_DROP = 15, 22, 24
 _KILL_SYSCALL = {"x86_64": 62, "aarch64": 129}
+_PIDFD_SEND_SIGNAL = 424
 # What people send to end a program, or to stop it.
 _SIGNALS_REFUSED = ("HUP", "INT", "QUIT", "ABRT", "KILL", "TERM", "STOP", "TSTP")
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -288,7 +289,9 @@ def _refuse_signals_to(guest: int) -> None:
         16: [pid & 0xFFFFFFFF for pid in (1, -1, guest, -guest)],
         24: [signal.Signals[f"SIG{name}"] for name in _SIGNALS_REFUSED],
     }
-    program = []
+    # A filter cannot tell whom a descriptor stands for. Without this call, `killall` uses `kill`.
+    unknown = 0x00050000 | errno.ENOSYS
+    program = [(load, 0, 0, 0), (equals, 0, 1, _PIDFD_SEND_SIGNAL), (give, 0, 0, unknown)]
     for offset, values in conditions.items():
         program.append((load, 0, 0, offset))
         # A match skips the other values and the line that allows, on to the next condition.
