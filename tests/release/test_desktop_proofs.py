@@ -64,7 +64,7 @@ def test_one_change_is_noticed(world_and_point, seed, request, monkeypatch):
     random.Random(request.node.callspec.params["world_and_point"]).shuffle(changes)
     change, await_match = changes[seed], replay.await_match
 
-    def change_and_compare(world, *arguments):
+    def change_and_compare(world, *arguments, **_):
         if isinstance(change, str):
             assert world.execute(change).returncode == 0
         else:

@@ -51,6 +51,7 @@ class AsyncEnv:
         settle: bool | None = None,
         notes: Mapping[str, Any] | None = None,
         stop_on_failure: bool = False,
+        unrestricted: bool = False,
     ) -> tuple[Observation, float, bool, dict[str, Any]]:
         step = functools.partial(
             self._env.step,
@@ -58,6 +59,7 @@ class AsyncEnv:
             settle=settle,
             notes=notes,
             stop_on_failure=stop_on_failure,
+            unrestricted=unrestricted,
         )
         return await self._call(step, actions)
 
