@@ -187,6 +187,10 @@ class AsyncEnv:
         return self._env.action_types
 
     @property
+    def all_action_types(self) -> Mapping[str, type]:
+        return self._env.all_action_types
+
+    @property
     def instruction(self) -> str:
         return self._env.instruction
 
