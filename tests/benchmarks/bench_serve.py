@@ -29,6 +29,7 @@ class Play(Action):
 
 class Seen(Observation):
     structured: dict = {}
+    text: str = ""
     info: dict = {}
 
 class Counter(Environment):
