@@ -16,6 +16,7 @@ import os
 import resource
 import runpy
 import signal
+import site
 import stat
 import struct
 import sys
@@ -352,6 +353,9 @@ def main() -> None:
     become(account, orders["variables"], orders["folder"])
     sys.path[:0] = orders["search_path"]
     # Python started before its pyvenv.cfg could be put into /tmp, if that is where it lives.
+    # It has then found the base Python's packages, which must not hide the environment's.
+    foreign = set(site.getsitepackages()) - set(orders["packages"]) if orders["packages"] else ()
+    sys.path[:] = [folder for folder in sys.path if folder not in foreign]
     sys.path += [folder for folder in orders["packages"] if folder not in sys.path]
     sys.path_importer_cache.clear()  # It has noted these folders as absent.
     runpy.run_module(orders["main"], for_the_guest, run_name="__main__", alter_sys=True)
