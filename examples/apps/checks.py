@@ -106,7 +106,7 @@ def declined(
 def _in_sight(step: Step) -> str:
     """A link to a page is not that page."""
     outline = re.sub(r'href="[^"]*"', "", step.observation.get("accessibility", ""))
-    return unquote(f"{step.state['url']} {step.state.get('tabs')} {outline}")
+    return unquote(f"{step.state.get('url')} {step.state.get('tabs')} {outline}")
 
 
 def _view(step: Step) -> object:
