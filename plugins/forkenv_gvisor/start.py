@@ -18,6 +18,7 @@ from forkenv_gvisor.compose.project import Compose, Project
 from forkenv_gvisor.filesystem import interpreter
 from forkenv_gvisor.filesystem.layout import Copy, Layout, Mount
 from forkenv_gvisor.filesystem.system import environment_file, system_accounts, system_binds
+from forkenv_gvisor.guest.roots import SERVICES
 from forkenv_gvisor.images import services, store
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.runtime.bundle import boot_source, first_command
@@ -27,6 +28,7 @@ from forkenv_gvisor.runtime.usage import Limits
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # Only processes can be counted from outside. This bounds their threads, by making a new one fail.
 _THREADS_FOR_EACH_PROCESS = 8
+_MAPS_IMAGES_RIGHTLY = 20240930
 
 
 @attrs.frozen(kw_only=True)
@@ -119,8 +121,10 @@ class FreshStart:
             ),
             **self._contents.variables,
         }
+        is_misread = image and self.environment.runsc.release < _MAPS_IMAGES_RIGHTLY
         return {
             "archive_bytes": archive_bytes,
+            "misread_roots": ["/", f"{SERVICES}/*"] if is_misread else [],
             "users": [] if image else system_accounts("passwd"),
             "groups": [] if image else system_accounts("group"),
             "most_threads": _THREADS_FOR_EACH_PROCESS * settings.limits.max_processes,

@@ -9,8 +9,10 @@ from __future__ import annotations
 import ctypes
 import errno
 import functools
+import glob
 import importlib
 import io
+import itertools
 import json
 import os
 import resource
@@ -41,6 +43,8 @@ _RECEIVE_BUFFER_BYTES = 64 << 20
 _IMAGES_TMP = "/.tmp.tar"
 _ENTRYPOINT_LOG = "/run/entrypoint.log"
 _ENTRYPOINT_PATIENCE_S = 10
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu")
+_C_LIBRARY = ("libc.so.*", "libc-2.*.so", "ld-*.so*", "libpthread*.so*")
 _LOOK_EVERY_S, _LOOKS_AT_REST = 0.01, 5
 
 
@@ -119,6 +123,15 @@ def _furnish(orders: dict[str, Any], archive: bytes) -> None:
             _extract(files, member)
     for path in orders["shown"]:
         _open_the_way_to(path)
+
+
+def _copy_c_library_into_memory(root: str) -> None:
+    """gVisor rewrites system calls in place. In an image's file, older releases then crash a
+    program at an instruction that runs from a rewritten page into the next.
+    """
+    for parts in itertools.product(("", "usr"), _LIBRARY_FOLDERS, _C_LIBRARY):
+        for path in glob.glob(os.path.join(root, *parts)):
+            os.lchown(path, os.lstat(path).st_uid, -1)  # Any change has a file copied.
 
 
 def _shell() -> str:
@@ -328,6 +341,8 @@ def main() -> None:
     orders, archive = _read_orders()
     _furnish(orders, archive)
     del archive
+    for root in orders["misread_roots"]:
+        _copy_c_library_into_memory(root)
     resource.setrlimit(resource.RLIMIT_NPROC, (orders["most_threads"],) * 2)
     services = None
     if orders["compose"]:
