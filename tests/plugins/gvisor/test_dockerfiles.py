@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import struct
 from pathlib import Path
 
 import pytest
@@ -244,3 +245,26 @@ def test_a_run_leaves_no_process_for_the_next_or_says_that_it_may(
     left = output_of("cat /left", tmp_path / "task", dockerfile)
     has_warned = "only a chroot around it, since runc cannot start" in caplog.text
     assert has_warned or (has_runc and left == "0\n")
+
+
+def forks_at_the_end_of_a_page():
+    """An x86-64 program that exits with its child's wait status."""
+    address, start, size = 0x400000, 4096 - 8, 3 * 4096
+    code = bytes.fromhex(
+        "b839000000 0f05"  # fork()
+        "0f1f00"  # A nop, which spans two pages.
+        "31ff 85c0 7412"  # The child skips the wait.
+        "89c7 4889e6 31d2 4531d2 6a3d 58 0f05 8b3c24"  # wait4(child, &status, 0, 0)
+        "6a3c 58 0f05"  # exit(status)
+    )
+    header = struct.pack("<HHIQQQIHHH6x", 2, 62, 1, address + start, 64, 0, 0, 64, 56, 1)
+    segment = struct.pack("<IIQQQQQQ", 1, 5, 0, address, address, size, size, 4096)
+    headers = b"\x7fELF\2\1\1".ljust(16, b"\0") + header + segment
+    return (headers.ljust(start, b"\0") + code).ljust(size, b"\0")
+
+
+def test_the_c_library_survives_a_fork_wherever_its_code_lies(tmp_path, base):
+    (library := tmp_path / "libc.so.6").write_bytes(forks_at_the_end_of_a_page())
+    library.chmod(0o755)
+    dockerfile = f"FROM {base}\nCOPY libc.so.6 /usr/lib/x86_64-linux-gnu/"
+    assert output_of("/usr/lib/*/libc.so.6; echo $?", tmp_path, dockerfile) == "0\n"
