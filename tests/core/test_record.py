@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 from PIL import Image
 
 from forkenv import InputError, RecordError, load_run
-from forkenv.plumbing.codec import PLAIN, Unencodable
+from forkenv.plumbing.codec import PLAIN, Unencodable, Unreadable
 from support import ROOT, command, eventually, write
 from support.counter import add
 
@@ -34,6 +34,16 @@ def through_json(value):
 @given(values)
 def test_the_codec_keeps_values_exactly(value):
     assert repr(through_json(value)) == repr(value)
+    table = [*range(100), value]
+    assert repr(PLAIN.encode(table)[-1]) == repr(PLAIN.encode(value))
+
+
+@pytest.mark.parametrize(
+    "cell", [Unreadable("gone"), numpy.float64(1), 2**53 + 1, -0.0, 1e22, {"$": 1}, "\ud800", (1,)]
+)
+def test_a_cell_of_a_long_table_is_kept_as_exactly(cell):
+    table = [{"cell": cell}] * 100
+    assert repr(PLAIN.encode(table)) == repr([PLAIN.encode(table[0])] * 100)
 
 
 def test_the_codec_keeps_arrays_and_huge_integers_and_names_what_it_cannot():

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from forkenv.plumbing.codec import is_numpy
+from forkenv.plumbing.codec import is_numpy, json_copy
 
 
 def printable(text: object) -> str:
@@ -31,6 +31,8 @@ def jsonable(value: Any) -> Any:
     """Plain values as strict JSON can hold them, for other programs: readable, not exact."""
     if is_numpy(value):
         value = value.tolist()
+    if isinstance(value, dict | list) and (copy := json_copy(value)):
+        return copy
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):

@@ -102,7 +102,7 @@ def _dict_delta(old: dict[str, Any], new: dict[str, Any]) -> Delta:
     changed = {
         key: delta(old.get(key), value)
         for key, value in new.items()
-        if key not in old or _identity(old[key]) != _identity(value)
+        if key not in old or old[key] != value or _identity(old[key]) != _identity(value)
     }
     if list(old) == list(new):
         return {"dict": changed}

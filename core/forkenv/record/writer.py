@@ -74,7 +74,7 @@ class RunWriter:
         self._checkpoint: CheckpointName | None = None
         self._background = Background("forkenv-checkpoints")
         self._unfinished: list[Future[None]] = []
-        self._log: io.FileIO | None = None
+        self._is_open = False
         self._lines = 0
         self._header: Header | None = None
 
@@ -89,7 +89,8 @@ class RunWriter:
             self.run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.run_dir.iterdir()):
                 self.run_dir.chmod(0o700)
-            self._log = io.FileIO(self.run_dir / STEPS, "x", opener=open_private)
+            io.FileIO(self.run_dir / STEPS, "x", opener=open_private).close()
+            self._is_open = True
             write_whole(self.run_dir / HEADER, text.encode())
 
     def mask_new_secrets(self) -> None:
@@ -123,12 +124,13 @@ class RunWriter:
         return size
 
     def step(self, record: StepRecord) -> None:
-        assert self._log
+        assert self._is_open
         line = self._encoder.encode(record, self._checkpoint)
         with self._writing():
-            unwritten = memoryview(seal(line))
-            while unwritten:
-                unwritten = unwritten[self._log.write(unwritten) :]
+            # Opened each time, since a thousand forks would use up a process's descriptors.
+            with open(self.run_dir / STEPS, "r+b") as log:
+                log.seek(0, os.SEEK_END)
+                log.write(seal(line))
             self._lines += 1
             self._collect(wait=False)
 
@@ -141,14 +143,13 @@ class RunWriter:
 
     def end(self, result: Result) -> None:
         """Write the result, and wait for the pictures and checkpoints."""
-        log, self._log = self._log, None
+        was_open, self._is_open = self._is_open, False
         with self._writing(), contextlib.ExitStack() as afterwards:
             afterwards.callback(self._collect, wait=True)
             afterwards.callback(self._background.wait)
             if self.pictures:
                 afterwards.callback(self.pictures.close)
-            if log:
-                log.close()
+            if was_open:
                 stored = self._codec.encode(attrs.asdict(result, recurse=False))
                 text = json.dumps(stored | {"lines": self._lines}, indent=2)
                 write_whole(self.run_dir / RESULT, text.encode())
