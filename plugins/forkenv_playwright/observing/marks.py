@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import attrs
@@ -13,6 +14,7 @@ from forkenv.kit import Region
 _COLOURS = ("#c5221f", "#1a5fd0", "#137333", "#8430ce", "#a85400", "#007b83")
 _FONT_SIZE = 12
 Box = tuple[int, int, int, int]
+_font = functools.cache(ImageFont.load_default)
 
 
 @attrs.frozen
@@ -24,7 +26,7 @@ class Mark:
 def draw_marks(screen: Image.Image, marks: Sequence[Mark], scale: float) -> Image.Image:
     image = screen.copy()
     draw = ImageDraw.Draw(image)
-    font = ImageFont.load_default(round(_FONT_SIZE * max(scale, 1)))
+    font_size = round(_FONT_SIZE * max(scale, 1))
     colours = [_COLOURS[index % len(_COLOURS)] for index in range(len(marks))]
     for mark, colour in zip(marks, colours, strict=True):
         x, y, width, height = mark.region
@@ -33,12 +35,22 @@ def draw_marks(screen: Image.Image, marks: Sequence[Mark], scale: float) -> Imag
         )
     taken: list[Box] = []
     for mark, colour in zip(marks, colours, strict=True):
-        _, _, width, height = (round(side) for side in font.getbbox(mark.label))
-        box = _place_label(mark.region, (width + 3, height + 1), image.size, taken)
+        label = _written(mark.label, font_size)
+        box = _place_label(mark.region, (label.width - 1, label.height), image.size, taken)
         taken.append(box)
         draw.rectangle(box, colour)
-        draw.text((box[0] + 2, box[1] - 1), mark.label, "white", font)
+        draw.bitmap((box[0], box[1] - 1), label, "white")
     return image
+
+
+@functools.lru_cache(4096)
+def _written(label: str, font_size: int) -> Image.Image:
+    """As a mask. Every step has much the same labels, and writing them is most of the work."""
+    font = _font(font_size)
+    _, _, width, height = (round(side) for side in font.getbbox(label))
+    mask = Image.new("L", (width + 4, height + 1))
+    ImageDraw.Draw(mask).text((2, 0), label, 255, font)
+    return mask
 
 
 def _place_label(

@@ -134,15 +134,18 @@ class Observer:
     async def _pictures(self, modalities: tuple[str, ...]) -> Observation:
         if not {"screen", "marked_screen"} & set(modalities):
             return {}
+        if "marked_screen" not in modalities:
+            return {"screen": await self._screenshot()}
+        screen, marks = await asyncio.gather(self._screenshot(), self._marks())
+        marked = draw_marks(screen.image(), marks, self._context.settings.scale)
+        return {"screen": screen, "marked_screen": marked}
+
+    async def _screenshot(self) -> Frame:
         devtools = self._context.tabs.current.devtools
         shot = await devtools.send("Page.captureScreenshot", {"optimizeForSpeed": True})
         if not self._screen or self._screen[0] != shot["data"]:
             self._screen = shot["data"], Frame.from_png(base64.b64decode(shot["data"]))
-        screen = self._screen[1]
-        if "marked_screen" not in modalities:
-            return {"screen": screen}
-        marked = draw_marks(screen.image(), await self._marks(), self._context.settings.scale)
-        return {"screen": screen, "marked_screen": marked}
+        return self._screen[1]
 
     async def _marks(self) -> list[Mark]:
         marks = []
