@@ -9,6 +9,7 @@ from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.scorer import includes
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import bash
+from inspect_ai.util import ComposeConfig, ComposeService
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
 from forkenv import load_run
@@ -109,3 +110,15 @@ async def test_ours_the_services_of_a_compose_file_are_sandboxes(tmp_path):
         assert not (await boxes["web"].exec(["pidof", "sleep"])).success
     finally:
         await ForkenvSandbox.sample_cleanup("compose", config, boxes, False)
+
+
+async def test_ours_a_compose_file_may_be_written_in_python(tmp_path):
+    service = ComposeService(
+        image=busybox_layout(tmp_path), command="tail -f /dev/null", working_dir="/srv"
+    )
+    config = ComposeConfig(services={"default": service})
+    boxes = await ForkenvSandbox.sample_init("config", config, {})
+    try:
+        assert (await boxes["default"].exec(["pwd"])).stdout == "/srv\n"
+    finally:
+        await ForkenvSandbox.sample_cleanup("config", config, boxes, False)

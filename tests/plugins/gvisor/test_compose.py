@@ -56,7 +56,7 @@ def base(tmp_path_factory):
 
 @pytest.fixture
 def composed(tmp_path, base):
-    def open_env(text, more="", machine=None, **arguments):
+    def open_env(text, more="", machine=None, environment=None, **arguments):
         write(tmp_path / "task/compose.yaml", text)
         table = f'{{ file = "compose.yaml", bases = {{ busybox = "{base}" }} }}'
         manifest = write(
@@ -64,7 +64,7 @@ def composed(tmp_path, base):
             f'[environment]\ndriver = "shell"\nmachine = {{ type = "gvisor", compose = {table} }}\n'
             + more,
         )
-        overrides = {"environment": {"machine": machine or {}}}
+        overrides = {"environment": environment or {"machine": machine or {}}}
         return from_config(manifest, overrides=overrides, **arguments)
 
     return open_env
@@ -189,6 +189,44 @@ def test_a_volume_leaves_out_the_task_and_follows_its_files(composed, tmp_path):
             )
     with pytest.raises(ForkenvError, match="task.toml cannot be a volume"):
         play(composed(text.replace(".:", "./task.toml:"), record=False), "random")
+
+
+def test_secrets_and_configs_reach_only_the_services_that_name_them(composed, tmp_path):
+    text = """
+        services:
+          main: {image: busybox, configs: [motd, {source: motd, target: /etc/motd}]}
+          db: {image: busybox, command: sleep 1000000, user: "7", secrets: [password]}
+        configs: {motd: {file: motd.txt}}
+        secrets: {password: {file: password.txt}}
+    """
+    write(tmp_path / "task/motd.txt", "welcome\n")
+    write(tmp_path / "task/password.txt", "sesame\n")
+    with composed(text, record=False) as env:
+        env.reset(0)
+        assert said(env, "cat /motd /etc/motd; touch /motd") == (
+            "welcome\nwelcome\ntouch: /motd: Read-only file system\n"
+        )
+        assert said(env, "grep -rsl sesame /run /.services /etc") == ""
+        assert env.world.execute("compose-exec db cat /run/secrets/password").stdout == "sesame\n"
+
+
+@pytest.mark.thorough
+def test_a_desktop_uses_a_service_and_is_forked_with_it(composed):
+    need("mmdebstrap")
+    text = "services: {web: {image: busybox, command: httpd -fvv -p 8080 -h /bin}}"
+    environment = {
+        "driver": "x11",
+        "machine": {"image": {"packages": ["xvfb", "xterm", "openbox", "curl"]}},
+        "options": {"launch": ["xterm"]},
+    }
+    with composed(text, environment=environment) as env:
+        env.reset(0)
+        with env.fork(1)[0] as fork:
+            assert fork.proof.level == "verified"
+            fork.step({"type": "type", "text": "curl web:8080/from-the-fork\n"})
+            fork.step({"type": "wait", "seconds": 2})
+    assert "url:/from-the-fork" in (fork.run_dir / "logs/web.log").read_text()
+    assert not (env.run_dir / "logs/web.log").exists()
 
 
 @pytest.mark.thorough
