@@ -1,15 +1,22 @@
-# Unpacks root.tar or the OCI layout in oci/, runs build/main in it, and packs it as the file $1.
+# Makes a tree of root.tar, of the OCI layout in oci/ or of buildah's container "root", runs
+# build/main in it, and packs it as the file $1. The other arguments are the command of buildah.
 # It runs as root in mount and process namespaces of its own, so nothing that it starts outlasts it.
 set -eu
 umask 022
-trap 'umount -R -l tree 2>/dev/null || true; rm -rf tree build services' EXIT
+trap 'umount -R -l tree tree/.services/* 2>/dev/null || true; rm -rf tree build services' EXIT
+image=$1
+shift
 
 if [ -e root.tar ]; then
     mkdir tree
     tar -xpf root.tar -C tree --numeric-owner --exclude='./dev/*'
     rm root.tar
-else
+elif [ -e oci ]; then
     umoci raw unpack --image oci:base tree
+else
+    files=$("$@" mount root)
+    mkdir tree
+    mount --bind "$files" tree
 fi
 chmod 755 tree
 
@@ -42,15 +49,15 @@ fi
 if [ -e services ]; then
     chown -hR 0:0 services
     chmod 755 services services/.volumes
-    for layout in layouts/*; do
-        [ -e "$layout" ] || continue
-        umoci raw unpack --image "$layout:base" "services/${layout#*/}"
-        chmod 755 "services/${layout#*/}"
-        rm -rf "$layout"
-    done
     rm -rf tree/.services
     mv services tree/.services
+    for folder in tree/.services/*; do
+        [ -e "$folder" ] || continue
+        files=$("$@" mount "service-${folder##*/}")
+        mount --bind "$files" "$folder"
+        chmod 755 "$folder"
+    done
 fi
 
 # gVisor reads only images that are not compressed, and maps only files that start on a block.
-mkfs.erofs --quiet -E noinline_data "$1" tree
+mkfs.erofs --quiet -E noinline_data "$image" tree

@@ -11,12 +11,13 @@ import shlex
 import shutil
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from forkenv.kit import Cache, ImageBuild, link_or_copy
-from forkenv_gvisor.images.dockerfile import STORAGE, Buildah, Context
+from forkenv_gvisor.images.dockerfile import STORAGE, UNSHARED, Buildah, Context
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.images.source import fetch_flags
 
@@ -35,6 +36,7 @@ _TRUST = (
 # Installed packages are kept for a while, so that a change to the script alone is quick to build.
 _LAYERS_KEPT = 2
 _LAYER_LIFE_S = 86400
+_ASSEMBLE = Path(__file__).with_name("assemble.sh")
 cache = Cache("gvisor")
 _log = logging.getLogger(__name__)
 
@@ -60,42 +62,60 @@ def build(
     target: Path,
     mirror: str | None,
     afresh: bool,
+    services: Mapping[str, str] | None = None,
     add_to: Callable[[ImageBuild], None] = lambda work: None,
 ) -> dict[str, Any]:
     """Write the image's file. Returns what its base declares, as fields of an `Image`.
 
-    `image_id` is what `build_dockerfile` returned, if it was asked. `add_to` may put more
-    into the build's folder.
+    `image_id` is what `build_dockerfile` returned, if it was asked, and `services` has that of
+    each other root. `add_to` may put more into the build's folder.
     """
-    with ImageBuild(_tools(recipe, by_buildah=bool(image_id))) as work:
-        if image_id:
-            with Buildah.opened(work, cache) as buildah:
-                buildah.export(image_id, "oci:oci:base")
-        elif recipe.base:
-            _log.info("fetching %s", recipe.base)
-            flags, source = fetch_flags(work.folder, "--policy"), recipe.base.with_transport()
-            work.run("skopeo", *flags, "copy", source, "oci:oci:base")
-        else:
-            _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
-        declared = declared_in(work.folder / "oci", recipe) if image_id or recipe.base else {}
+    lent = {f"service-{name}": one for name, one in (services or {}).items()}
+    lent |= {"root": image_id} if image_id else {}
+    with ImageBuild(_tools(recipe, by_buildah=bool(image_id))) as work, ExitStack() as held:
+        config = None if image_id else _fetch_root(work, recipe, mirror, afresh)
+        # With the user's subordinate ids, so that files keep their owners.
+        as_root = [] if os.geteuid() == 0 else ["--map-root-user", "--map-auto"]
+        command: list[str | Path] = ["unshare", *as_root, "--mount", "--pid", "--fork"]
+        command += ["--kill-child", "sh", _ASSEMBLE, target]
+        if lent:
+            buildah = held.enter_context(Buildah.opened(work, cache))
+            held.enter_context(buildah.containers(lent))
+            config = buildah.config_of(image_id) if image_id else config
+            as_root = [] if os.geteuid() == 0 else [*buildah.command, "unshare", "--"]
+            command = [*as_root, *UNSHARED, "sh", _ASSEMBLE, target, *buildah.command]
+        declared = {} if config is None else declared_in(config, recipe)
         add_to(work)
         _write_script(work, recipe, declared.get("variables", {}))
         has_script = (work.folder / "build").exists()
         _log.info("running the script, and packing" if has_script else "packing")
-        # With the user's subordinate ids, so that files keep their owners.
-        as_root = [] if os.geteuid() == 0 else ["--map-root-user", "--map-auto"]
-        assemble = Path(__file__).with_name("assemble.sh")
-        unshared = ["unshare", *as_root, "--mount", "--pid", "--fork", "--kill-child"]
-        work.run(
-            *unshared, "sh", assemble, target, called="the script" if has_script else "packing"
-        )
+        work.run(*command, called="the script" if has_script else "packing")
     return declared
+
+
+def _fetch_root(
+    work: ImageBuild, recipe: Recipe, mirror: str | None, afresh: bool
+) -> dict[str, Any] | None:
+    """Put Debian or the base in the build's folder. Returns the base's configuration."""
+    if not recipe.base:
+        _install_debian(work, sorted({*_DEBIAN, *recipe.packages}), mirror, afresh)
+        return None
+    _log.info("fetching %s", recipe.base)
+    flags, source = fetch_flags(work.folder, "--policy"), recipe.base.with_transport()
+    work.run("skopeo", *flags, "copy", source, "oci:oci:base")
+    layout = work.folder / "oci"
+
+    def blob(descriptor: dict[str, str]) -> Any:
+        return json.loads((layout / "blobs" / descriptor["digest"].replace(":", "/")).read_bytes())
+
+    manifest = blob(json.loads((layout / "index.json").read_bytes())["manifests"][0])
+    return blob(manifest["config"]).get("config") or {}
 
 
 def _tools(recipe: Recipe, by_buildah: bool) -> dict[str, str]:
     tools = {"mkfs.erofs": "erofs-utils", "unshare": "util-linux"}
     if by_buildah:
-        tools |= {"buildah": "buildah", "umoci": "umoci"}
+        tools |= {"buildah": "buildah"}
     elif recipe.base:
         tools |= {"skopeo": "skopeo", "umoci": "umoci"}
     else:
@@ -123,12 +143,7 @@ def _install_debian(
         cache.remove(old)
 
 
-def declared_in(layout: Path, recipe: Recipe) -> dict[str, Any]:
-    def blob(descriptor: dict[str, str]) -> Any:
-        return json.loads((layout / "blobs" / descriptor["digest"].replace(":", "/")).read_bytes())
-
-    manifest = blob(json.loads((layout / "index.json").read_bytes())["manifests"][0])
-    config = blob(manifest["config"]).get("config") or {}
+def declared_in(config: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     as_docker = recipe.dockerfile or recipe.docker_defaults
     return {
         "variables": dict(line.split("=", 1) for line in config.get("Env") or () if "=" in line),

@@ -9,7 +9,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 CMD ["bash"]
 """
 # In namespaces of its own, so that no mount or process of a build outlasts it.
-_UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
 _RUNC_FAILED = re.compile(r"error running container: from \S+ creating container")
 _log = logging.getLogger(__name__)
 
@@ -149,15 +149,27 @@ class Buildah:
         recipe = Recipe(dockerfile=file)
         return self.build(recipe, Context(recipe, is_hidden=lambda path: False), afresh=False)
 
-    def healthcheck_of(self, image_id: str) -> dict[str, Any]:
-        """Only Docker's format has one, so it is not in what `export` writes."""
+    def config_of(self, image_id: str) -> dict[str, Any]:
+        """What the image declares, in Docker's format, since only that has a health check."""
         self._run("inspect", "--type=image", image_id, into=(file := self._work.folder / "about"))
-        config = json.loads(file.read_bytes())["Docker"].get("config") or {}
-        return config.get("Healthcheck") or {}
+        return json.loads(file.read_bytes())["Docker"].get("config") or {}
 
-    def export(self, image_id: str, destination: str) -> None:
+    @contextlib.contextmanager
+    def containers(self, image_ids: Mapping[str, str]) -> Iterator[None]:
+        """One of each image, by its name. Mounted, it is a tree to change that took no copying."""
         flags = fetch_flags(self._work.folder, "--signature-policy")
-        self._run("push", *flags, "--disable-compression", image_id, destination)
+        self._run("rm", "--all")  # Those of a build that was killed.
+        try:
+            for name, image_id in image_ids.items():
+                self._run("from", *flags, "--pull-never", f"--name={name}", image_id)
+            yield
+        finally:
+            self._run("rm", "--all")
+
+    @property
+    def command(self) -> list[str]:
+        places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"
+        return ["buildah", *places]
 
     def _build(self, *words: str | Path) -> None:
         flags = fetch_flags(self._work.folder, "--signature-policy")
@@ -175,6 +187,5 @@ class Buildah:
         return self._run(*build, "--isolation=chroot", *words)
 
     def _run(self, *words: str | Path, into: Path | None = None) -> None:
-        places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"
-        unshared = _UNSHARED if os.geteuid() == 0 else ()  # For other users, buildah does that.
-        self._work.run(*unshared, "buildah", *places, *words, called="buildah", into=into)
+        unshared = UNSHARED if os.geteuid() == 0 else ()  # For other users, buildah does that.
+        self._work.run(*unshared, *self.command, *words, called="buildah", into=into)

@@ -74,23 +74,23 @@ def _pack(
     file: Path,
 ) -> dict[str, Any]:
     main = root if isinstance(root, str) else ""
-    declared: dict[str, Any] = {}
+    others = {name: ids[name] for name in recipes if name not in ("", main)}
+    with ImageBuild({}) as work, Buildah.opened(work, builder.cache) as buildah:
+        configs = {name: buildah.config_of(ids[name]) for name in filter(None, recipes)}
+    declared = {
+        name: builder.declared_in(config, recipes[name])
+        | {"healthcheck": config.get("Healthcheck") or {}}
+        for name, config in configs.items()
+    }
 
     def add_services(work: ImageBuild) -> None:
         """What `assemble.sh` puts at /.services."""
-        for folder in ("layouts", "services/.volumes"):
-            (work.folder / folder).mkdir(parents=True)
-        with Buildah.opened(work, builder.cache) as buildah:
-            for name in filter(None, recipes):
-                layout = "oci" if name == main else f"layouts/{name}"
-                if name != main:
-                    buildah.export(ids[name], f"oci:{layout}:base")
-                declared[name] = builder.declared_in(work.folder / layout, recipes[name])
-                declared[name]["healthcheck"] = buildah.healthcheck_of(ids[name])
+        for folder in (".volumes", *others):
+            (work.folder / "services" / folder).mkdir(parents=True)
         for number, tree in trees.items():
             _copy(tree, work.folder / f"services/.volumes/{number}")
 
-    facts = builder.build(recipes[main], ids.get(main), file, None, False, add_services)
+    facts = builder.build(recipes[main], ids.get(main), file, None, False, others, add_services)
     file.with_name(_DECLARED).write_text(json.dumps(declared), encoding="utf-8")
     return facts
 
