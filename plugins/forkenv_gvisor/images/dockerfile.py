@@ -15,6 +15,7 @@ from typing import Any
 
 from forkenv import DriverError
 from forkenv.kit import Cache, ImageBuild
+from forkenv_gvisor.images import heredocs
 from forkenv_gvisor.images.recipe import Recipe
 from forkenv_gvisor.images.source import fetch_flags
 
@@ -30,6 +31,7 @@ CMD ["bash"]
 """
 # In namespaces of its own, so that no mount or process of a build outlasts it.
 UNSHARED = ("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+_KNOWS_HEREDOCS = (1, 39)  # Debian and Ubuntu left them out of some earlier ones.
 _RUNC_FAILED = re.compile(r"error running container: from \S+ creating container")
 _log = logging.getLogger(__name__)
 
@@ -129,7 +131,7 @@ class Buildah:
             "--layers",
             "--pull=missing",
             *(["--no-cache"] if afresh else []),
-            f"--file={context.dockerfile}",
+            *self._flags_for(context.dockerfile),
             f"--ignorefile={rules}",
             f"--iidfile={self._work.folder / 'id'}",
             *([f"--target={recipe.target}"] if recipe.target else []),
@@ -170,6 +172,19 @@ class Buildah:
     def command(self) -> list[str]:
         places = f"--root={self._storage / 'root'}", f"--runroot={self._work.folder / 'run'}"
         return ["buildah", *places]
+
+    def _flags_for(self, dockerfile: Path) -> list[str]:
+        files, file = self._work.folder / "heredocs", self._work.folder / "Dockerfile"
+        if b"<<" in dockerfile.read_bytes() and self._version() < _KNOWS_HEREDOCS:
+            files.mkdir()
+            if text := heredocs.without_heredocs(dockerfile, files):
+                file.write_text(text, "utf-8", errors="surrogateescape")
+                return [f"--file={file}", f"--build-context={heredocs.CONTEXT}={files}"]
+        return [f"--file={dockerfile}"]
+
+    def _version(self) -> tuple[int, ...]:
+        self._run("version", "--json", into=(file := self._work.folder / "version"))
+        return tuple(map(int, re.findall(r"\d+", json.loads(file.read_bytes())["version"])))
 
     def _build(self, *words: str | Path) -> None:
         flags = fetch_flags(self._work.folder, "--signature-policy")

@@ -268,3 +268,45 @@ def test_the_c_library_survives_a_fork_wherever_its_code_lies(tmp_path, base):
     library.chmod(0o755)
     dockerfile = f"FROM {base}\nCOPY libc.so.6 /usr/lib/x86_64-linux-gnu/"
     assert output_of("/usr/lib/*/libc.so.6; echo $?", tmp_path, dockerfile) == "0\n"
+
+
+HEREDOCS = """\
+FROM {base}
+ARG WORD=filled
+RUN mkdir -m 1777 /tmp && echo "a <<B" $((1 << 2)) > /0
+RUN <<EOF
+# It's a script, with \\ and %s.
+echo $WORD > /1
+EOF
+RUN cat > /2 <<'ONE' && \\
+    # A comment.
+    cat <<-TWO >> /2
+$WORD \\n 'é'
+FROM nothing
+ONE
+\t$WORD
+\tTWO
+RUN <<EOF
+#!/bin/awk -f
+BEGIN {{ print "by awk" > "/3" }}
+EOF
+COPY --chmod=755 <<"EOF" /4
+{copied}
+EOF
+COPY <<a <<b /5/
+first
+a
+second
+b
+"""
+
+
+def test_here_documents_are_built_as_docker_builds_them(tmp_path, base):
+    for copied in ("$kept", "changed"):
+        (tmp_path / "Dockerfile").write_text(HEREDOCS.format(base=base, copied=copied))
+        assert output_of("cat /[0-4] /5/*; stat -c %a /4 /5/a", tmp_path) == (
+            "a <<B 4\nfilled\n$WORD \\n 'é'\nFROM nothing\nfilled\nby awk\n"
+            f"{copied}\nfirst\nsecond\n755\n644\n"
+        )
+    with pytest.raises(ForkenvError, match="EOF"):
+        output_of("true", tmp_path, f"FROM {base}\nRUN <<EOF\nnever ends")
