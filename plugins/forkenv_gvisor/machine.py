@@ -27,6 +27,7 @@ class Gvisor(Machine):
     image: str | Recipe | None = None
     compose: Path | Compose | None = attrs.field(default=None, metadata=ONLY_FOR_BUILDING)
     mounts: tuple[Mount, ...] = ()
+    open_folders: tuple[str, ...] = ()
     memory_mb: Annotated[int, Between(64)] = 4096
     max_processes: Annotated[int, Between(16)] = 1024
     start_time: Annotated[str, datetime.datetime.fromisoformat] | None = None
@@ -49,6 +50,8 @@ class Gvisor(Machine):
             raise ValueError("the driver runs in an image or in a service, so give only one")
         if self.start_time and not 1970 < _moment(self.start_time).year < 2200:
             raise ValueError("start_time must lie in the years 1971 to 2199")
+        if not all(folder.startswith("/") for folder in self.open_folders):
+            raise ValueError("open_folders must be absolute paths")
         targets = [mount.target for mount in self.mounts]
         if len(set(targets)) < len(targets):
             raise ValueError("two mounts have the same target")
@@ -82,6 +85,7 @@ class Gvisor(Machine):
             image=self.image,
             compose=self._compose,
             mounts=self.mounts,
+            open_folders=self.open_folders,
             user=self.user,
             entrypoint=self.entrypoint,
             command=self.command,

@@ -42,6 +42,7 @@ class Settings:
     limits: Limits
     start_time: datetime.datetime | None
     compose: Compose | None = None
+    open_folders: tuple[str, ...] = ()
 
     @property
     def has_image(self) -> bool:
@@ -129,6 +130,7 @@ class FreshStart:
             "groups": [] if image else system_accounts("group"),
             "most_threads": _THREADS_FOR_EACH_PROCESS * settings.limits.max_processes,
             "shown": self.layout.targets,
+            "open_folders": settings.open_folders,
             "user": settings.user or (image and image.user) or "user",
             # With an image that says who runs it, the accounts are the image's alone.
             "adds_user": settings.user == "user" or not (image and image.user),

@@ -16,7 +16,6 @@ from forkenv import ManifestError, NotRunning
 from forkenv_harbor.machine import machine_table, network_rule
 from forkenv_shell.trial import Trial, write_manifest
 
-_LOGS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _BASH_OR_SH = 'command -v bash >/dev/null && exec bash -c "$0"; exec sh -c "$0"'
 
 
@@ -64,7 +63,7 @@ class Environment(BaseEnvironment):
         manifest = write_manifest(Path(f"{out}.toml"), {"machine": machine, "options": options})
         self._trial = Trial(manifest, self.environment_name, out)
         await self._trial.start()
-        await self.ensure_dirs([*_LOGS, *self._mount_targets(writable_only=True)])
+        await self.ensure_dirs(self._mount_targets(writable_only=True))
         await self._upload_environment_dir_after_start()
 
     async def stop(self, delete: bool) -> None:

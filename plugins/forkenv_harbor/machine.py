@@ -34,7 +34,11 @@ def machine_table(
     """`folder` is the task's environment/. `variables` are for its compose file."""
     dockerfile = folder / "Dockerfile"
     is_prebuilt = docker_image and not (force_build and dockerfile.exists())
-    table = {"type": "gvisor", "memory_mb": memory_mb + _FOR_FILES_MB}
+    table = {
+        "type": "gvisor",
+        "memory_mb": memory_mb + _FOR_FILES_MB,
+        "open_folders": [f"/logs/{name}" for name in _LOGS.values()],
+    }
     if (folder / COMPOSE).exists():
         main: dict[str, Any] = {"command": _COMMAND}
         if is_prebuilt or dockerfile.exists():

@@ -24,7 +24,6 @@ _FILE = "task.toml"
 _LONGEST_COMMAND_S = 86400
 _TESTS_LIMIT_S = 600.0
 _STEPS = "forkenv_harbor.steps"
-_MAKE_LOGS = "mkdir -p -m 777 /logs/agent /logs/verifier /logs/artifacts"
 _FROM_THE_HOST = re.compile(r"\$\{[^}:]+(?::-(?P<default>.*))?\}")
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 
@@ -229,7 +228,6 @@ class _Translation:
         return variables
 
     def _setup(self) -> Iterator[dict[str, Any]]:
-        yield {"run": _MAKE_LOGS, "cache": True}
         files = self._folder / "environment"
         # Without a Dockerfile, the folder holds files for the prebuilt image.
         if files.is_dir() and not any((files / name).exists() for name in ("Dockerfile", COMPOSE)):

@@ -35,7 +35,7 @@ _START = 'exec 96<&{text} {text}<&-; IFS= read -r -d "" forkenv_loop <&96; eval 
 _LOOP = "; ".join(
     [
         "unset forkenv_loop; exec 97<&0 98>&1 99>&2 </dev/null 2>&1",
-        'forkenv_report() { printf "%s\\0%s\\0" "$1" "$PWD"; printf "umask "; umask',
+        'forkenv_report() { printf "\\n%s\\0%s\\0" "$1" "$PWD"; printf "umask "; umask',
         'if [ -n "$BASH_VERSION" ]; then declare -p; declare -f; alias; else set; export -p; fi',
         'printf "\\0"; } >&99 2>/dev/null',
         "forkenv_return() { return $1; }",
@@ -154,7 +154,8 @@ class Interpreter:
         self.folder, self._settings = folder, settings
         if said.endswith("."):
             self._stop()
-        return int(said.removesuffix("."))
+        # Before its first report, the shell may have warned of something, such as its locale.
+        return int(said.rpartition("\n")[2].removesuffix("."))
 
     def _status_if_ended(self, wait_s: float) -> int | None:
         assert self._process

@@ -102,6 +102,12 @@ def _furnish(orders: dict[str, Any], archive: bytes) -> None:
         os.makedirs(folder, exist_ok=True)
     for folder in ("/", "/var/tmp", "/run"):  # At the top, tasks make their /app and /tests.
         os.chmod(folder, 0o1777)
+    for folder in orders["open_folders"]:
+        try:
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o777)
+        except OSError as error:
+            sys.exit(f"open_folders: {folder}: {error.strerror}")
     if orders["adds_user"]:
         os.makedirs(HOME, exist_ok=True)
         os.chown(HOME, UID, UID)

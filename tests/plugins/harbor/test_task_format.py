@@ -249,3 +249,12 @@ def test_a_folder_is_surveyed_and_loading_one_task_lists_no_others(tmp_path, mon
 def test_our_own_task_file_stays_ours_beside_an_instruction(tmp_path):
     ours = "environment.driver = 'memory-structured'\ntask.id = 'ours'"
     assert list_tasks(variant(tmp_path, {"task.toml": ours})) == ["ours"]
+
+
+@pytest.mark.slow
+def test_an_image_may_keep_logs_for_root_and_run_as_another(tmp_path, on_busybox):
+    dockerfile = (HARBOR / "count-errors/environment/Dockerfile").read_text()
+    closed = f"{dockerfile}\nRUN mkdir /logs && chown -R 1234 .\nUSER 1234\n"
+    folder = variant(tmp_path, {"environment/Dockerfile": closed})
+    with from_config(folder, overrides=on_busybox, record=False) as env:
+        assert play(env).passed

@@ -145,3 +145,9 @@ def test_forks_beyond_max_live_are_parked_and_come_back_as_they_were():
             Person(fork).run(f"mine={number}; sleep 300 &")
         said = [Person(one).run("echo $mine; jobs | wc -l")[0] for one in (env, *forks)]
         assert (said, kernels()) == (["\n0\n", "0\n1\n", "1\n1\n", "2\n1\n"], 2)
+
+
+def test_a_shell_that_warns_as_it_starts_still_runs_commands():
+    with opened(variables={"LC_ALL": "xx_XX.UTF-8"}) as env:
+        env.reset(0)
+        assert Person(env).run("echo fine; (exit 3)") == ("fine\n", 3)
