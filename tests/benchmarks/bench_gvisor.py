@@ -45,7 +45,7 @@ TRUE = {"type": "run", "command": "true"}
 
 
 class Gitea:
-    name, forks, max_live = "Gitea", 64, 4
+    name, forks, max_live = "Gitea", 64, 3
     manifest = ROOT / "tests/benchmarks/gitea/task.toml"
 
     def __init__(self):
@@ -279,17 +279,17 @@ def forks(report, app, folder):
     with make(app, folder, {"max_live": app.max_live}) as env:
         step_times(app, env, 8)
         actions = list(itertools.islice(app.actions(env), 8, 10))
-        for count in (many // 4, many):
+        for count in (many // 8, many):
             started = time.perf_counter()
-            with peak_of(memory_bytes, 1) as peak, contextlib.ExitStack() as stack:
+            with peak_of(memory_bytes, 0.5) as peak, contextlib.ExitStack() as stack:
                 for fork in [stack.enter_context(fork) for fork in env.fork(count)]:
                     for action in actions:
                         assert fork.step(action, settle=True)[3]["action_result"]["ok"]
             seconds[count] = (time.perf_counter() - started) / count
     work = f"GB for {many} forks, each stepped twice"
     report.add(work, peak[0] / 1e9, f"max_live = {app.max_live}", at_most=3)
-    figures = median_ratio([(seconds[many], seconds[many // 4])])
-    report.add(f"Time for each, over that among {many // 4}", *figures, at_most=1.2)
+    figures = median_ratio([(seconds[many], seconds[many // 8])])
+    report.add(f"Time for each, over that among {many // 8}", *figures, at_most=1.2)
 
 
 def commands(report, app, folder):

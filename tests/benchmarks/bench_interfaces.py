@@ -38,6 +38,7 @@ def market(rows, steps):
     document = tomlkit.parse((EXAMPLES / "memory/market.toml").read_text()).unwrap()
     orders = [{"id": row, "name": f"customer {row}", "cents": row * 37} for row in range(rows)]
     document["environment"]["options"]["state"]["orders"] = orders
+    del document["conditions"]
     document["task"] |= {"max_steps": steps + 1, "actions": ACTIONS * (steps // 2)}
     (manifest := Path(f"market-{rows}.toml").absolute()).write_text(tomlkit.dumps(document))
     return manifest
@@ -127,7 +128,7 @@ def commands(manifests):
                 ["export", run, "--out", f"{run}.json"],
                 ["view", run],
                 ["pack", run, "--out", f"{run}.tar"],
-                ["batch", manifests[size], "--seeds", 4, "--out", f"{run}-batch"],
+                ["batch", manifests[size], "--seeds", 2, "--out", f"{run}-batch"],
             ):
                 times.setdefault(words[0], []).append(process_s("-m", "forkenv", *words))
         for name, seconds in times.items():

@@ -33,7 +33,9 @@ def compare(ours, peer, rounds, before=lambda: None):
 
 
 def ms(*seconds):
-    return " vs ".join(f"{value * 1000:.3g} ms" for value in seconds)
+    return " vs ".join(
+        f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:.3g} s" for value in seconds
+    )
 
 
 class Report:

@@ -189,11 +189,10 @@ class Layout:
 
     def _bind_at(self, inside: str) -> Bind | None:
         """The bind whose files show at a path, unless an empty folder covers them."""
-        path = PurePosixPath(inside)
-        above = [bind for bind in self.binds if path.is_relative_to(bind.target)]
+        above = [bind for bind in self.binds if _is_within(inside, bind.target)]
         nearest = max(above, key=lambda bind: len(bind.target), default=None)
         for folder in self.emptied:
-            if nearest and path.is_relative_to(folder) and len(folder) >= len(nearest.target):
+            if nearest and _is_within(inside, folder) and len(folder) >= len(nearest.target):
                 return None
         return nearest
 
@@ -227,3 +226,8 @@ def _as_roots(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     member.uname = member.gname = ""
     member.mode = 0o755 if member.isdir() or member.mode & stat.S_IXUSR else 0o644
     return member
+
+
+def _is_within(path: str, folder: str) -> bool:
+    """As text, since pathlib would be a tenth of a save's work."""
+    return f"{path}/".startswith(os.path.join(os.path.normpath(folder), ""))
