@@ -176,6 +176,13 @@ def become(account: Account, variables: Mapping[str, str], folder: str | None) -
     os.chdir(folder or (account.home if os.path.isdir(account.home) else "/"))
 
 
+def _hand_over_empty_folders(account: Account) -> None:
+    """An image may have made these for a harness that fills them as root, as ours does not."""
+    for folder in ("/tests", "/solution"):
+        if os.path.isdir(folder) and not os.listdir(folder) and not os.path.ismount(folder):
+            os.lchown(folder, account.uid, account.gid)
+
+
 def execute(words: list[str]) -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
         signal.signal(number, signal.SIG_DFL)
@@ -371,6 +378,7 @@ def main() -> None:
         for_the_guest |= services.for_the_guest(for_the_guest.get("on_open"))
     is_ours = orders["user"] == "user" and orders["adds_user"]
     account = Account("user", UID, UID, [], HOME) if is_ours else find_account(orders["user"])
+    _hand_over_empty_folders(account)
     become(account, orders["variables"], orders["folder"])
     sys.path[:0] = orders["search_path"]
     # Python started before its pyvenv.cfg could be put into /tmp, if that is where it lives.

@@ -252,9 +252,9 @@ def test_our_own_task_file_stays_ours_beside_an_instruction(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_image_may_keep_logs_for_root_and_run_as_another(tmp_path, on_busybox):
+def test_an_image_may_keep_harbors_folders_for_root_and_run_as_another(tmp_path, on_busybox):
     dockerfile = (HARBOR / "count-errors/environment/Dockerfile").read_text()
-    closed = f"{dockerfile}\nRUN mkdir /logs && chown -R 1234 .\nUSER 1234\n"
+    closed = f"{dockerfile}\nRUN mkdir /logs /tests /solution && chown -R 1234 .\nUSER 1234\n"
     folder = variant(tmp_path, {"environment/Dockerfile": closed})
     with from_config(folder, overrides=on_busybox, record=False) as env:
         assert play(env).passed
