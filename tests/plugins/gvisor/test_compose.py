@@ -218,6 +218,7 @@ def test_a_desktop_uses_a_service_and_is_forked_with_it(composed):
         "driver": "x11",
         "machine": {"image": {"packages": ["xvfb", "xterm", "openbox", "curl"]}},
         "options": {"launch": ["xterm"]},
+        "state_commands": {"up": "compose-exec web pidof httpd"},
     }
     with composed(text, environment=environment) as env:
         env.reset(0)
