@@ -31,7 +31,8 @@ class _Document(NamedTuple):
 def without_heredocs(dockerfile: Path, files: Path) -> str | None:
     """None if it has none. What `COPY` is to read is written below `files`."""
     text = dockerfile.read_text("utf-8-sig", errors="surrogateescape")
-    lines, written, has_any = iter(text.split("\n")), [], False
+    lines, has_any = iter(text.split("\n")), False
+    written: list[str] = []
     for instruction in _instructions(lines):
         if found := _INSTRUCTION.fullmatch(instruction):
             verb, flags, words = found.groups()
