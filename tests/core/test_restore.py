@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
 from hypothesis import given, settings, strategies as st
 from PIL import Image
@@ -307,16 +306,3 @@ def test_arguments_of_the_wrong_kind_are_named(make):
         with pytest.raises(InputError):
             mistake()
     assert env.step([])[3]["step"] == 1
-
-
-def test_recorded_forks_hold_no_file_open(make):
-    env = make()
-    env.reset()
-    before = psutil.Process().num_fds()
-    forks = env.fork(20)
-    for fork in forks:
-        fork.step(add(1))
-    held = psutil.Process().num_fds() - before
-    for fork in forks:
-        fork.close()
-    assert held < 5

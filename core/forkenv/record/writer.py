@@ -74,7 +74,8 @@ class RunWriter:
         self._checkpoint: CheckpointName | None = None
         self._background = Background("forkenv-checkpoints")
         self._unfinished: list[Future[None]] = []
-        self._is_open = False
+        self._log: io.FileIO | None = None
+        """Open for as long as the run goes on, by which the viewer tells it from a killed one."""
         self._lines = 0
         self._header: Header | None = None
 
@@ -89,8 +90,7 @@ class RunWriter:
             self.run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.run_dir.iterdir()):
                 self.run_dir.chmod(0o700)
-            io.FileIO(self.run_dir / STEPS, "x", opener=open_private).close()
-            self._is_open = True
+            self._log = io.FileIO(self.run_dir / STEPS, "x", opener=open_private)
             write_whole(self.run_dir / HEADER, text.encode())
 
     def mask_new_secrets(self) -> None:
@@ -124,13 +124,12 @@ class RunWriter:
         return size
 
     def step(self, record: StepRecord) -> None:
-        assert self._is_open
+        assert self._log
         line = self._encoder.encode(record, self._checkpoint)
         with self._writing():
-            # Opened each time, since a thousand forks would use up a process's descriptors.
-            with open(self.run_dir / STEPS, "r+b") as log:
-                log.seek(0, os.SEEK_END)
-                log.write(seal(line))
+            unwritten = memoryview(seal(line))
+            while unwritten:
+                unwritten = unwritten[self._log.write(unwritten) :]
             self._lines += 1
             self._collect(wait=False)
 
@@ -143,13 +142,14 @@ class RunWriter:
 
     def end(self, result: Result) -> None:
         """Write the result, and wait for the pictures and checkpoints."""
-        was_open, self._is_open = self._is_open, False
+        log, self._log = self._log, None
         with self._writing(), contextlib.ExitStack() as afterwards:
             afterwards.callback(self._collect, wait=True)
             afterwards.callback(self._background.wait)
             if self.pictures:
                 afterwards.callback(self.pictures.close)
-            if was_open:
+            if log:
+                log.close()
                 stored = self._codec.encode(attrs.asdict(result, recurse=False))
                 text = json.dumps(stored | {"lines": self._lines}, indent=2)
                 write_whole(self.run_dir / RESULT, text.encode())
