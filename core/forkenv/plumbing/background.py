@@ -29,7 +29,11 @@ class Background:
             self._pool = self._pool or ThreadPoolExecutor(
                 1, self._name, setattr, (_this_thread, "serves", self)
             )
-            future = self._pool.submit(job, *arguments)
+            try:
+                future = self._pool.submit(job, *arguments)
+            except BaseException:  # After Ctrl-C as its thread starts, Python could never exit.
+                self._retire_if_idle()
+                raise
             self._unfinished += 1
         future.add_done_callback(self._finished)
         return future
@@ -44,10 +48,13 @@ class Background:
     def _finished(self, _: object) -> None:
         with self._changed:
             self._unfinished -= 1
-            if self._pool and not self._unfinished:
-                self._pool.shutdown(wait=False)
-                self._pool = None
-                self._changed.notify_all()
+            self._retire_if_idle()
+
+    def _retire_if_idle(self) -> None:
+        if self._pool and not self._unfinished:
+            self._pool.shutdown(wait=False)
+            self._pool = None
+            self._changed.notify_all()
 
 
 def both(first: Future[None], second: Future[None]) -> Future[None]:
