@@ -276,10 +276,11 @@ def test_nothing_outlives_the_owner(tmp_path, sandbox, death):
 
 @pytest.mark.parametrize("sandbox", [True, False])
 def test_detached_jobs_end_at_close(desktop, sandbox):
+    earlier = descendants()  # Other tests in this process may have left a helper.
     env = desktop(sandbox=sandbox)
     env.world.execute("nohup sleep 600 & (env -i setsid sleep 600 &)")
     eventually(lambda: [p.name() for p in descendants()].count("sleep") == 2)
-    family = descendants()
+    family = [process for process in descendants() if process not in earlier]
     env.close()
     assert not alive(family)
 
