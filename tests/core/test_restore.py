@@ -1,5 +1,8 @@
+import contextlib
 import gc
 import json
+import os
+import resource
 import shutil
 import tempfile
 from pathlib import Path
@@ -306,3 +309,16 @@ def test_arguments_of_the_wrong_kind_are_named(make):
         with pytest.raises(InputError):
             mistake()
     assert env.step([])[3]["step"] == 1
+
+
+def test_forks_are_not_bound_by_the_usual_limit_on_open_files(make):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with make() as env, contextlib.ExitStack() as closing:
+        env.reset(0)
+        few = max(map(int, os.listdir("/dev/fd"))) + 40
+        resource.setrlimit(resource.RLIMIT_NOFILE, (few, limits[1]))
+        closing.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        forks = [closing.enter_context(fork) for fork in env.fork(2 * few)]
+        for fork in forks:
+            fork.step()
+    assert {len(load_run(fork.run_dir).steps) for fork in forks} == {2}

@@ -100,10 +100,17 @@ class AsyncEnv:
         """`n` new environments at this step, restored side by side. The caller closes them."""
         check_count(n)
         point = await self.checkpoint()
+        room = self._env._running().world.host.room_for_forks()
+        # All are restored now, since `observation` and `proof` could not be awaited later.
+        turns = asyncio.Semaphore(n if room is None else max(room, 1))
+
+        async def restore(fork: AsyncEnv) -> None:
+            async with turns:
+                await fork.restore(point, verify=verify, allow_changed_pixels=allow_changed_pixels)
+
         forks = [AsyncEnv(self._env._sibling()) for _ in range(n)]
-        options = {"verify": verify, "allow_changed_pixels": allow_changed_pixels}
         try:
-            await asyncio.gather(*(fork.restore(point, **options) for fork in forks))
+            await asyncio.gather(*map(restore, forks))
         except BaseException:
             closing = [fork._begin_closing(None) for fork in forks]
             await asyncio.wait([asyncio.wrap_future(one) for one in closing])

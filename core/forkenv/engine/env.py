@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -38,7 +39,7 @@ from forkenv.proof.proof import Proof
 from forkenv.record.layout import RunFolders
 from forkenv.record.writer import Recording, RunWriter, check_notes
 from forkenv.restore.checkpoint import Checkpoint
-from forkenv.restore.fork import check_count, restore_all
+from forkenv.restore.fork import check_count, restore_each, waves
 from forkenv.restore.point import RestorePoint
 from forkenv.world.live import LiveWorld
 
@@ -59,6 +60,8 @@ class Env:
         self._sinks = tuple(sinks)
         self._world: LiveWorld | None = None
         self._episode: Episode | None = None
+        self._pending_restore: Callable[[], None] | None = None
+        """What the episode still needs before its world can be used."""
         self._screens = Screens(fast_io, None)
         self._closed = False
         self._owner: int | None = None
@@ -169,7 +172,8 @@ class Env:
         run's folder is made at its first step, or at once with `write_now`.
         """
         expect_argument(checkpoint, Checkpoint, "restore takes what checkpoint() returned")
-        episode = self._restore(checkpoint, verify, allow_changed_pixels)
+        self._restore_when_used(checkpoint, verify, allow_changed_pixels)
+        episode = self._running()
         episode.world.host.expect_same_restore()
         if write_now:
             self._guarded(episode.announce)
@@ -178,14 +182,19 @@ class Env:
     def fork(
         self, n: int = 2, *, verify: bool = True, allow_changed_pixels: bool = False
     ) -> list[Env]:
-        """`n` new environments at this step, each with its own driver. The caller closes them."""
+        """`n` new environments at this step, each with its own driver. The caller closes them.
+
+        On a machine, those for which there is no room are restored and proved at their first use.
+        """
         check_count(n)
-        with self.checkpoint() as checkpoint:
-
-            def restore(fork: Env) -> None:
-                fork._restore(checkpoint, verify, allow_changed_pixels)
-
-            return restore_all([self._sibling() for _ in range(n)], restore, self._plan.any_thread)
+        with self.checkpoint() as checkpoint, contextlib.ExitStack() as on_failure:
+            forks = [on_failure.enter_context(self._sibling()) for _ in range(n)]
+            for fork in forks:
+                fork._restore_when_used(checkpoint, verify, allow_changed_pixels)
+            for wave in waves(forks, self._running().world.host.room_for_forks):
+                restore_each(wave, Env._running, self._plan.any_thread)
+            on_failure.pop_all()
+        return forks
 
     def close(self) -> None:
         """Stop the world and complete the record. Safe twice."""
@@ -292,7 +301,8 @@ class Env:
     @property
     def proof(self) -> Proof | None:
         """What the restore that began this episode was held against; None after a reset."""
-        return self._episode.proof if self._episode else None
+        episode = self._running() if self._pending_restore else self._episode
+        return episode.proof if episode else None
 
     @property
     def run_dir(self) -> Path | None:
@@ -301,11 +311,12 @@ class Env:
             return self._episode.writer.run_dir
         return self._recording.folders.out if self._recording else None
 
-    def _restore(self, checkpoint: Checkpoint, verify: bool, allow_changed_pixels: bool) -> Episode:
+    def _restore_when_used(self, checkpoint: Checkpoint, verify: bool, allow_pixels: bool) -> None:
         plan, point = checkpoint._fitted_to(self._plan)
         episode = self._begin(plan, point.beginning.seed, point, checkpoint._temporary_runs)
-        self._guarded(episode.restore, point, verify, allow_changed_pixels, self._keep_difference)
-        return episode
+        self._pending_restore = functools.partial(
+            episode.restore, point, verify, allow_pixels, self._keep_difference
+        )
 
     def _sibling(self) -> Env:
         """An environment like this one, not yet started, whose runs go beside this one's."""
@@ -333,7 +344,7 @@ class Env:
         parents: tuple[Scratch, ...] = (),
     ) -> Episode:
         self._check_usable()
-        self._owner = os.getpid()
+        self._owner, self._pending_restore = os.getpid(), None
         if self._episode:
             self._episode.close()
             if self._episode.is_broken:
@@ -361,6 +372,9 @@ class Env:
             raise NotRunning("call reset first")
         if self._world is None:
             raise NotRunning("the episode ended in an error; call reset or restore")
+        if restore := self._pending_restore:
+            self._pending_restore = None
+            self._guarded(restore)
         return self._episode
 
     def _agents_world(self) -> Episode:
@@ -387,7 +401,7 @@ class Env:
     def _stop(self, error: str | None) -> None:
         if self._is_inherited:  # The world and the run are still the parent's.
             return
-        world, self._world = self._world, None
+        world, self._world, self._pending_restore = self._world, None, None
         self._screens.close()
         try:
             if self._episode:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
@@ -16,6 +17,9 @@ from forkenv.contract.values import EditResponse, Setup, Volatile
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import Unencodable
 from forkenv.plumbing.process import Scratch
+
+# More would only starve each other until their time-outs end.
+RESTORES_AT_ONCE = 2 * (os.cpu_count() or 1)
 
 
 @attrs.frozen(kw_only=True)
@@ -82,6 +86,10 @@ class Host(abc.ABC):
 
     def expect_same_restore(self) -> None:  # noqa: B027
         """The last reset or restore is over, and the same may well be asked for again."""
+
+    def room_for_forks(self) -> int | None:
+        """How many may be restored now, if there is a limit."""
+        return None
 
     def looking(self) -> contextlib.AbstractContextManager[object]:
         """Meanwhile, calls only compare the world with what was saved, and change nothing."""

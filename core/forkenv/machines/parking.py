@@ -72,6 +72,12 @@ class Parking:
     def has_room_to_spare(self) -> bool:
         return self._max_live is None and _free_share() > 2 * _FREE_SHARE
 
+    def free_places(self, most: int) -> int:
+        """How many more sandboxes could start before one has to be parked."""
+        if self._max_live is None:
+            return 0 if self._is_crowded() else most
+        return max(0, min(most, self._max_live - len(_live)))
+
     def close(self) -> None:
         with self._in_use():
             self._parked = self._after_s = None

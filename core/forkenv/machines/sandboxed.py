@@ -18,7 +18,7 @@ from forkenv.contract.values import SCREENS, Observation, Setup
 from forkenv.machines import messages
 from forkenv.machines.connection import GuestConnection
 from forkenv.machines.contents import about_driver, contents_of
-from forkenv.machines.host import Host, SavedWorld, StartArguments
+from forkenv.machines.host import RESTORES_AT_ONCE, Host, SavedWorld, StartArguments
 from forkenv.machines.start_cache import CachedStart, StartCache
 from forkenv.planning.placement import Placement
 from forkenv.planning.plan import Plan
@@ -117,6 +117,9 @@ class SandboxHost(Host):
     def expect_same_restore(self) -> None:
         if self._guest.parking.has_room_to_spare:
             self._guest.sandbox.expect_same_restore()
+
+    def room_for_forks(self) -> int:
+        return self._guest.parking.free_places(RESTORES_AT_ONCE)
 
     @contextlib.contextmanager
     def looking(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from forkenv.contract.result import Result
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.background import Background
 from forkenv.plumbing.codec import MAX_DEPTH, PLAIN, Codec, Unencodable, is_too_deep
+from forkenv.plumbing.descriptors import allow_more_files
 from forkenv.plumbing.errors import Forfeit, InputError, RecordError, expect_argument
 from forkenv.plumbing.files import open_private, write_whole
 from forkenv.plumbing.process import Scratch
@@ -87,6 +88,7 @@ class RunWriter:
         self._header = self._header_of(beginning)
         text = json.dumps(attrs.asdict(self._header), indent=2)
         with self._writing():
+            allow_more_files()
             self.run_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not any(self.run_dir.iterdir()):
                 self.run_dir.chmod(0o700)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import numbers
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from forkenv.machines.host import RESTORES_AT_ONCE
 from forkenv.plumbing.errors import InputError
 
-E = TypeVar("E", bound=contextlib.AbstractContextManager[Any])
+E = TypeVar("E")
 
 
 def check_count(n: object) -> None:
@@ -19,17 +18,22 @@ def check_count(n: object) -> None:
         raise InputError(f"fork needs at least 1 copy, not {n!r}")
 
 
-def restore_all(forks: list[E], restore: Callable[[E], object], side_by_side: bool) -> list[E]:
-    """If one fails, all are closed."""
-    with contextlib.ExitStack() as on_failure:
+def waves(forks: Sequence[E], room: Callable[[], int | None]) -> Iterator[Sequence[E]]:
+    """The forks to restore now, as many at a time as there is `room` for. None is no limit.
+
+    The rest would only be parked, and wait for their first use. One always shows that they can be.
+    """
+    count = room()
+    count = len(forks) if count is None else max(count, 1)
+    while wave := forks[:count]:
+        yield wave
+        forks, count = forks[count:], room() or 0
+
+
+def restore_each(forks: Sequence[E], restore: Callable[[E], object], side_by_side: bool) -> None:
+    if side_by_side and len(forks) > 1:
+        with ThreadPoolExecutor(RESTORES_AT_ONCE, "forkenv-fork") as pool:
+            list(pool.map(restore, forks))
+    else:
         for fork in forks:
-            on_failure.enter_context(fork)
-        if side_by_side and len(forks) > 1:
-            # More at once would only starve each other until their time-outs end.
-            with ThreadPoolExecutor(2 * (os.cpu_count() or 1), "forkenv-fork") as pool:
-                list(pool.map(restore, forks))
-        else:
-            for fork in forks:
-                restore(fork)
-        on_failure.pop_all()
-    return forks
+            restore(fork)

@@ -29,6 +29,7 @@ from forkenv.machines.host import Host, SavedWorld, StartArguments
 from forkenv.machines.local import LocalHost
 from forkenv.planning.plan import Plan
 from forkenv.plumbing.codec import PLAIN
+from forkenv.plumbing.descriptors import allow_more_files
 from forkenv.plumbing.errors import InvalidAction, brief, suggest
 from forkenv.plumbing.structuring import Invalid, structure
 from forkenv.record.layout import FORMAT
@@ -85,6 +86,7 @@ class LiveWorld:
     def reset(self, seed: int) -> str:
         """Enter the start state, and return the instruction."""
         self.seed = seed
+        allow_more_files()
         with self.host.in_phase("setup"):
             instruction = self.host.start(self._start_arguments(), setup_of(self, self.plan))
         if not isinstance(instruction, str | None):
@@ -205,6 +207,7 @@ class LiveWorld:
 
     def load(self, saved: SavedWorld, seed: int) -> None:
         self.seed = seed
+        allow_more_files()
         self.host.restore(saved, self._start_arguments())
 
     def save_and_restore(self) -> None:

@@ -1,5 +1,6 @@
 """Spare sandboxes, parking, and saves that nobody waits for."""
 
+import asyncio
 import contextlib
 import threading
 import time
@@ -7,9 +8,10 @@ import time
 import psutil
 import pytest
 
-from forkenv import RestoreDiverged, load_run
+from forkenv import AsyncEnv, NotRunning, RestoreDiverged, load_run
 from forkenv_gvisor.checkpoints import saving
 from forkenv_gvisor.runtime.process import SandboxProcess
+from forkenv_gvisor.sandbox import GvisorSandbox
 from support import alive, descendants, eventually
 from support.sandboxes import DRAW, assert_nothing_is_left_in, box, words
 
@@ -78,6 +80,56 @@ def test_a_parked_fork_costs_no_save_thread_or_process(tmp_path, monkeypatch):
         for fork in (forks[1], forks[0]):
             held.append((fork.world.execute("cat note").stdout, fork.world.state()["words"]))
         assert held == [("", words(forks[1])), ("unsaved\n", words(forks[0]))]
+
+
+@pytest.fixture
+def restores(monkeypatch):
+    """For each restore, how many kernels there were when it had ended."""
+    counts, restore = [], GvisorSandbox.restore
+
+    def counted(*arguments):
+        lanes = restore(*arguments)
+        counts.append(len(kernels()))
+        return lanes
+
+    monkeypatch.setattr(GvisorSandbox, "restore", counted)
+    return counts
+
+
+def test_forks_without_room_are_restored_and_proved_at_their_first_use(tmp_path, restores):
+    with contextlib.ExitStack() as closing:
+        with box(tmp_path, machine={"max_live": 3, "cache_start": False}) as env:
+            env.reset(0)
+            env.step(DRAW)
+            drawn, forks = words(env), [closing.enter_context(one) for one in env.fork(50)]
+        assert (len(restores), {fork.step_count for fork in forks}) == (2, {1})
+        assert (forks[10].proof.level, words(forks[11]), len(restores)) == ("verified", drawn, 4)
+        forks[12].step(DRAW)
+        assert load_run(forks[12].run_dir).parent.step == 1
+        forks[13].reset(0)
+        assert (forks[13].proof, len(restores)) == (None, 5)
+
+        with pytest.MonkeyPatch.context() as patched:
+            load = type(forks[0].world).load
+            patched.setattr(type(forks[0].world), "load", lambda *a: (load(*a), a[0].play(DRAW)))
+            with pytest.raises(RestoreDiverged):
+                forks[14].step(DRAW)
+        with pytest.raises(NotRunning, match="ended in an error"):
+            forks[14].step(DRAW)
+    assert max(restores) <= 3
+    assert [fork.run_dir.exists() for fork in forks[10:15]] == [False, False, True, True, False]
+
+
+def test_awaited_forks_keep_to_max_live(tmp_path, restores):
+    async def fork():
+        async with AsyncEnv(box(tmp_path, machine={"max_live": 2, "cache_start": False})) as env:
+            await env.reset(0)
+            forks = await env.fork(4)
+            levels = [one.proof.level for one in forks]
+            await asyncio.gather(*(one.close() for one in forks))
+        return levels
+
+    assert (asyncio.run(fork()), len(restores), max(restores)) == (["verified"] * 4, 4, 2)
 
 
 def test_a_large_world_is_saved_with_no_copy_on_disk(tmp_path, temporary, monkeypatch):
