@@ -58,6 +58,9 @@ class GuestConnection:
         self._copying: Future[Any] | None = None
         self._storing: list[Future[None]] = []
         self._restored_from: Scratch | None = None
+        """The sandbox may go on reading it."""
+        self._last_saved: Scratch | None = None
+        """Removing a folder takes as long as a short step, so the storer lets go of these two."""
         self._unchanged_since: Scratch | None = None
         """The last save or restore, if the guest has had no call since."""
         self.agent_has_acted = False
@@ -72,7 +75,9 @@ class GuestConnection:
     def restore(self, folder: Scratch) -> None:
         self._wait_for_saves()
         self._connect(self.sandbox.restore(folder.path))
-        self._restored_from = folder  # The sandbox may go on reading it.
+        stale = [self._restored_from, self._last_saved]
+        self._restored_from, self._last_saved, self._unchanged_since = folder, None, None
+        self._storer.submit(stale.clear)
         now = self.call("restore", "release", self.edit_response is not None, True)
         self.sandbox.check_restored(now if isinstance(now, float) else None)
         self._unchanged_since = folder
@@ -112,7 +117,9 @@ class GuestConnection:
                 raise self._fault(f"could not be saved: {error}") from error
 
         self._storing.append(self._storer.submit(store, folder))
-        self._unchanged_since = folder
+        stale = [self._last_saved]
+        self._last_saved = self._unchanged_since = folder
+        self._storer.submit(stale.clear)
         return self._storing[-1]
 
     def close(self) -> None:
@@ -122,7 +129,7 @@ class GuestConnection:
         self._disconnect()
         self.gateway.close()
         self.sandbox.close()
-        self._restored_from = self._unchanged_since = None
+        self._restored_from = self._last_saved = self._unchanged_since = None
 
     def _put_away(self) -> Scratch:
         """On its last checkpoint, unless it may have done more since than let time pass."""

@@ -19,42 +19,35 @@ class Background:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
         self._pool: ThreadPoolExecutor | None = None
-        self._unfinished = 0
+        self._last: Future[Any] | None = None
         self._owner = os.getpid()
 
     def submit(self, job: Callable[..., T], *arguments: Any) -> Future[T]:
-        with self._changed:
+        with self._lock:
             self._pool = self._pool or ThreadPoolExecutor(
                 1, self._name, setattr, (_this_thread, "serves", self)
             )
             try:
-                future = self._pool.submit(job, *arguments)
+                future = self._last = self._pool.submit(job, *arguments)
             except BaseException:  # After Ctrl-C as its thread starts, Python could never exit.
                 self._retire_if_idle()
                 raise
-            self._unfinished += 1
-        future.add_done_callback(self._finished)
+        future.add_done_callback(self._retire_if_idle)
         return future
 
     def wait(self) -> None:
         """Until every job has ended. Their errors are in their futures. A job itself goes on."""
-        if getattr(_this_thread, "serves", None) is self:
-            return
-        with self._changed:
-            self._changed.wait_for(lambda: not self._unfinished or os.getpid() != self._owner)
+        if getattr(_this_thread, "serves", None) is not self and os.getpid() == self._owner:
+            while (last := self._last) and not last.done():
+                last.exception()
 
-    def _finished(self, _: object) -> None:
-        with self._changed:
-            self._unfinished -= 1
-            self._retire_if_idle()
-
-    def _retire_if_idle(self) -> None:
-        if self._pool and not self._unfinished:
-            self._pool.shutdown(wait=False)
-            self._pool = None
-            self._changed.notify_all()
+    def _retire_if_idle(self, _: object = None) -> None:
+        with self._lock:
+            if self._pool and (self._last is None or self._last.done()):
+                self._pool.shutdown(wait=False)
+                self._pool = self._last = None
 
 
 def both(first: Future[None], second: Future[None]) -> Future[None]:

@@ -115,7 +115,9 @@ class Codec:
 
     def decode(self, data: Any) -> Any:
         if type(data) is list:
-            return [self.decode(item) if type(item) in _NESTED else item for item in data]
+            return json_copy(data) or [
+                self.decode(item) if type(item) in _NESTED else item for item in data
+            ]
         if type(data) is not dict:
             return data
         if "$" not in data:

@@ -204,6 +204,11 @@ class Line:
             response_edits=self.response_edits,
         )
 
+    def stored_picture(self, modality: str, shown: bool) -> Any:
+        """Its name and size, without decoding the other modalities."""
+        true = self._bulk.get("observation", {}).get(modality)
+        return self._bulk.get("shown", {}).get(modality, true) if shown else true
+
     def picture_names(self) -> list[str]:
         layers = [self._bulk.get(role, {}) for role in LAYERS]
         stored = [layer.get(modality) for layer in layers for modality in PICTURES]

@@ -157,8 +157,7 @@ class Step:
 
     def picture(self, modality: str = "screen", shown: bool = False) -> Path | None:
         """The checked file of a screen, camera or depth picture, if one was recorded."""
-        roles = ("observation", "shown") if shown else ("observation",)
-        stored = self._layers(*roles).get(modality)
+        stored = self._line.stored_picture(modality, shown)
         return self._line.pictures.path(stored["frame"]) if stored and stored["frame"] else None
 
     def _layers(self, *roles: str) -> Observation:

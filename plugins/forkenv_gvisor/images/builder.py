@@ -74,23 +74,29 @@ def build(
     lent |= {"root": image_id} if image_id else {}
     with ImageBuild(_tools(recipe, by_buildah=bool(image_id))) as work, ExitStack() as held:
         config = None if image_id else _fetch_root(work, recipe, mirror, afresh)
-        # With the user's subordinate ids, so that files keep their owners.
-        as_root = [] if os.geteuid() == 0 else ["--map-root-user", "--map-auto"]
-        command: list[str | Path] = ["unshare", *as_root, "--mount", "--pid", "--fork"]
-        command += ["--kill-child", "sh", _ASSEMBLE, target]
+        buildah = None
         if lent:
             buildah = held.enter_context(Buildah.opened(work, cache))
             held.enter_context(buildah.containers(lent))
             config = buildah.config_of(image_id) if image_id else config
-            as_root = [] if os.geteuid() == 0 else [*buildah.command, "unshare", "--"]
-            command = [*as_root, *UNSHARED, "sh", _ASSEMBLE, target, *buildah.command]
         declared = {} if config is None else declared_in(config, recipe)
         add_to(work)
         _write_script(work, recipe, declared.get("variables", {}))
         has_script = (work.folder / "build").exists()
         _log.info("running the script, and packing" if has_script else "packing")
-        work.run(*command, called="the script" if has_script else "packing")
+        work.run(*_assembling(target, buildah), called="the script" if has_script else "packing")
     return declared
+
+
+def _assembling(target: Path, buildah: Buildah | None) -> list[str | Path]:
+    """Another user becomes root with its subordinate ids, so that files keep their owners."""
+    is_root = os.geteuid() == 0
+    if buildah is None:
+        as_root = [] if is_root else ["--map-root-user", "--map-auto"]
+        apart = ["--mount", "--pid", "--fork", "--kill-child"]
+        return ["unshare", *as_root, *apart, "sh", _ASSEMBLE, target]
+    entering = [] if is_root else [*buildah.command, "unshare", "--"]
+    return [*entering, *UNSHARED, "sh", _ASSEMBLE, target, *buildah.command]
 
 
 def _fetch_root(
