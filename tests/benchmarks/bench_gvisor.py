@@ -204,9 +204,7 @@ def restores(report, app, folder):
     run = long_run(app, folder)
     for step in (3, STEPS):
         figures = median_ratio([first_restore(run, step) for _ in range(ROUNDS)])
-        report.add(
-            f"Step {step}: a first restore, over a bare one and a look", *figures, at_most=1.3
-        )
+        report.add(f"First restore of {step}, over a bare one and a look", *figures, at_most=1.3)
     pairs = [(resume_s(run, STEPS), resume_s(run, 3)) for _ in range(ROUNDS)]
     report.add(f"Resuming step {STEPS}, over step 3", *median_ratio(pairs), at_most=1.3)
 
