@@ -39,6 +39,7 @@ STEPS = int(os.environ.get("STEPS", 300))
 ROUNDS = 5
 SHORT = 12
 THINKING_S = 2
+IDLE_FORKS = 32
 INSIDE = {"type": "gvisor"}
 UNSAVED = {"checkpoint_every": 10_000}
 TRUE = {"type": "run", "command": "true"}
@@ -282,7 +283,7 @@ def forks(report, app, folder):
         actions = list(itertools.islice(app.actions(env), 8, 10))
         for count in (many // 8, many):
             started = time.perf_counter()
-            with peak_of(memory_bytes, 0.5) as peak, contextlib.ExitStack() as stack:
+            with peak_of(memory_bytes, 1) as peak, contextlib.ExitStack() as stack:
                 for fork in [stack.enter_context(fork) for fork in env.fork(count)]:
                     for action in actions:
                         assert fork.step(action, settle=True)[3]["action_result"]["ok"]
@@ -291,6 +292,19 @@ def forks(report, app, folder):
     report.add(work, peak[0] / 1e9, f"max_live = {app.max_live}", at_most=3)
     figures = median_ratio([(seconds[many], seconds[many // 8])])
     report.add(f"Time for each, over that among {many // 8}", *figures, at_most=1.2)
+
+
+def idle(report, app, folder):
+    if isinstance(app, Shell):
+        with make(app, folder) as env, contextlib.ExitStack() as stack:
+            env.reset(0)
+            for fork in env.fork(IDLE_FORKS):
+                stack.enter_context(fork)
+            time.sleep(THINKING_S)
+            started = time.process_time()
+            time.sleep(ROUNDS)
+            share = (time.process_time() - started) / ROUNDS
+        report.add(f"% of a core that we take to watch {IDLE_FORKS} idle forks", 100 * share)
 
 
 def commands(report, app, folder):
@@ -327,7 +341,8 @@ def main():
     for kind in chosen("ONLY", (Gitea, Calc, Shell)):
         app, report = kind(), Report(f"gvisor, on {kind.name}")
         with tempfile.TemporaryDirectory() as folder:
-            for part in chosen("PARTS", (repeats, restores, disk, saves, forks, commands, files)):
+            parts = repeats, restores, disk, saves, forks, idle, commands, files
+            for part in chosen("PARTS", parts):
                 part(report, app, Path(folder))
         report.print()
 

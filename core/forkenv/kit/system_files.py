@@ -52,26 +52,30 @@ def settings_folder() -> Path:
 
     It holds `_SETTINGS`, and each file that is still just as a Debian package shipped it.
     """
-    listed = [path for name in _SETTINGS for top in _ETC.glob(name) for path in _public(top)]
-    known = [*listed, *filter(Path.exists, [_PACKAGES])]
-    times = [(str(path), path.lstat().st_ctime_ns) for path in known]
+    tops = [str(top) for name in _SETTINGS for top in _ETC.glob(name)]
+    listed = [one for top in tops for one in _public(top)]
+    times = [*listed, *_public(str(_PACKAGES))] if _PACKAGES.exists() else listed
     entry = _cache.section("settings") / hashlib.sha256(repr(times).encode()).hexdigest()[:16]
     with _cache.locked(entry):
         if not entry.exists():
             with _cache.writing(entry, "what sandboxes see of /etc") as folder:
-                _copy([*listed, *_as_shipped()], folder / "etc")
+                _copy([*(Path(path) for path, _ in listed), *_as_shipped()], folder / "etc")
     (entry / Cache.ABOUT).touch()
     return entry / "etc"
 
 
-def _public(path: Path) -> Iterator[Path]:
-    """The files and links, at or below a path, that any user of this computer may read."""
-    mode = path.lstat().st_mode
+def _public(path: str) -> Iterator[tuple[str, int]]:
+    """The files and links, at or below a path, that any user may read, and when each changed.
+
+    As text, since every restore asks, and pathlib would be most of the work.
+    """
+    found = os.lstat(path)
+    mode = found.st_mode
     if stat.S_ISDIR(mode) and mode & stat.S_IROTH:
-        for child in sorted(path.iterdir()):
-            yield from _public(child)
+        for name in sorted(os.listdir(path)):
+            yield from _public(f"{path}/{name}")
     elif stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and mode & stat.S_IROTH):
-        yield path
+        yield path, found.st_ctime_ns
 
 
 def _as_shipped() -> Iterator[Path]:

@@ -149,7 +149,7 @@ class Layout:
                 f"{path} would have to be inside the sandbox, but it is {_MUST_STAY_OUTSIDE}"
             )
         hidden: list[Path] = []
-        members = tuple(_walk(source, is_hidden, hidden))
+        members = (source, *(_below(source, is_hidden, hidden) if source.is_dir() else ()))
         is_small = sum(member.lstat().st_size for member in members) <= MOST_BYTES_TO_COPY
         if exposed := [one for one in hidden if is_whole or not (is_small or one.is_dir())]:
             raise RequirementError(
@@ -197,14 +197,14 @@ class Layout:
         return nearest
 
 
-def _walk(path: Path, is_hidden: Callable[[Path], bool], hidden: list[Path]) -> Iterator[Path]:
-    yield path
-    if path.is_dir() and not path.is_symlink():
-        for child in sorted(path.iterdir()):
-            if is_hidden(child):
-                hidden.append(child)
-            else:
-                yield from _walk(child, is_hidden, hidden)
+def _below(folder: Path, is_hidden: Callable[[Path], bool], hidden: list[Path]) -> Iterator[Path]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_hidden(child := folder / entry.name):
+            hidden.append(child)
+            continue
+        yield child
+        if entry.is_dir(follow_symlinks=False):
+            yield from _below(child, is_hidden, hidden)
 
 
 def _is_public(path: Path) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 import attrs
@@ -11,6 +12,8 @@ import attrs
 # The kernel's heap in a sandbox that has done nothing yet.
 _IDLE_HEAP = 48 << 20
 _MOST_HEAP_TO_SAVE = 1 << 30
+# Counting processes is slow, and the kernel works about this long to start two.
+_WORK_BETWEEN_COUNTS_S = 0.02
 
 
 @attrs.frozen
@@ -28,6 +31,8 @@ class Usage:
 
     def __init__(self, pid: int, limits: Limits) -> None:
         self._folder, self._limits = Path(f"/proc/{pid}"), limits
+        self._cpu_clock = ~pid << 3 | 2  # What clock_getcpuclockid gives, which Python lacks.
+        self._work_at_last_count = 0.0
         self._memory_file: Path | None = None
         self._uncounted = _IDLE_HEAP
         self._counted_before_pause: int | None = None
@@ -49,7 +54,7 @@ class Usage:
                     f"used more than memory_mb = {self._limits.memory_mb}, which counts its"
                     " programs, their pipes and sockets, and the files that they write"
                 )
-            if self._processes() > self._limits.max_processes:
+            if self._has_worked() and self._processes() > self._limits.max_processes:
                 return f"ran more than max_processes = {self._limits.max_processes} at once"
         except (FileNotFoundError, ProcessLookupError, PermissionError):
             self._memory_file = None  # A restore replaces the file, and an ending removes it.
@@ -73,16 +78,29 @@ class Usage:
         return pages + max(0, self._heap_bytes() - uncounted)
 
     def _heap_bytes(self) -> int:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            resident, shared = map(int, (self._folder / "statm").read_text().split()[1:3])
+        with (
+            contextlib.suppress(FileNotFoundError, ProcessLookupError),
+            open(f"{self._folder}/statm", "rb", buffering=0) as file,
+        ):
+            resident, shared = map(int, file.read(256).split()[1:3])
             return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
         return 0
+
+    def _has_worked(self) -> bool:
+        """Since this last said so. Hundreds of idle sandboxes must cost next to nothing."""
+        with contextlib.suppress(OSError):  # It has ended.
+            work_s = time.clock_gettime(self._cpu_clock)
+            if work_s - self._work_at_last_count >= _WORK_BETWEEN_COUNTS_S:
+                self._work_at_last_count = work_s
+                return True
+        return False
 
     def _processes(self) -> int:
         """The most that have run at once: for each, the kernel has a child, which it reuses."""
         count = 0
         for thread in os.scandir(self._folder / "task"):
-            with contextlib.suppress(FileNotFoundError), open(f"{thread.path}/children") as file:
+            path = f"{thread.path}/children"
+            with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
                 count += len(file.read().split())
         return count
 
