@@ -40,6 +40,7 @@ class GvisorSandbox(Sandbox):
     def __init__(self, settings: Settings, contents: Contents) -> None:
         self._settings, self._contents = settings, contents
         self._fresh = FreshStart(settings, contents)
+        self._layout_of = functools.cache(self._fresh.layout_of)
         self._last_open: tuple[OpenFile, ...] = ()
         self._scratch = light_scratch()
         self._hot: HotCheckpoints | None = HotCheckpoints.join()
@@ -176,7 +177,7 @@ class GvisorSandbox(Sandbox):
         return Environment(
             needs.runsc_here(installed, checkpoint, self._scratch.path / "runsc"),
             needs.image_here(checkpoint),
-            needs.layout_here(self._fresh.layout, checkpoint, empty),
+            needs.layout_here(self._layout_of(frozenset(needs.binds)), checkpoint, empty),
             needs.command or first_command(needs.image is not None),
             needs.python_here(checkpoint),
         )

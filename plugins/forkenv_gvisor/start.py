@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import site
+from collections.abc import Container
 from typing import Any
 
 import attrs
@@ -52,14 +53,22 @@ class Settings:
 class FreshStart:
     def __init__(self, settings: Settings, contents: Contents) -> None:
         self._settings, self._contents = settings, contents
-        base = interpreter.binds() if settings.has_image else system_binds()
-        self.layout = Layout.of(base, contents, settings.mounts)
-        if settings.compose:
-            self.layout.copies.append(orders.guest_code())
         self._project: Project | None = None
         self._services: dict[str, store.Image] = {}
-        if not settings.has_image and (file := environment_file()):
-            self.layout.copies.append(Copy(file, str(file), (file,)))
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        layout = self.layout_of(None)
+        if self._settings.compose:
+            layout.copies.append(orders.guest_code())
+        if not self._settings.has_image and (file := environment_file()):
+            layout.copies.append(Copy(file, str(file), (file,)))
+        return layout
+
+    def layout_of(self, roles: Container[str] | None) -> Layout:
+        """A restore asks only for what it binds, since the copies are in its checkpoint."""
+        base = interpreter.binds() if self._settings.has_image else system_binds()
+        return Layout.of(base, self._contents, self._settings.mounts, roles)
 
     @functools.cached_property
     def environment(self) -> Environment:

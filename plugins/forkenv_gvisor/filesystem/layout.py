@@ -10,7 +10,7 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import attrs
@@ -64,21 +64,29 @@ class Layout:
     """It holds those folders."""
 
     @classmethod
-    def of(cls, base: Sequence[Bind], contents: Contents, mounts: Sequence[Mount]) -> Layout:
-        """`base` has the programs and this Python."""
+    def of(
+        cls,
+        base: Sequence[Bind],
+        contents: Contents,
+        mounts: Sequence[Mount],
+        roles: Container[str] | None = None,
+    ) -> Layout:
+        """`base` has the programs and this Python. Of the rest, `roles` may choose some."""
         layout = cls(list(base), sources={bind.role: bind.source for bind in base})
         layout._make_room_for("/etc/passwd")
         for folder in contents.private_folders:
             layout._cover(folder.resolve())
         for path in contents.task_files:
             layout._keep_out(path)
-        for path in contents.code:
-            layout._add(f"the code of {path.stem}", path, str(path), contents.is_hidden)
+        asked = [(f"the code of {path.stem}", path, str(path), False) for path in contents.code]
         for index, path in enumerate(contents.files):
-            layout._add(f"named file {index + 1}", path, str(path), contents.is_hidden)
+            asked.append((f"named file {index + 1}", path, str(path), False))
         for mount in mounts:
-            role, target = f"the mount {mount.target}", str(PurePosixPath(mount.target))
-            layout._add(role, mount.source, target, contents.is_hidden, is_whole=True)
+            target = str(PurePosixPath(mount.target))
+            asked.append((f"the mount {mount.target}", mount.source, target, True))
+        for role, path, target, is_whole in asked:
+            if roles is None or role in roles:
+                layout._add(role, path, target, contents.is_hidden, is_whole)
         return layout
 
     @property
@@ -140,7 +148,7 @@ class Layout:
         path: Path,
         target: str,
         is_hidden: Callable[[Path], bool],
-        is_whole: bool = False,
+        is_whole: bool,
     ) -> None:
         """Unless it must be whole, a folder goes in without the task's own files."""
         self.sources[role] = source = path.resolve()
