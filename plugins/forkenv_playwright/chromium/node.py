@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
 
 import attrs
 from playwright.async_api import Playwright, async_playwright
+
+from forkenv.kit import cache_dir
 
 
 @attrs.frozen
@@ -17,7 +20,7 @@ class NodeProcess:
     process: asyncio.SubprocessTransport
 
 
-async def start_node(temporary: Path) -> NodeProcess:
+async def start_node(temporary: Path, keeps_compiled_code: bool) -> NodeProcess:
     """Start it with `temporary` for the browser's profile and downloads.
 
     Playwright has no option for this, and does not show its process. It does start it through the
@@ -25,10 +28,14 @@ async def start_node(temporary: Path) -> NodeProcess:
     """
     loop = asyncio.get_running_loop()
     subprocess_exec = loop.subprocess_exec
+    variables = {"TMPDIR": str(temporary)}
+    if keeps_compiled_code:  # It saves a quarter of each later start.
+        with contextlib.suppress(OSError):  # A browser needs no home that can be written.
+            variables["NODE_COMPILE_CACHE"] = str(cache_dir("node"))
     started: list[asyncio.SubprocessTransport] = []
 
     async def start_process(*arguments: Any, **options: Any) -> Any:
-        options["env"] = dict(options.get("env") or os.environ) | {"TMPDIR": str(temporary)}
+        options["env"] = dict(options.get("env") or os.environ) | variables
         process: asyncio.SubprocessTransport
         process, protocol = await subprocess_exec(*arguments, **options)
         started.append(process)

@@ -56,7 +56,7 @@ class RunningBrowser:
         temporary = workdir / "browser"
         temporary.mkdir(exist_ok=True)
         self._folders = [temporary]
-        self._node = await start_node(temporary)
+        self._node = await start_node(temporary, keeps_compiled_code=not on_machine)
         try:
             browser = await launch(
                 self._node.playwright,

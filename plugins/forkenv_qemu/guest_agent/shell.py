@@ -102,13 +102,13 @@ class Shell:
         return self._start(script)
 
     def _wait(self, pid: int, timeout: float) -> Any:
-        # The agent has no event for an exit, and each question takes time from the command.
+        # The agent has no event for an exit, and each question takes 1 ms from the command.
         started = time.monotonic()
         while not (status := self._agent.call("guest-exec-status", {"pid": pid}))["exited"]:
             waited = time.monotonic() - started
             if waited > timeout:
                 raise TimeoutError(f"the command did not end within {timeout:g} s")
-            time.sleep(min(max(waited / 4, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S))
+            time.sleep(min(max(waited / 20, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S))
         return status
 
     @contextlib.contextmanager
