@@ -17,6 +17,7 @@ from forkenv import (
     play,
 )
 from forkenv.plumbing import files, patterns
+from forkenv.record import digests
 from support import command, write
 from support.counter import Counter
 
@@ -69,6 +70,28 @@ def test_a_flipped_bit_is_found_in_a_file_whose_digest_was_remembered(make, monk
     os.utime(disk, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(RecordError, match="disk is damaged"):
         load_run(env.run_dir).resume(0)
+
+
+@attrs.define(eq=False)
+class Linked(Counter):
+    @hookimpl
+    def checkpoint(self, directory):
+        os.link("memory", directory / "memory")
+        return super().checkpoint(directory)
+
+
+def test_a_large_file_that_checkpoints_share_is_read_once_and_checked_for_each(make, monkeypatch):
+    (memory := Path("memory")).write_bytes(bytes(9 << 20))
+    play(env := make(environment={"driver": f"{__file__}:Linked"}))
+    links = list(env.run_dir.glob("checkpoints/*/memory"))
+    read = []
+    monkeypatch.setattr(
+        digests, "content_digest", lambda path: read.append(path) or files.content_digest(path)
+    )
+    assert (load_run(env.run_dir).problems(), len(read)) == ([], 1)
+    with memory.open("r+b") as file:
+        file.write(b"\1")
+    assert len(load_run(env.run_dir).problems()) == len(links) > 1
 
 
 def test_a_pattern_that_never_ends_is_the_verifiers_error(make, monkeypatch):

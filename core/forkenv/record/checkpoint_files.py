@@ -34,6 +34,7 @@ from forkenv.plumbing.files import (
 )
 from forkenv.plumbing.process import Scratch, light_scratch
 from forkenv.record import deltas
+from forkenv.record.digests import Digests
 from forkenv.record.kept import KEPT, keep_in_run, kept_in, named_to_keep
 from forkenv.record.layout import CHECKPOINTS, checkpoint_name, dump, inside, read_part
 from forkenv.record.line import CheckpointName
@@ -133,6 +134,7 @@ class CheckpointReader:
     def __init__(self, run_dir: Path) -> None:
         self._run_dir = run_dir
         self._sound_shared: set[str] = set()
+        self._digests = Digests()
 
     def digest(self, checkpoint: CheckpointName) -> str | None:
         """None if it was never completed. Waits for one that is being written."""
@@ -182,7 +184,7 @@ class CheckpointReader:
         return content
 
     def _check_own(self, folder: Path, expected: dict[str, str]) -> None:
-        found = tree_digests(folder, digest=content_digest) if folder.is_dir() else {}
+        found = self._digests.below(folder) if folder.is_dir() else {}
         for file in sorted(expected.keys() | found.keys()):
             if expected.get(file) != found.get(file):
                 raise RecordError(f"{folder / file} is {'damaged' if file in found else 'missing'}")
