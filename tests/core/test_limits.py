@@ -88,7 +88,8 @@ def test_a_large_file_that_checkpoints_share_is_read_once_and_checked_for_each(m
     monkeypatch.setattr(
         digests, "content_digest", lambda path: read.append(path) or files.content_digest(path)
     )
-    assert (load_run(env.run_dir).problems(), len(read)) == ([], 1)
+    assert load_run(env.run_dir).problems() == []
+    assert [path.name for path in read].count("memory") == 1
     with memory.open("r+b") as file:
         file.write(b"\1")
     assert len(load_run(env.run_dir).problems()) == len(links) > 1

@@ -164,9 +164,13 @@ def _write_frames(jobs: Sequence[tuple[Pack, int, Numbers, Numbers]], descriptor
     decompressor = zstandard.ZstdDecompressor()
     for pack, frame, rows, places in jobs:
         pages = pack.frame(frame, decompressor)
-        breaks = numpy.flatnonzero((numpy.diff(rows) != 1) | (numpy.diff(places) != 1)) + 1
+        # Writes cost more than copies, so pages that will lie side by side are gathered first.
+        order = places.argsort()
+        rows, places = rows[order], places[order]
+        is_apart = (numpy.diff(places) != 1) | (places[1:] % FRAME_PAGES == 0)
+        breaks = numpy.flatnonzero(is_apart) + 1
         for start, end in itertools.pairwise([0, *breaks.tolist(), len(rows)]):
-            run = pages[rows[start] : rows[start] + end - start].reshape(-1).data
+            run = pages[rows[start:end]].reshape(-1).data
             offset = int(places[start]) * PAGE
             while run:  # A write is short only on a full disk, where the next one raises.
                 written = os.pwrite(descriptor, run, offset)
