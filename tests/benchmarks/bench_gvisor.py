@@ -71,7 +71,8 @@ class Calc:
     manifest = ROOT / "tests/support/applications/calc.toml"
 
     def __init__(self):
-        self.options, self.machine = {}, INSIDE
+        # By default, Calc would start anew at each reset.
+        self.options, self.machine = {}, INSIDE | {"cache_start": True}
 
     def actions(self, env):
         yield from env.task.actions[:2]

@@ -10,6 +10,7 @@ import contextlib
 import logging
 import os
 import select
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from forkenv import DriverError
@@ -76,6 +77,17 @@ class HeldRestore:
     def _load(self, checkpoint: Path, digest: str | None) -> None:
         is_oldest = self.process.environment.runsc.release == OLDEST
         self.raw.unpack_state(checkpoint, digest, mend_epoll=is_oldest)
+        with ThreadPoolExecutor(1, "forkenv-unpack") as pool:
+            unpacking = pool.submit(self.raw.unpack_pages, checkpoint)
+            self._let_the_kernel_load()
+            unpacking.result()
+        listed = memoryview((self.raw.path / PAGES_META).read_bytes())
+        # Later releases start their clocks when the list begins, and load the pages on demand.
+        at_once = len(listed) - 1 if is_oldest else 0
+        self._send(listed[:at_once])
+        self._held_back = listed[at_once:]
+
+    def _let_the_kernel_load(self) -> None:
         if (kernel := self.process.wait_until_created()) is None:
             raise DriverError(self.process.abandon())
         self.process.usage.pause()
@@ -84,12 +96,6 @@ class HeldRestore:
         except CannotSetClock as error:
             self._clock = error
         self.process.go_on()
-        self.raw.unpack_pages(checkpoint)
-        listed = memoryview((self.raw.path / PAGES_META).read_bytes())
-        # Later releases start their clocks when the list begins, and load the pages on demand.
-        at_once = len(listed) - 1 if is_oldest else 0
-        self._send(listed[:at_once])
-        self._held_back = listed[at_once:]
 
     def _send(self, data: memoryview) -> None:
         room = select.poll()
