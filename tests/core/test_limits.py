@@ -82,7 +82,7 @@ class Linked(Counter):
 
 def test_a_large_file_that_checkpoints_share_is_read_once_and_checked_for_each(make, monkeypatch):
     (memory := Path("memory")).write_bytes(bytes(9 << 20))
-    play(env := make(environment={"driver": f"{__file__}:Linked"}))
+    play(env := make(environment={"driver": f"{__file__}:Linked", "checkpoint_every": 1}))
     links = list(env.run_dir.glob("checkpoints/*/memory"))
     read = []
     monkeypatch.setattr(
