@@ -24,6 +24,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import tomllib
 from pathlib import Path
 
 import psutil
@@ -71,8 +72,10 @@ class Calc:
     manifest = ROOT / "tests/support/applications/calc.toml"
 
     def __init__(self):
-        # By default, Calc would start anew at each reset.
+        # By default, the set-up would run and Calc would start anew at each reset.
         self.options, self.machine = {}, INSIDE | {"cache_start": True}
+        setup = tomllib.loads(self.manifest.read_text())["task"]["setup"]
+        self.task = {"setup": [step | {"cache": True} for step in setup]}
 
     def actions(self, env):
         yield from env.task.actions[:2]
@@ -96,6 +99,7 @@ class Shell:
 def make(app, out=None, machine=None, **environment):
     environment |= {"options": app.options, "machine": app.machine | (machine or {})}
     overrides = {"environment": {"restore": "native", **environment}}
+    overrides["task"] = getattr(app, "task", {})
     out = out and tempfile.mkdtemp(dir=out)
     return from_config(app.manifest, overrides=overrides, fast_io=True, out=out, record=bool(out))
 

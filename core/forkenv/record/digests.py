@@ -22,9 +22,8 @@ class Digests:
         large = {path: key for path in folder.rglob("*") if (key := _key_if_large(path.lstat()))}
         if unread := {key: path for path, key in large.items() if key not in self._of_large}:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                self._of_large |= zip(
-                    unread, pool.map(content_digest, unread.values()), strict=True
-                )
+                digests = pool.map(content_digest, unread.values())
+                self._of_large |= zip(unread, digests, strict=True)
 
         def digest(path: Path) -> str:
             return self._of_large[large[path]] if path in large else content_digest(path)
