@@ -1,7 +1,7 @@
 """The X connection, and the only module that touches python-xlib's internals (checked on 0.33).
 
-python-xlib cannot open a socket by path, take a cookie as a value, pass a descriptor or time out,
-and it lacks MIT-SHM and XFixes regions. Those are added here.
+python-xlib cannot open a socket by path, take a cookie as a value, pass a descriptor, use one past
+1,023 or time out, and it lacks MIT-SHM and XFixes regions. Those are added here.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-import Xlib
+import Xlib.protocol.display
 from Xlib import X, display, error
 from Xlib.protocol import request, rq, structs
 from Xlib.support import connect
@@ -38,6 +39,19 @@ def require_python_xlib() -> None:
             " Keep them in another virtual environment, and mend this one:"
             " pip uninstall python3-xlib && pip install --force-reinstall python-xlib"
         )
+
+
+def _select_by_polling(
+    readers: list[socket.socket], writers: list[socket.socket], _: object, timeout: float | None
+) -> tuple[list[socket.socket], ...]:
+    """`select.select` for python-xlib's one socket, whatever its number."""
+    waiting = select.poll()
+    waiting.register(readers[0], select.POLLIN | (select.POLLOUT if writers else 0))
+    ready = sum(events for _, events in waiting.poll(None if timeout is None else 1000 * timeout))
+    return readers if ready & ~select.POLLOUT else [], writers if ready & select.POLLOUT else [], []
+
+
+Xlib.protocol.display.select = SimpleNamespace(select=_select_by_polling, error=OSError)
 
 
 def _request(name: str, minor: int, *fields: Any, reply: tuple[Any, ...] | None = None) -> Any:

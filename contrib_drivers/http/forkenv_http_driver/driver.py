@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
-import select
+import multiprocessing.connection
 import subprocess
 import uuid
 from pathlib import Path
@@ -155,7 +155,7 @@ class Http:
         except OSError as error:
             raise RequirementError(f"cannot start {command[0]}: {error.strerror}") from error
         assert server.stdout
-        ready = select.select([server.stdout], [], [], self.timeout_s)[0]
+        ready = multiprocessing.connection.wait([server.stdout.fileno()], self.timeout_s)
         url: str = server.stdout.readline().strip() if ready else ""
         if not url.startswith("http"):
             raise DriverError(f"{' '.join(command)} must first print its URL, and printed {url!r}")

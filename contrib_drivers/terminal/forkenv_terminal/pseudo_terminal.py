@@ -81,7 +81,7 @@ class PseudoTerminal:
     def send(self, typed: bytes) -> bool:
         """Returns whether the program took all of it."""
         while typed:
-            if not select.select([], [self._master], [], _SEND_TIMEOUT_S)[1] or self.has_ended:
+            if not self._is_ready(select.POLLOUT, _SEND_TIMEOUT_S) or self.has_ended:
                 return False
             with contextlib.suppress(BlockingIOError):
                 typed = typed[os.write(self._master, typed[:1024]) :]
@@ -147,13 +147,18 @@ class PseudoTerminal:
                     found.append((process.name(), process.status()))
         return found
 
+    def _is_ready(self, event: int, timeout: float) -> bool:
+        waiting = select.poll()
+        waiting.register(self._master, event)
+        return bool(waiting.poll(1000 * timeout))
+
     def _reply(self, answer: bytes) -> None:
         with contextlib.suppress(OSError):  # A program that reads nothing is not waiting for it.
             os.write(self._master, answer)
 
     def _draw_output(self) -> None:
         while not self._closing.is_set():
-            if select.select([self._master], [], [], 0.1)[0]:
+            if self._is_ready(select.POLLIN, 0.1):
                 try:
                     output = os.read(self._master, 1 << 16)
                 except BlockingIOError:
