@@ -25,6 +25,7 @@ _LOOSE_FILES = {
     "digests": "the digests of large files",
     "imports": "what drivers import",
     "logs": "the logs of image builds",
+    "node": "the code that Node.js compiled for Playwright",
 }
 # Of a plugin's sections, those that only save time.
 _PRUNED_SECTIONS = ("layers", "pythons", "starts")
@@ -102,6 +103,6 @@ def _prune(root: Path) -> None:
         if entry.name not in _LOOSE_FILES:
             Cache(Path(entry.name).parts[0]).remove(root / entry.name)
             continue
-        for file in (root / entry.name).iterdir():
+        for file in filter(Path.is_file, (root / entry.name).rglob("*")):
             if not file.name.startswith("."):  # That one is being written.
                 file.unlink(missing_ok=True)

@@ -102,6 +102,7 @@ def test_the_cache_is_listed_and_pruning_it_ends_neither_a_run_nor_a_live_sandbo
         return {entry["name"].split("/")[0]: entry for entry in entries}
 
     write(tmp_path / "cache/forkenv/gvisor/images/mine/about", "an image")
+    write(tmp_path / "cache/forkenv/node/v22-x64/0a1b", "compiled code")
     with box(tmp_path) as env:
         env.reset(0)
         env.step(DRAW)
