@@ -81,7 +81,8 @@ class PseudoTerminal:
     def send(self, typed: bytes) -> bool:
         """Returns whether the program took all of it."""
         while typed:
-            if not self._is_ready(select.POLLOUT, _SEND_TIMEOUT_S) or self.has_ended:
+            has_room = self._poll(select.POLLOUT, _SEND_TIMEOUT_S) & select.POLLOUT
+            if not has_room or self.has_ended:
                 return False
             with contextlib.suppress(BlockingIOError):
                 typed = typed[os.write(self._master, typed[:1024]) :]
@@ -147,10 +148,11 @@ class PseudoTerminal:
                     found.append((process.name(), process.status()))
         return found
 
-    def _is_ready(self, event: int, timeout: float) -> bool:
+    def _poll(self, event: int, timeout: float) -> int:
+        """The events that came. A hang-up comes unasked, if nobody holds the other end."""
         waiting = select.poll()
         waiting.register(self._master, event)
-        return bool(waiting.poll(1000 * timeout))
+        return sum(events for _, events in waiting.poll(1000 * timeout))
 
     def _reply(self, answer: bytes) -> None:
         with contextlib.suppress(OSError):  # A program that reads nothing is not waiting for it.
@@ -158,7 +160,7 @@ class PseudoTerminal:
 
     def _draw_output(self) -> None:
         while not self._closing.is_set():
-            if self._is_ready(select.POLLIN, 0.1):
+            if self._poll(select.POLLIN, 0.1):
                 try:
                     output = os.read(self._master, 1 << 16)
                 except BlockingIOError:
