@@ -66,12 +66,13 @@ def test_a_checkpoint_in_use_has_a_spare_whose_clocks_stand_still(tmp_path, temp
 def test_a_parked_fork_costs_no_save_thread_or_process(tmp_path, monkeypatch):
     with box(tmp_path, machine={"max_live": 1}) as env, contextlib.ExitStack() as closing:
         env.reset(0)
+        load_run(env.run_dir).problems()  # It waits for the save, which must not be counted.
         saves, checkpoint = [], SandboxProcess.checkpoint
         monkeypatch.setattr(SandboxProcess, "checkpoint", lambda *a: saves.append(checkpoint(*a)))
         forks, held = [closing.enter_context(one) for one in env.fork(3)], []
         for fork in forks:
             fork.step(DRAW)
-            load_run(fork.run_dir).problems()  # It waits for the save.
+            load_run(fork.run_dir).problems()
         assert len(saves) == 1 + len(forks)
         eventually(lambda: len(kernels()) == 1, 30)
         eventually(lambda: sum("forkenv" in one.name for one in threading.enumerate()) <= 2, 30)

@@ -94,6 +94,7 @@ def test_a_person_mends_a_run_that_ran_out_of_steps_and_an_agent_goes_on():
         person.types("rm numbers\n", "step 4 $")
         person.types(":back\n:chek\n", 'Did you mean ":check"')
         person.types("sed -i 's/sum = /sum += /' total.sh\n:check\n", "The verifiers pass.")
+        person.sees("found '42'\nstep 4 $")  # Readline loses a Ctrl-D typed ahead of its prompt.
         person.leaves("\x04")
     branch = newest_branch()
     assert (branch.result.reason, branch.steps[-1].notes) == ("closed", {"agent": "person"})
