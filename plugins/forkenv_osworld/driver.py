@@ -1,8 +1,8 @@
 """The `osworld` driver.
 
-Actions bypass `DesktopEnv.step`, which hides errors and retries. Input goes to pyautogui in the
-guest, in a program that never varies, with typed text beside it as data. pyautogui types `<` as `>`
-and drops all but ASCII, so `<` is sent as Shift and comma, and other characters on spare keys.
+Actions bypass `DesktopEnv.step`, which hides errors and retries. Input goes to a program in the
+guest that never varies, with typed text beside it as data. Its pyautogui types `<` as `>` and
+drops all but ASCII, so `<` is sent as Shift and comma, and other characters on spare keys.
 Commands run under Bash in the guest's home, and may outlast the service's limit of 120 s.
 
 The service leaks an X connection for each screenshot, and after about 245 no window can open. So

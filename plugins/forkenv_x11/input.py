@@ -5,11 +5,10 @@ from __future__ import annotations
 from Xlib import X
 
 from forkenv import Button, Input, Key, Move, Scroll, Text
+from forkenv.kit import XPointer
 from forkenv_x11.connection import Connection
 from forkenv_x11.keymap import Keymap, keysym_of
 
-_BUTTONS = {"left": 1, "middle": 2, "right": 3}
-_WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 4, 5, 6, 7
 _CAPS_LOCK = keysym_of("capslock")
 _SHORTCUT_KEYS = {"ctrl", "alt", "meta"}
 # The bits of the keyboard's state in which XKB gives the number of the current layout.
@@ -22,7 +21,7 @@ class Devices:
     def __init__(self, connection: Connection, keymap: Keymap) -> None:
         self._connection, self._keymap = connection, keymap
         self._keycodes: set[int] = set()
-        self._buttons: set[int] = set()
+        self._pointer = XPointer(self._fake, connection.keyboard_state)
         self._held_keys: dict[str, list[int]] = {}
         """For each key that is down, its keycode, after that of Shift if it needed that."""
         self._sent = 0
@@ -31,12 +30,11 @@ class Devices:
         for event in action.events:
             match event:
                 case Move(x, y):
-                    self._fake(X.MotionNotify, 0, x=x, y=y)
-                case Button(button, down):
-                    self._button(_BUTTONS[button], down)
+                    self._pointer.move(x, y)
+                case Button(button, down, count):
+                    self._pointer.button(button, down, count)
                 case Scroll(dx, dy):
-                    self._wheel(_WHEEL_DOWN if dy > 0 else _WHEEL_UP, abs(dy))
-                    self._wheel(_WHEEL_RIGHT if dx > 0 else _WHEEL_LEFT, abs(dx))
+                    self._pointer.scroll(dx, dy)
                 case Key(key, down=True):
                     self._press(key)
                 case Key(key, down=False):
@@ -49,8 +47,7 @@ class Devices:
     def release_all(self) -> None:
         for keycode in list(self._keycodes):
             self._key(keycode, False)
-        for button in list(self._buttons):
-            self._button(button, False)
+        self._pointer.release_all()
         self._held_keys.clear()
 
     def _press(self, key: str) -> None:
@@ -90,18 +87,6 @@ class Devices:
         else:
             self._keycodes.discard(keycode)
         self._fake(X.KeyPress if down else X.KeyRelease, keycode)
-
-    def _button(self, button: int, down: bool) -> None:
-        if down:
-            self._buttons.add(button)
-        else:
-            self._buttons.discard(button)
-        self._fake(X.ButtonPress if down else X.ButtonRelease, button)
-
-    def _wheel(self, button: int, notches: int) -> None:
-        for _ in range(notches):
-            self._button(button, True)
-            self._button(button, False)
 
     def _fake(self, kind: int, detail: int, **position: int) -> None:
         self._connection.display.xtest_fake_input(kind, detail, **position)

@@ -176,7 +176,8 @@ def from_page(env):
 
 def cover_the_screen_with_xev(env):
     bare = "<JWM><Group><Option>noborder</Option><Option>notitle</Option></Group></JWM>"
-    env.world.execute(f"if command -v jwm; then echo '{bare}' > ~/.jwmrc; jwm -restart; fi")
+    start = "if pidof jwm; then jwm -restart; else jwm > /dev/null 2>&1 & fi"
+    assert not env.world.execute(f"echo '{bare}' > ~/.jwmrc; {start}").returncode
     env.world.settle()
     width, height = env.observation["screen"]["resolution"]
     words = f"-bw 0 -geometry {width}x{height}+0+0 -event mouse -event keyboard"
@@ -192,7 +193,7 @@ def cover_the_screen_with_xev(env):
 )
 def application(request, tmp_path_factory):
     """An environment, and a function that gives all that its application has received."""
-    need("Xvfb", "xev")
+    need("Xvfb", "xev", "jwm")
     driver, _, machine = request.param.partition(" in ")
     folder = tmp_path_factory.mktemp(driver)
     manifest = write(folder / "plain.toml", f'environment.driver = "{driver}"')
@@ -239,6 +240,26 @@ def test_the_application_receives(application, case):
     actions, expected = cases(width - 1, height - 1)[case]
     received = [what for what, _ in after(application, actions)]
     assert [what for what in received if not what.startswith("dragged")] == expected
+
+
+@pytest.mark.parametrize("settle", [True, False], ids=["with pauses", "hurried"])
+def test_no_click_is_lost_to_a_slow_window_manager(application, settle):
+    env, received = application
+    if env.manifest["environment"]["driver"] in ("playwright", "qemu"):
+        pytest.skip("the driver is no client of an X server")
+    places = [(100 + 30 * index, 300) for index in range(4)]
+    actions = [click(*place) for place in places] + [click(400, 300, count=3)]
+    actions.append({"type": "scroll", "x": 400, "y": 330, "dy": 20})
+    expected = [event for place in places for event in clicked("left", *place)]
+    expected += clicked("left", 400, 300, 3) + ["scroll down"] * 20
+    start = len(received())
+    stall = "kill -STOP $wm; sleep 0.15; kill -CONT $wm; sleep 0.001"
+    stalls = f"for _ in $(seq 15); do {stall}; done; rm slow"
+    env.world.execute(f"wm=$(pidof jwm); touch slow; ({stalls}) > /dev/null 2>&1 &")
+    env.step(actions, settle=settle)
+    env.world.execute("while [ -e slow ]; do sleep 0.05; done")
+    env.step([], settle=True)
+    assert [what for what, _ in received()[start:]] == expected
 
 
 @pytest.mark.parametrize("case", TEXTS)

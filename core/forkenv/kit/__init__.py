@@ -91,6 +91,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "guest.settling": ["Painted", "ProcessWatch", "Settled", "Settler", "Work"],
         "guest.shell_jobs": ["ShellJob", "read_file", "shell_in", "write_file"],
         "guest.spare_keys": ["KeySlot", "Remapping", "SpareKeys"],
+        "guest.x_pointer": ["XPointer"],
         "kit.arguments": [
             "add_agent_arguments",
             "add_episode_arguments",

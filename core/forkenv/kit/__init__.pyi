@@ -38,6 +38,7 @@ from forkenv.guest.spare_keys import (
     Remapping as Remapping,
     SpareKeys as SpareKeys,
 )
+from forkenv.guest.x_pointer import XPointer as XPointer
 from forkenv.kit.arguments import (
     add_agent_arguments as add_agent_arguments,
     add_episode_arguments as add_episode_arguments,

@@ -7,24 +7,31 @@ from typing import Any
 import pyautogui
 from Xlib import X, display
 
-from forkenv.kit import SpareKeys
+from forkenv.kit import SpareKeys, XPointer
 
 # Multimedia keys, on which no task depends. At two levels each they hold 96 characters.
 _SPARE_KEYCODES = range(208, 256)
 
 
-def main(calls: list[list[Any]], foreign: str) -> None:
-    """`foreign` is each character of the action that a US keyboard lacks."""
+def main(calls: list[list[Any]], foreign: str, held: list[str]) -> None:
+    """`foreign` is each character that a US keyboard lacks, and `held` the buttons now down."""
     pyautogui.FAILSAFE, pyautogui.PAUSE = False, 0
-    keyboard = Keyboard(foreign)
+    x = display.Display()
+    keyboard = Keyboard(x, foreign)
+    pointer = XPointer(x.xtest_fake_input, lambda: x.screen().root.query_pointer().mask, held)
     ours: dict[str, Any] = {"type": keyboard.type, "symbol": keyboard.symbol}
     for name, *arguments in calls:
-        (ours.get(name) or getattr(pyautogui, name))(*arguments)
+        if name in ("move", "button", "scroll"):
+            getattr(pointer, name)(*arguments)
+        else:
+            x.sync()  # pyautogui has a connection of its own, which must not overtake ours.
+            (ours.get(name) or getattr(pyautogui, name))(*arguments)
+    x.sync()
 
 
 class Keyboard:
-    def __init__(self, foreign: str) -> None:
-        self._x = display.Display()
+    def __init__(self, x: display.Display, foreign: str) -> None:
+        self._x = x
         self._slots = self._bind(foreign) if foreign else {}
 
     def type(self, text: str) -> None:

@@ -28,7 +28,7 @@ LONGEST_WAIT_S = 100.0
 # An X server takes 256 clients, and the desktop's programs need their share.
 MOST_LEAKED = 100
 _USES_OF_THE_KIT = {
-    "devices": ("SpareKeys",),
+    "devices": ("SpareKeys", "XPointer"),
     "quiet": ("Painted", "ProcessWatch", "Settled", "Settler"),
 }
 _LEAK = (

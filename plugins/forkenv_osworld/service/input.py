@@ -33,12 +33,15 @@ class Devices:
 
     def send(self, action: Input, hurried: bool) -> None:
         """The guest makes the pauses, since each request starts a Python there."""
+        held = set(self.timing.pointer().held)
         parts = list(self.timing.plan(action, hurried))
         calls, foreign = list(_calls(parts)), _foreign(action)
         for start in range(0, len(calls), _CALLS_A_REQUEST):
             batch = calls[start : start + _CALLS_A_REQUEST]
             takes = LONGEST_WAIT_S if len(batch) > _QUICK_CALLS else 0
-            self._service.run_program("devices", batch, foreign, takes=takes)
+            self._service.run_program("devices", batch, foreign, sorted(held), takes=takes)
+            for _, button, down, _ in (call for call in batch if call[0] == "button"):
+                (held.add if down else held.discard)(button)
         self.timing.note_delivered(parts)
         for event in action.events:
             if isinstance(event, Button | Key):
@@ -61,14 +64,11 @@ def _calls(parts: Iterable[Event | Pause]) -> Iterator[list[Any]]:
             case Pause(seconds):
                 yield ["sleep", seconds]
             case Move(x, y):
-                yield ["moveTo", x, y]
-            case Button(button, down):
-                yield ["mouseDown" if down else "mouseUp", None, None, button]
+                yield ["move", x, y]
+            case Button(button, down, count):
+                yield ["button", button, down, count]
             case Scroll(dx, dy):
-                if dy:
-                    yield ["scroll", -dy]  # pyautogui counts up as positive.
-                if dx:
-                    yield ["hscroll", dx]
+                yield ["scroll", dx, dy]
             case Key("<", down):
                 keys = ["shift", ","] if down else [",", "shift"]
                 yield from (["keyDown" if down else "keyUp", key] for key in keys)
