@@ -7,9 +7,13 @@ import os, pathlib, signal, time
 
 def shop(observation, briefing, step):
     trap = pathlib.Path(f"trap-{briefing.seed}")
-    if step == 1 and trap.exists():
-        trap.replace(sprung := trap.with_suffix(".sprung"))
-        exec(sprung.read_text())
+    if step == 1:
+        try:  # Two episodes may have this seed, and only one springs the trap.
+            sprung = trap.replace(trap.with_suffix(".sprung"))
+        except FileNotFoundError:
+            pass
+        else:
+            exec(sprung.read_text())
     seen = observation["structured"]
     if len(seen["basket"]) < 3:
         cheapest = min(seen["prices"], key=seen["prices"].get)

@@ -50,7 +50,8 @@ CLUSTER = f"""
 NOTE_THE_NODE = """
     import psutil
     pathlib.Path(f"node-{psutil.Process(os.getppid()).ppid()}").touch()
-    time.sleep(1)
+    while len(list(pathlib.Path().glob("node-*"))) < 2:  # So that one node cannot spring all traps.
+        time.sleep(0.1)
 """
 GO_ON = """
     import pathlib, time
