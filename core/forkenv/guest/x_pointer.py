@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 _PRESS, _RELEASE, _MOTION = 4, 5, 6
 _BUTTONS = {"left": 1, "middle": 2, "right": 3}
 _WHEEL_UP, _WHEEL_DOWN, _WHEEL_LEFT, _WHEEL_RIGHT = 4, 5, 6, 7
-_ANY_BUTTON_MASK = 0x1F00
+_ANY_BUTTON_MASK = 0x1F00  # Buttons 1 to 5. X has no bits for the sideways wheel.
 _LONGEST_WAIT_S = 2.0
-# A double click cannot wait long. Its press and release then go together, which X keeps whole.
+# A double click cannot wait long. Its press and release then go in one write, which X seldom parts.
 _LONGEST_WAIT_IN_A_DOUBLE_CLICK_S = 0.1
 _ASK_EVERY_S = 0.0005
 
